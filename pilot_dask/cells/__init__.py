@@ -1,0 +1,1 @@
+"""The cell level: normalisation, variable genes, PCA, PAM, silhouettes, the GM-VAE."""

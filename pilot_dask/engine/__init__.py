@@ -1,0 +1,18 @@
+"""Where work runs: tasks, row blocks, schedulers and progress. No biology."""
+
+from pilot_dask.engine.blocks import Block, Blocks, as_blocks, dense
+from pilot_dask.engine.scheduler import ClientLike, Engine, engine_for
+from pilot_dask.engine.tasks import Task, share, task
+
+__all__ = [
+    "Block",
+    "Blocks",
+    "ClientLike",
+    "Engine",
+    "Task",
+    "as_blocks",
+    "dense",
+    "engine_for",
+    "share",
+    "task",
+]

@@ -1,0 +1,1 @@
+"""Atlases, tables and the results folder."""

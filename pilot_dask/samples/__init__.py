@@ -1,0 +1,1 @@
+"""From cells to one measure per sample, and from measures to distances."""
