@@ -20,7 +20,7 @@ def two_workers():
     """An engine on two worker processes, to pass as `client=`."""
     from pilot_dask.engine.cluster import connect
 
-    with connect(workers=2, progress=False) as engine:
+    with connect(workers=2, quiet=True) as engine:
         yield engine
 
 

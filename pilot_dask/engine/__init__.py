@@ -2,13 +2,14 @@
 
 from pilot_dask.engine.blocks import Block, Blocks, as_blocks, dense
 from pilot_dask.engine.scheduler import ClientLike, Engine, engine_for
-from pilot_dask.engine.tasks import Task, share, task
+from pilot_dask.engine.tasks import Step, Task, share, task
 
 __all__ = [
     "Block",
     "Blocks",
     "ClientLike",
     "Engine",
+    "Step",
     "Task",
     "as_blocks",
     "dense",

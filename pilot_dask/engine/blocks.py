@@ -3,13 +3,14 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
+from operator import getitem
 from typing import Any, TypeAlias
 
 import numpy as np
 from scipy import sparse
 
 from pilot_dask.engine.scheduler import Engine
-from pilot_dask.engine.tasks import Task, task
+from pilot_dask.engine.tasks import Step, Stream, Task, shared, task
 from pilot_dask.errors import InputError
 
 Block: TypeAlias = np.ndarray | sparse.csr_matrix
@@ -18,9 +19,9 @@ VALUES_PER_BLOCK = 2**22
 
 @dataclass(frozen=True)
 class Blocks:
-    """`tasks[i]` gives rows `offsets[i]` to `offsets[i + 1]`. Nothing is read until an engine runs them."""
+    """`steps[i]` gives rows `offsets[i]` to `offsets[i + 1]`. Nothing is read until an engine runs a task."""
 
-    tasks: Sequence[Task]
+    steps: Sequence[Step]
     offsets: np.ndarray
     n_features: int
     is_sparse: bool
@@ -33,53 +34,59 @@ class Blocks:
     def spans(self) -> list[slice]:
         return [slice(int(start), int(stop)) for start, stop in pairwise(self.offsets)]
 
-    def each(self, function: Callable[..., Any], *shared: Any, per_row: Sequence[np.ndarray] = ()) -> list[Task]:
-        """One task a block: `function(block, *per_row cut to the block, *shared)`."""
-        return [
-            task(function, block, *(vector[span] for vector in per_row), *shared)
-            for block, span in zip(self.tasks, self.spans)
-        ]
+    def each(self, function: Callable[..., Any], *common: Any, per_row: Sequence[np.ndarray] = ()) -> list[Task]:
+        """One task a block: `function(block, *per_row cut to the block, *common)`."""
+        return [task(function, *own, *common) for own in self._arguments(per_row)]
 
     def map(
-        self, function: Callable[..., Block], *shared: Any, per_row: Sequence[np.ndarray] = (), **changes: Any
+        self, function: Callable[..., Block], *common: Any, per_row: Sequence[np.ndarray] = (), **changes: Any
     ) -> "Blocks":
         """Transform each block, keeping its rows. `changes` give a new `n_features` or `is_sparse`."""
-        return replace(self, tasks=self.each(function, *shared, per_row=per_row), **changes)
+        steps = [Step(function, *own, *common) for own in self._arguments(per_row)]
+        return replace(self, steps=steps, **changes)
+
+    def lanes(
+        self, function: Callable[..., Any], n_lanes: int, *common: Any, per_row: Sequence[np.ndarray] = ()
+    ) -> list[Task]:
+        """For sums too large to make once a block: `function(iterator of (block, *per_row), *common)`."""
+        steps = [Step(_as_tuple, *own) for own in self._arguments(per_row)]
+        return [task(function, Stream(steps[lane::n_lanes]), *common) for lane in range(min(n_lanes, len(steps)))]
 
     def densified(self) -> "Blocks":
         return self.map(dense, is_sparse=False) if self.is_sparse else self
 
-    def select(self, keep: np.ndarray) -> "Blocks":
-        """The rows where the mask `keep` is true. Blocks with none of them are never read."""
-        if keep.all():
-            return self
-        masks = [(block, keep[span]) for block, span in zip(self.tasks, self.spans) if keep[span].any()]
-        tasks = [block if mask.all() else task(_take_rows, block, mask) for block, mask in masks]
-        return replace(self, tasks=tasks, offsets=np.cumsum([0, *(mask.sum() for _, mask in masks)]))
+    def select(self, copies: np.ndarray) -> "Blocks":
+        """Each row as many times as `copies` says, which may be a mask. Unwanted blocks are never read."""
+        parts = [(step, copies[span]) for step, span in zip(self.steps, self.spans) if copies[span].any()]
+        steps = [step if (part == 1).all() else Step(_repeat_rows, step, part) for step, part in parts]
+        return replace(self, steps=steps, offsets=np.cumsum([0, *(int(part.sum()) for _, part in parts)]))
 
     def rechunk(self, rows: int) -> "Blocks":
         """The same matrix in blocks of `rows` rows."""
         offsets = regular_offsets(self.n_rows, rows)
-        return replace(self, tasks=[self.rows(start, stop) for start, stop in pairwise(offsets)], offsets=offsets)
+        whole = self.each(shared)
+        steps = []
+        for start, stop in pairwise(offsets):
+            touched = range(np.searchsorted(self.offsets, start, "right") - 1, np.searchsorted(self.offsets, stop))
+            cuts = [slice(max(start - self.offsets[at], 0), stop - self.offsets[at]) for at in touched]
+            steps.append(Step(stack, *(Step(getitem, whole[at], cut) for at, cut in zip(touched, cuts))))
+        return replace(self, steps=steps, offsets=offsets)
 
-    def rows(self, start: int, stop: int) -> Task:
-        """One task that gives a range of rows."""
-        first = int(np.searchsorted(self.offsets, start, side="right")) - 1
-        last = int(np.searchsorted(self.offsets, stop))
-        pieces = [
-            task(_take_rows, self.tasks[at], slice(max(start - self.offsets[at], 0), stop - self.offsets[at]))
-            for at in range(first, last)
-        ]
-        return pieces[0] if len(pieces) == 1 else task(stack, *pieces)
+    def whole(self) -> Task:
+        """All rows in one piece, on a worker."""
+        return task(stack, *self.each(shared))
 
     def take(self, rows: np.ndarray, engine: Engine) -> Block:
         """Bring a few rows to the client, in the order given."""
         keep = np.zeros(self.n_rows, bool)
         keep[rows] = True
-        return stack(*engine.compute(self.select(keep).tasks))[np.searchsorted(np.flatnonzero(keep), rows)]
+        return engine.compute([self.select(keep).whole()])[0][np.searchsorted(np.flatnonzero(keep), rows)]
 
     def persist(self, engine: Engine, label: str | None = None) -> "Blocks":
-        return replace(self, tasks=engine.persist(self.tasks, label))
+        return replace(self, steps=[Step(shared, kept) for kept in engine.persist(self.each(shared), label)])
+
+    def _arguments(self, per_row: Sequence[np.ndarray]) -> list[tuple[Any, ...]]:
+        return [(step, *(vector[span] for vector in per_row)) for step, span in zip(self.steps, self.spans)]
 
 
 def as_blocks(matrix: Any, chunk_rows: int | None = None) -> Blocks:
@@ -93,8 +100,8 @@ def as_blocks(matrix: Any, chunk_rows: int | None = None) -> Blocks:
     matrix = as_block(matrix)
     n_rows, n_features = matrix.shape
     offsets = regular_offsets(n_rows, chunk_rows or rows_per_block(n_rows, matrix.size))
-    tasks = [task(as_block, _row_view(matrix, start, stop)) for start, stop in pairwise(offsets)]
-    return Blocks(tasks, offsets, n_features, sparse.issparse(matrix))
+    steps = [Step(shared, _row_view(matrix, start, stop)) for start, stop in pairwise(offsets)]
+    return Blocks(steps, offsets, n_features, sparse.issparse(matrix))
 
 
 def as_block(matrix: Any) -> Block:
@@ -117,6 +124,8 @@ def dense(block: Block) -> np.ndarray:
 
 
 def stack(*blocks: Block) -> Block:
+    if len(blocks) == 1:
+        return blocks[0]
     return sparse.vstack(blocks, format="csr") if sparse.issparse(blocks[0]) else np.concatenate(blocks)
 
 
@@ -132,9 +141,11 @@ def _from_dask(array: Any) -> Blocks:
     if np.isnan(array.shape).any():
         raise InputError("The Dask array's chunk sizes are unknown. Call compute_chunk_sizes() on it first.")
     array = array.rechunk({1: -1})
-    filled = [(block, rows) for block, rows in zip(array.to_delayed().ravel(), array.chunks[0]) if rows]
+    graph = Task(array.name, dict(array.__dask_graph__()))
+    filled = [(keys[0], rows) for keys, rows in zip(array.__dask_keys__(), array.chunks[0]) if rows]
+    steps = [Step(as_block, Task(key, {}, [graph])) for key, _ in filled]
     offsets = np.cumsum([0, *(rows for _, rows in filled)])
-    return Blocks([task(as_block, block) for block, _ in filled], offsets, array.shape[1], hasattr(array._meta, "tocsr"))
+    return Blocks(steps, offsets, array.shape[1], hasattr(array._meta, "tocsr"))
 
 
 def _row_view(matrix: Block, start: int, stop: int) -> Block:
@@ -148,5 +159,9 @@ def _row_view(matrix: Block, start: int, stop: int) -> Block:
     return view
 
 
-def _take_rows(block: Block, rows: np.ndarray | slice) -> Block:
-    return block[rows]
+def _repeat_rows(block: Block, copies: np.ndarray) -> Block:
+    return block[np.repeat(np.arange(len(copies)), copies)]
+
+
+def _as_tuple(*values: Any) -> tuple[Any, ...]:
+    return values

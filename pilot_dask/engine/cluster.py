@@ -3,39 +3,26 @@
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 from dask.system import CPU_COUNT
 
 from pilot_dask.engine.memory import available_memory, parse_memory
 from pilot_dask.engine.scheduler import Engine, limit_blas
 from pilot_dask.errors import InputError
+from pilot_dask.options import EngineOptions
 
 LOOPBACK = "127.0.0.1"
 
 
 @contextmanager
-def connect(
-    *,
-    threads: int | None = None,
-    workers: int | None = None,
-    scheduler: str | None = None,
-    memory: str | int | None = None,
-    progress: bool = True,
-) -> Iterator[Engine]:
+def connect(**options: Any) -> Iterator[Engine]:
     """Open an engine, to pass as `client=`.
 
     Parameters
     ----------
-    threads
-        Local threads, in all. Default: the cores that this process may use.
-    workers
-        Start this many local processes, on loopback.
-    scheduler
-        The address of a running Dask cluster.
-    memory
-        The peak memory of the whole local run, as ``"4GB"``. Default: what is available.
-    progress
-        Show progress on standard error.
+    **options
+        The command line's options for where work runs: `threads`, `workers`, `scheduler`, `memory`, `quiet`.
 
     Examples
     --------
@@ -43,12 +30,12 @@ def connect(
     ...     engine.slots
     2
     """
+    chosen = EngineOptions.parse(options)
+    workers, scheduler, progress = chosen.workers, chosen.scheduler, not chosen.quiet
     if workers and scheduler:
         raise InputError("Give either --workers or --scheduler, not both.")
-    if min(1 if threads is None else threads, 1 if workers is None else workers) < 1:
-        raise InputError("--threads and --workers must be at least 1.")
-    limit = available_memory() if memory is None else parse_memory(memory)
-    threads = threads or CPU_COUNT
+    limit = available_memory() if chosen.memory is None else parse_memory(chosen.memory)
+    threads = chosen.threads or CPU_COUNT
     if not workers and not scheduler:
         with limit_blas(threads):
             yield Engine(None, threads, limit, progress)

@@ -1,6 +1,5 @@
 """Running tasks, in the same way on local threads and on a Dask cluster."""
 
-import os
 import sys
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
@@ -9,13 +8,13 @@ from functools import lru_cache
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import dask
-from dask.callbacks import Callback
+from dask import threaded
 from dask.system import CPU_COUNT
 from threadpoolctl import ThreadpoolController
 
 from pilot_dask.engine.memory import available_memory
 from pilot_dask.engine.progress import Progress
-from pilot_dask.engine.tasks import Task, add, fold, share, task
+from pilot_dask.engine.tasks import Task, add, fold, graph_of, held, shared, task
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -51,46 +50,59 @@ class Engine:
 
     def compute(self, tasks: Sequence[Task], label: str | None = None) -> list[Any]:
         """The result of each task. A `label` names the progress bar."""
-        return self._run(tasks, tasks, label)
+        return self.advance([], tasks, label)[1]
 
     def reduce(
         self, tasks: Sequence[Task], combine: Callable[[Any, Any], Any] = add, label: str | None = None
     ) -> Any:
         """The tasks' results, combined on the workers. `combine` must leave its arguments unchanged."""
-        return self._run([fold(combine, tasks)], tasks, label)[0]
+        return self._run([], [fold(combine, tasks)], tasks, label)[1][0]
 
     def persist(self, tasks: Sequence[Task], label: str | None = None) -> list[Task]:
         """Compute the tasks and keep their results on the workers, for as long as they are referred to."""
-        if self.client is None:
-            return [share(result) for result in self.compute(tasks, label)]
-        kept = self.client.persist(list(tasks), optimize_graph=False)
-        self._run([], kept, label)
-        return kept
+        return self.advance(tasks, [], label)[0]
 
-    def _run(self, outputs: Sequence[Task], steps: Sequence[Task], label: str | None) -> list[Any]:
-        with self.progress(label, len(steps)) as progress, limit_blas(1):
-            if self.client is None:
-                return self._run_on_threads(outputs, steps, progress)
-            return self._run_on_cluster(self.client, outputs, steps, progress)
+    def advance(
+        self, keep: Sequence[Task], fetch: Sequence[Task], label: str | None = None
+    ) -> tuple[list[Task], list[Any]]:
+        """`persist` some tasks and `compute` others in one round: a step of an iterative stage."""
+        return self._run(keep, fetch, [*keep, *fetch], label)
 
-    def _run_on_threads(self, outputs: Sequence[Task], steps: Sequence[Task], progress: Progress) -> list[Any]:
-        keys = {step.key for step in steps}
-        count = Callback(posttask=lambda key, *_: progress.advance(key in keys))
-        options = {"scheduler": "threads", "num_workers": self.threads, "callbacks": [count._callback]}
-        return list(dask.compute(*outputs, optimize_graph=False, traverse=False, **options))
+    def _run(
+        self, keep: Sequence[Task], fetch: Sequence[Task], counted: Sequence[Task], label: str | None
+    ) -> tuple[list[Task], list[Any]]:
+        with self.progress(label, len(counted)) as progress, limit_blas(1):
+            run = self._run_on_threads if self.client is None else self._run_on_cluster
+            return run(keep, fetch, counted, progress)
 
-    @staticmethod
+    def _run_on_threads(
+        self, keep: Sequence[Task], fetch: Sequence[Task], counted: Sequence[Task], progress: Progress
+    ) -> tuple[list[Task], list[Any]]:
+        outputs, keys = [*keep, *fetch], {each.key for each in counted}
+        count = (None, None, None, lambda key, *_: progress.advance(key in keys), None)
+        results = threaded.get(
+            graph_of(outputs), [each.key for each in outputs], num_workers=self.threads, callbacks=[count]
+        )
+        return [held(result) for result in results[: len(keep)]], list(results[len(keep) :])
+
     def _run_on_cluster(
-        client: "Client", outputs: Sequence[Task], steps: Sequence[Task], progress: Progress
-    ) -> list[Any]:
+        self, keep: Sequence[Task], fetch: Sequence[Task], counted: Sequence[Task], progress: Progress
+    ) -> tuple[list[Task], list[Any]]:
         from distributed import as_completed
 
-        # Waiting on a marker, not on the step itself, lets the cluster free each partial result.
-        markers = [task(_finished, step) for step in steps] if progress.label or not outputs else []
-        futures = client.compute([*outputs, *markers], optimize_graph=False, traverse=False)
-        for _ in as_completed(futures[len(outputs) :], with_results=True, loop=client.loop):
+        assert self.client is not None
+        # Waiting on a marker, not on the task itself, lets the cluster free each partial result.
+        markers = [task(_finished, each) for each in counted] if progress.label or not fetch else []
+        outputs = [*keep, *(task(shared, each) if each.future else each for each in fetch), *markers]
+        if not outputs:
+            return [], []
+        with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1TB"}):
+            futures = self.client.get(graph_of(outputs), [each.key for each in outputs], sync=False)
+        first_marker = len(keep) + len(fetch)
+        for _ in as_completed(futures[first_marker:], with_results=True, loop=self.client.loop):
             progress.advance()
-        return client.gather(futures[: len(outputs)])
+        kept = [Task(future.key, {}, future=future) for future in futures[: len(keep)]]
+        return kept, self.client.gather(futures[len(keep) : first_marker])
 
 
 ClientLike: TypeAlias = "Client | Engine | None"
@@ -110,11 +122,11 @@ def engine_for(client: ClientLike) -> Engine:
 
 def limit_blas(threads: int) -> AbstractContextManager[Any]:
     """Dask supplies the threads; a BLAS that starts its own would oversubscribe the cores."""
-    return _thread_pools(len(sys.modules), os.getpid()).limit(limits=threads, user_api="blas")
+    return _thread_pools(len(sys.modules)).limit(limits=threads, user_api="blas")
 
 
 @lru_cache(maxsize=1)
-def _thread_pools(n_modules: int, process: int) -> ThreadpoolController:
+def _thread_pools(n_modules: int) -> ThreadpoolController:
     """Finding the loaded libraries takes milliseconds, so it is repeated only after an import."""
     return ThreadpoolController()
 

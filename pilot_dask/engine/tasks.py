@@ -1,44 +1,101 @@
-"""Building Dask graphs from plain functions."""
+"""Building Dask graphs from plain functions.
 
-from collections.abc import Callable, Sequence
+Dask's own collections cost milliseconds to build and optimise, which iterative stages pay hundreds of times,
+so tasks are written straight to its task specification.
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import reduce
-from typing import Any, TypeAlias
+from typing import Any
 from uuid import uuid4
 
-from dask.delayed import Delayed, delayed
+from dask import task_spec
 from dask.utils import funcname
 
-Task: TypeAlias = Delayed
 FAN_IN = 4
 
 
-class _Call:
-    """A function with its plain arguments bound, which keeps Dask from walking through them."""
+@dataclass(frozen=True, eq=False)
+class Task:
+    """One result in a Dask graph: its key, the graph's entries that make it, and the tasks that those need."""
 
-    def __init__(self, function: Callable[..., Any], arguments: Sequence[Any]) -> None:
+    key: Any
+    nodes: Mapping[Any, Any] = field(repr=False)
+    needs: Sequence["Task"] = field(default=(), repr=False)
+    future: Any = None
+
+
+@dataclass(frozen=True)
+class _Input:
+    key: Any
+
+
+class Step:
+    """A lazy call that runs inside whichever task uses it, so that its result never travels or lingers.
+
+    Arguments that are steps or tasks are replaced by their results. None may be changed in place.
+    """
+
+    def __init__(self, function: Callable[..., Any], *arguments: Any) -> None:
         self.function = function
-        self.slots = [slot for slot, argument in enumerate(arguments) if isinstance(argument, Delayed)]
-        self.arguments = [None if isinstance(argument, Delayed) else argument for argument in arguments]
+        self.arguments = [_Input(each.key) if isinstance(each, Task) else each for each in arguments]
+        self.needs: dict[Any, Task] = {}
+        for argument in arguments:
+            if isinstance(argument, Task):
+                self.needs[argument.key] = argument
+            elif isinstance(argument, Step):
+                self.needs |= argument.needs
 
-    def __call__(self, *computed: Any) -> Any:
-        arguments = list(self.arguments)
-        for slot, value in zip(self.slots, computed):
-            arguments[slot] = value
-        return self.function(*arguments)
+    def __getstate__(self) -> dict[str, Any]:
+        return {**self.__dict__, "needs": {}}
+
+    def evaluate(self, inputs: Mapping[Any, Any]) -> Any:
+        return self.function(*self._values(inputs))
+
+    def _values(self, inputs: Mapping[Any, Any]) -> Iterator[Any]:
+        for argument in self.arguments:
+            if isinstance(argument, Step):
+                yield argument.evaluate(inputs)
+            else:
+                yield inputs[argument.key] if isinstance(argument, _Input) else argument
+
+
+class Stream(Step):
+    """Steps that a task receives as an iterator, and so holds one at a time."""
+
+    def __init__(self, steps: Iterable[Step]) -> None:
+        super().__init__(iter, *steps)
+
+    def evaluate(self, inputs: Mapping[Any, Any]) -> Iterator[Any]:
+        return self._values(inputs)
+
+
+class _Runner:
+    def __init__(self, step: Step) -> None:
+        self.step, self.keys = step, list(step.needs)
+
+    def __call__(self, *results: Any) -> Any:
+        return self.step.evaluate(dict(zip(self.keys, results)))
 
 
 def task(function: Callable[..., Any], *arguments: Any) -> Task:
-    """A lazy call. Arguments that are tasks are replaced by their results; none may be changed in place."""
-    call = _Call(function, arguments)
-    name = f"{funcname(function).strip('_')}-{uuid4().hex}"
-    return delayed(call, name=f"call-{name}", traverse=False)(
-        *(arguments[slot] for slot in call.slots), dask_key_name=name
-    )
+    """A `Step` that Dask schedules by itself, and whose result several tasks can share."""
+    step, key = Step(function, *arguments), _new_key(function)
+    needs = list(step.needs.values())
+    references = (need.future or task_spec.TaskRef(need.key) for need in needs)
+    return Task(key, {key: task_spec.Task(key, _Runner(step), *references)}, needs)
 
 
 def share(value: Any) -> Task:
     """A value that many tasks read. It travels once, and is sent again if its worker dies."""
-    return task(_shared, value)
+    return task(shared, value)
+
+
+def held(value: Any) -> Task:
+    """A finished result in this process, which costs the local scheduler no task."""
+    key = _new_key(held)
+    return Task(key, {key: task_spec.DataNode(key, value)})
 
 
 def fold(combine: Callable[[Any, Any], Any], parts: Sequence[Task]) -> Task:
@@ -48,13 +105,29 @@ def fold(combine: Callable[[Any, Any], Any], parts: Sequence[Task]) -> Task:
     return parts[0]
 
 
+def graph_of(tasks: Iterable[Task]) -> dict[Any, Any]:
+    graph: dict[Any, Any] = {}
+    pending, seen = list(tasks), set()
+    while pending:
+        current = pending.pop()
+        if current.key not in seen:
+            seen.add(current.key)
+            graph.update(current.nodes)
+            pending.extend(current.needs)
+    return graph
+
+
 def add(left: Any, right: Any) -> Any:
     """Sum two arrays, or two tuples of arrays."""
     return tuple(map(add, left, right)) if isinstance(left, tuple) else left + right
 
 
-def _shared(value: Any) -> Any:
+def shared(value: Any) -> Any:
     return value
+
+
+def _new_key(function: Callable[..., Any]) -> str:
+    return f"{funcname(function).strip('_')}-{uuid4().hex}"
 
 
 def _combine(combine: Callable[[Any, Any], Any], *parts: Any) -> Any:

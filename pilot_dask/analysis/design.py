@@ -1,0 +1,179 @@
+"""The linear design of a test in which samples, or the patients who gave them, are the replicates."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from pilot_dask.errors import InputError, listing
+from pilot_dask.labels import is_categorical
+
+RANK_TOLERANCE = 1e-8
+
+
+class UntestableError(InputError):
+    """The design is confounded or has no replicates."""
+
+
+@dataclass(frozen=True)
+class Design:
+    """Independent units, and what is known of each.
+
+    `members` (units x samples) says which samples make up a unit. Each of the `groups` has its own intercept:
+    there is one group, or one for each patient. `nuisance` and `tested` together have full rank given those.
+    """
+
+    members: sparse.csr_matrix
+    groups: np.ndarray
+    nuisance: np.ndarray
+    tested: np.ndarray
+    is_partly_confounded: bool = False
+
+    @property
+    def n_units(self) -> int:
+        return len(self.groups)
+
+    @property
+    def n_groups(self) -> int:
+        return int(self.groups.max()) + 1
+
+    @property
+    def n_tested(self) -> int:
+        return self.tested.shape[1]
+
+    @property
+    def residual_df(self) -> int:
+        return self.n_units - self.n_groups - self.nuisance.shape[1] - self.n_tested
+
+    @property
+    def columns(self) -> np.ndarray:
+        """The nuisance and then the tested columns, as rows."""
+        return np.ascontiguousarray(np.hstack([self.nuisance, self.tested]).T)
+
+    @property
+    def sizes(self) -> np.ndarray:
+        return np.diff(self.members.indptr)[:, None]
+
+    def total(self, values: np.ndarray) -> np.ndarray:
+        """From samples x anything to units x anything."""
+        return self.members @ values
+
+    def mean(self, values: np.ndarray) -> np.ndarray:
+        return self.total(values) / self.sizes
+
+    def residuals(self, values: np.ndarray) -> np.ndarray:
+        """What the intercepts and the nuisance leave of units x anything."""
+        values = _demeaned(values, self.groups)
+        if self.nuisance.size:
+            basis = np.linalg.qr(_demeaned(self.nuisance, self.groups))[0]
+            values -= basis @ (basis.T @ values)
+        return values
+
+
+@dataclass(frozen=True)
+class Study:
+    """What every test of a study respects: the covariates to adjust for, and who gave each sample."""
+
+    adjust: pd.DataFrame
+    subjects: pd.Series | None = None
+
+    def design(self, tested: pd.DataFrame, name: str, usable: np.ndarray | None = None) -> Design:
+        """The test of the `tested` columns, on the `usable` samples that miss no value.
+
+        Where samples repeat, a predictor that varies mostly within patients is tested against a term for each
+        patient, and any other on the patients' means. Both hold their level whatever the patients' variance.
+        """
+        covariates = self.adjust.drop(columns=name, errors="ignore")
+        x = tested.to_numpy(float)
+        z = np.hstack([x[:, :0], *(encode(column, few_are_levels=True) for _, column in covariates.items())])
+        subjects = np.arange(len(x)) if self.subjects is None else self.subjects.array.codes
+        is_complete = np.isfinite(x).all(axis=1) & np.isfinite(z).all(axis=1) & (subjects >= 0)
+        rows = np.flatnonzero(is_complete if usable is None else is_complete & usable)
+        if len(rows) < 2 or not np.ptp(x[rows], axis=0).any():
+            raise UntestableError(f"Cannot test {name!r}: it does not vary among the {len(rows)} usable samples.")
+        rows, units, groups = _units(x, z, subjects, rows)
+
+        members = sparse.csr_matrix((np.ones(len(rows)), (units, rows)), (len(groups), len(x)))
+        means = members @ np.nan_to_num(np.hstack([z, x])) / np.diff(members.indptr)[:, None]
+        is_new = _independent(means, groups)
+        nuisance, kept = (part[:, new] for part, new in zip(np.hsplit(means, [z.shape[1]]), np.split(is_new, [z.shape[1]])))
+        others = [*covariates.columns, *([self.subjects.name] if self.subjects is not None else [])]
+        if not kept.size:
+            raise UntestableError(
+                f"Cannot test {name!r}: it is confounded with {listing(others)}, so their effects cannot be told apart."
+            )
+        is_partly_confounded = kept.shape[1] < _independent(x[rows], np.zeros(len(rows), int)).sum()
+        design = Design(members, groups, nuisance, kept, bool(is_partly_confounded))
+        if design.residual_df < 1:
+            given = f" beside {listing(others)}" if others else ""
+            raise UntestableError(
+                f"Cannot test {name!r}{given}: {design.n_units} independent samples leave no replicates."
+            )
+        return design
+
+
+def encode(column: pd.Series, few_are_levels: bool = False) -> pd.DataFrame:
+    """A number as itself, and a categorical as an indicator of each level but the first. NaN where missing.
+
+    With `few_are_levels`, a handful of whole numbers count as levels: right for batches, harmless for doses.
+    """
+    if few_are_levels and not is_categorical(column) and not (column % 1).any():
+        column = column.astype("category") if column.nunique() <= min(10, len(column) // 4) else column
+    if not is_categorical(column):
+        return column.astype(float).to_frame()
+    levels, codes = column.cat.categories, column.array.codes[:, None]
+    indicators = np.where(codes < 0, np.nan, codes == np.arange(1, len(levels)))
+    return pd.DataFrame(indicators, column.index, levels[1:])
+
+
+def benjamini_hochberg(p: np.ndarray | pd.Series) -> np.ndarray:
+    """Adjusted p-values. Missing ones stay missing and are not counted."""
+    p = np.asarray(p, float)
+    order = np.argsort(p)[: np.isfinite(p).sum()][::-1]
+    adjusted = np.full(len(p), np.nan)
+    adjusted[order] = np.minimum.accumulate(p[order] * len(order) / np.arange(len(order), 0, -1))
+    return adjusted
+
+
+def with_p_values(table: pd.DataFrame, p: np.ndarray, is_circular: bool = False) -> pd.DataFrame:
+    """Add `p` and `p_adj`; or, for a test of what the ordering or grouping was learnt from, `p_descriptive`."""
+    p = np.maximum(p, np.finfo(float).tiny)
+    if is_circular:
+        return table.assign(p=np.nan, p_adj=np.nan, p_descriptive=p)
+    return table.assign(p=p, p_adj=benjamini_hochberg(p), p_descriptive=np.nan)
+
+
+def _units(x: np.ndarray, z: np.ndarray, subjects: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, ...]:
+    """The samples used, the unit of each, and the group of each unit."""
+    _, patient, counts = np.unique(subjects[rows], return_inverse=True, return_counts=True)
+    within, overall = ((_demeaned(x[rows], by) ** 2).sum() for by in (patient, 0 * patient))
+    if within < 0.5 * overall * (1 - 1e-9):
+        return rows, patient, np.zeros(len(counts), np.int64)
+    # Repeats under the same conditions are one unit, and a patient with one unit says nothing.
+    distinct, units = np.unique(np.column_stack([patient, x[rows], z[rows]]), axis=0, return_inverse=True)
+    owner = distinct[:, 0].astype(int)
+    is_compared = np.bincount(owner)[owner] > 1
+    used = is_compared[units.ravel()]
+    groups = np.unique(owner[is_compared], return_inverse=True)[1]
+    return rows[used], (np.cumsum(is_compared) - 1)[units.ravel()[used]], groups.astype(np.int64)
+
+
+def _demeaned(values: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    if not groups.any():
+        return values - values.mean(axis=0)
+    averaging = sparse.csr_matrix((1 / np.bincount(groups)[groups], (groups, np.arange(len(groups)))))
+    return values - (averaging @ values)[groups]
+
+
+def _independent(columns: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """Which columns say something that the intercepts and the columns before them do not."""
+    scales = np.linalg.norm(columns - columns[0], axis=0)
+    remainder, is_new = _demeaned(columns - columns[0], groups), np.zeros(columns.shape[1], bool)
+    for at, scale in enumerate(scales):
+        length = np.linalg.norm(remainder[:, at])
+        is_new[at] = length > RANK_TOLERANCE * scale
+        if is_new[at]:
+            direction = remainder[:, at] / length
+            remainder[:, at:] -= np.outer(direction, direction @ remainder[:, at:])
+    return is_new

@@ -1,0 +1,64 @@
+"""Trends along pseudotime of anything that has one mean in each sample."""
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from pilot_dask.analysis.design import Design, Study, UntestableError
+from pilot_dask.kernels.trends import fit_trends
+
+MODELS = np.array(["linear", "quadratic", "linear_quadratic"], dtype=object)
+COEFFICIENTS = ["intercept", "linear", "quadratic"]
+MIN_RESIDUAL_DF = 2
+
+
+def trend_design(pseudotime: pd.Series, study: Study, usable: np.ndarray | None = None) -> Design:
+    design = study.design(pd.DataFrame({"t": pseudotime, "t2": pseudotime**2}), "pseudotime", usable)
+    if design.residual_df < MIN_RESIDUAL_DF:
+        raise UntestableError(f"Cannot fit a trend to {design.n_units} independent samples.")
+    return design
+
+
+def trends(means: np.ndarray, variances: np.ndarray, design: Design) -> pd.DataFrame:
+    """For each column of `means` (samples x features), which have these sampling `variances`: the best Huber
+    curve, and in `statistic`, `df` and `p` one F test of any linear or quadratic trend."""
+    y, noise = design.mean(means).T, (design.total(variances) / design.sizes**2).T
+    # The kernel works on a unit scale, and a feature that the nuisance explains whole has no trend.
+    centre, scale = y.mean(axis=1, keepdims=True), design.residuals(y.T).std(axis=0)[:, None]
+    varies = (scale > 1e-10 * np.abs(y).max(axis=1, keepdims=True)).ravel()
+    statistic, losses, curves = np.zeros(len(y)), np.ones((len(y), 3)), np.zeros((len(y), 3, 3))
+    null, models = model_columns(design)
+    statistic[varies], losses[varies], curves[varies] = fit_trends(
+        np.ascontiguousarray((y - centre)[varies] / scale[varies]),
+        np.ascontiguousarray(noise[varies] / scale[varies] ** 2),
+        design.groups,
+        null,
+        models,
+        design.residual_df,
+    )
+    curves *= scale[:, None]
+    curves[:, :, 0] += centre
+    p = special.fdtrc(design.n_tested, design.residual_df, statistic)
+    return best_curves(losses, curves, design.n_units).assign(statistic=statistic, df=design.n_tested, p=p)
+
+
+def model_columns(design: Design) -> tuple[np.ndarray, tuple[np.ndarray, np.ndarray, np.ndarray]]:
+    """The null model's columns, and those of the three trends. Two distinct times allow only a line."""
+    full, n_nuisance = design.columns, design.nuisance.shape[1]
+    linear = full[: n_nuisance + 1]
+    return full[:n_nuisance], (linear, np.delete(full, n_nuisance, axis=0) if design.n_tested == 2 else linear, full)
+
+
+def best_curves(losses: np.ndarray, curves: np.ndarray, n_units: int) -> pd.DataFrame:
+    """Choose each feature's model by Schwarz's criterion, and describe its curve."""
+    best = (n_units * np.log(np.maximum(losses, 1e-14)) + np.log(n_units) * np.array([1, 1, 2])).argmin(axis=1)
+    rows = np.arange(len(best))
+    table = pd.DataFrame(curves[rows, best], columns=COEFFICIENTS)
+    slope, curvature = table["linear"].to_numpy(), table["quadratic"].to_numpy()
+    turn = np.divide(-slope, 2 * curvature, out=np.zeros(len(best)), where=curvature != 0)
+    is_turning, change = (turn > 0.2) & (turn < 0.8), slope + curvature
+    pattern = np.select(
+        [is_turning & (curvature > 0), is_turning, change > 0, change < 0], ["dip", "peak", "up", "down"], "flat"
+    )
+    summary = {"model": MODELS[best], "r2": (1 - losses[rows, best]).clip(0, 1), "pattern": pattern.astype(object)}
+    return pd.concat([pd.DataFrame({**summary, "change": change}), table], axis=1)
