@@ -192,7 +192,7 @@ class MethodOptions(Options):
         "exact", "KIND", "The transport problem of `pilot`.", choices=("exact", "sinkhorn", "unbalanced")
     )
     regularization: float = option(
-        0.1, "R", "Entropy weight of sinkhorn, as a share of the largest cost.", least=0.001
+        0.1, "R", "Entropy weight of the other two, as a share of the largest cost.", least=0.01
     )
     relaxation: float = option(
         1.0, "R", "Price of making or destroying mass in unbalanced, as a share of the largest cost.", least=0.001

@@ -11,6 +11,7 @@ FEW_CELLS = "few_cells"
 OUTLIER = "outlier"
 SUBGROUP = "subgroup"
 SUBGROUP_STABILITY = "subgroup_stability"
+NEAREST = "nearest_sample"
 PSEUDOTIME = "pseudotime"
 PSEUDOTIME_LOW = "pseudotime_low"
 PSEUDOTIME_HIGH = "pseudotime_high"
@@ -21,6 +22,7 @@ SAMPLE_COLUMNS = (
     OUTLIER,
     SUBGROUP,
     SUBGROUP_STABILITY,
+    NEAREST,
     PSEUDOTIME,
     PSEUDOTIME_LOW,
     PSEUDOTIME_HIGH,

@@ -1,0 +1,36 @@
+"""The `pilot-dask` command: parse, call, print."""
+
+import gc
+import logging
+import signal
+import sys
+from collections.abc import Sequence
+
+from pilot_dask.errors import InputError
+from pilot_dask_cli.commands import app
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    """Exits with 0 on success, 2 for bad input or usage, and 1 for anything else."""
+    if arguments is None:
+        # Most of a short run is importing, whose objects all live on; collecting them often is wasted time.
+        gc.set_threshold(200_000)
+        # A batch system's polite kill should clean up as Ctrl-C does.
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
+    log, handler = logging.getLogger("pilot_dask"), logging.StreamHandler(sys.stdout)
+    log.addHandler(handler)
+    try:
+        app(arguments, prog_name="pilot-dask")
+    except InputError as error:
+        _fail(str(error), 2)
+    except OSError as error:
+        _fail(f"{error}. Finished stages are kept: the same command continues from them.", 1)
+    finally:
+        log.removeHandler(handler)
+        if arguments is None:
+            gc.freeze()
+
+
+def _fail(message: str, status: int) -> None:
+    print(f"Error: {message}", file=sys.stderr)
+    sys.exit(status)

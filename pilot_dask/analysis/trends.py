@@ -1,10 +1,12 @@
 """Trends along pseudotime of anything that has one mean in each sample."""
 
+from collections.abc import Callable
+
 import numpy as np
 import pandas as pd
 from scipy import special
 
-from pilot_dask.analysis.design import Design, Study, UntestableError
+from pilot_dask.analysis.design import Design, Study, UntestableError, with_p_values
 from pilot_dask.kernels.trends import fit_trends
 
 MODELS = np.array(["linear", "quadratic", "linear_quadratic"], dtype=object)
@@ -62,3 +64,28 @@ def best_curves(losses: np.ndarray, curves: np.ndarray, n_units: int) -> pd.Data
     )
     summary = {"model": MODELS[best], "r2": (1 - losses[rows, best]).clip(0, 1), "pattern": pattern.astype(object)}
     return pd.concat([pd.DataFrame({**summary, "change": change}), table], axis=1)
+
+
+def trends_of_means(
+    means: np.ndarray, sizes: np.ndarray, spread: np.ndarray, pseudotime: pd.Series, study: Study
+) -> pd.DataFrame:
+    """`trends` of means over `sizes` cells, whose variance is `spread`. Samples without cells are left out."""
+    design = trend_design(pseudotime, study, sizes > 0)
+    return trends(means, spread / np.maximum(sizes, 1)[:, None], design).assign(n_samples=design.members.nnz)
+
+
+def top_points(table: pd.DataFrame, means: np.ndarray, sizes: np.ndarray, ids: pd.Index, n_top: int = 6) -> pd.DataFrame:
+    """The samples' means behind the strongest of one state's trends, for plotting."""
+    top, rows = np.argsort(-table["statistic"].to_numpy(), kind="stable")[:n_top], np.flatnonzero(sizes)
+    points = table[["state", "feature"]].iloc[np.repeat(top, len(rows))]
+    return points.assign(sample=np.tile(ids[rows], len(top)), mean=means[np.ix_(rows, top)].T.ravel())
+
+
+def finish_trends(tables: list[pd.DataFrame], is_circular: Callable[[pd.Series], pd.Series]) -> pd.DataFrame:
+    """One table of all states, strongest first, with the p-values of circular tests set apart."""
+    table = pd.concat(tables, ignore_index=True)
+    apart = is_circular(table["state"])
+    parts = [with_p_values(rows.drop(columns="p"), rows["p"].to_numpy(), bool(key)) for key, rows in table.groupby(apart)]
+    table = pd.concat(parts).sort_values(["p", "p_descriptive", "r2"], ascending=[True, True, False], ignore_index=True)
+    first = ["state", "feature", "model", "r2", "p", "p_adj", "p_descriptive"]
+    return table[first + [name for name in table if name not in first]]

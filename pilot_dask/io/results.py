@@ -4,6 +4,7 @@ import json
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from html import escape
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -78,14 +79,18 @@ class Results:
         return self.samples
 
     def __repr__(self) -> str:
-        from pilot_dask.report.findings import summary
-
-        return summary(self)
+        lines = [self.manifest["title"], *(f"- {sentence}" for sentence in self.manifest["findings"])]
+        ending = f"Report: {self.path / 'report.html'}" if self.path else f"Tables: {', '.join(self.tables)}"
+        return "\n".join([*lines, ending])
 
     def _repr_html_(self) -> str:
-        from pilot_dask.report.page import notebook_view
-
-        return notebook_view(self)
+        findings = "".join(f"<li>{escape(sentence)}</li>" for sentence in self.manifest["findings"])
+        tables = "".join(
+            f"<details><summary><code>{name}</code>, {len(table):,} rows</summary>"
+            f"{table.to_html(max_rows=10, max_cols=12, index=False)}</details>"
+            for name, table in self.tables.items()
+        )
+        return f"<p><b>{escape(self.manifest['title'])}</b></p><ul>{findings}</ul>{tables}"
 
 
 ResultsLike: TypeAlias = Results | str | os.PathLike[str]

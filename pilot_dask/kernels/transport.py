@@ -231,3 +231,30 @@ def emd_tile(left: np.ndarray, right: np.ndarray, cost: np.ndarray, upper: bool)
             solve(basis, left[i], right[j])
             distances[i, j] = total_cost(basis, cost)
     return distances
+
+
+@kernel
+def plan_of(basis: Basis) -> np.ndarray:
+    plan = np.zeros((len(basis.cheapest),) * 2)
+    for node in range(1, len(basis.parent)):
+        source, sink, flow = arc(basis, node)
+        plan[source, sink] = flow
+    return plan
+
+
+@kernel
+def tour(masses: np.ndarray) -> np.ndarray:
+    """An order of the rows in which each is the nearest, among those left, to the one before."""
+    order = np.empty(len(masses), np.int64)
+    for at in range(len(order)):
+        order[at] = at
+    for at in range(1, len(order)):
+        nearest, least = at, np.inf
+        for other in range(at, len(order)):
+            gap = 0.0
+            for state in range(masses.shape[1]):
+                gap += abs(masses[order[at - 1], state] - masses[order[other], state])
+            if gap < least:
+                nearest, least = other, gap
+        order[at], order[nearest] = order[nearest], order[at]
+    return order

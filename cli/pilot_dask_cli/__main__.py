@@ -1,0 +1,4 @@
+from pilot_dask_cli import main
+
+if __name__ == "__main__":
+    main()

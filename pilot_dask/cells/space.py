@@ -1,0 +1,88 @@
+"""The coordinates in which cells are compared: a stored embedding, chosen genes, or a PCA made here."""
+
+from dataclasses import dataclass, fields, replace
+from typing import Any, Self
+
+import numpy as np
+
+from pilot_dask.cells.normalize import normalized
+from pilot_dask.cells.pca import principal_axes, projected
+from pilot_dask.cells.variable_genes import variable_genes
+from pilot_dask.engine import Blocks, Engine
+from pilot_dask.errors import InputError, listing
+from pilot_dask.io.atlas import Atlas, Expression
+
+PCA_GENES, PCA_COMPONENTS = 2_000, 50
+
+
+@dataclass(frozen=True)
+class Space:
+    """A recipe: read `matrix`, normalise it, keep the features named `genes`, and project them on `axes`."""
+
+    matrix: str
+    normalize: str = "none"
+    genes: np.ndarray | None = None
+    mean: np.ndarray | None = None
+    axes: np.ndarray | None = None
+
+    def blocks(self, atlas: Atlas, keep: np.ndarray) -> Blocks:
+        columns = None if self.genes is None else feature_columns(atlas, self.matrix, self.genes)
+        blocks = normalized(atlas.blocks(self.matrix).select(keep), self.normalize, columns)
+        return blocks if self.axes is None or self.mean is None else projected(blocks, self.mean, self.axes)
+
+    def describe(self) -> str:
+        name = self.matrix.removeprefix("obsm/").removeprefix("layers/").removesuffix("/X")
+        if self.genes is None or (self.normalize == "none" and self.axes is None):
+            return name
+        scaled = {"none": "", "log1p": ", as log counts per 10,000"}.get(self.normalize, f", as {self.normalize}")
+        genes = f"{len(self.genes):,} features of {name}{scaled}"
+        return genes if self.axes is None else f"{self.axes.shape[1]} principal components of {genes}"
+
+    def to_arrays(self) -> dict[str, np.ndarray]:
+        values = {field.name: getattr(self, field.name) for field in fields(self)}
+        return {name: np.asarray(value) for name, value in values.items() if value is not None}
+
+    @classmethod
+    def from_arrays(cls, arrays: dict[str, Any]) -> Self:
+        return cls(**{name: value if value.ndim else str(value) for name, value in arrays.items()})
+
+
+def stored_space(atlas: Atlas, matrix: str) -> Space:
+    return Space(matrix, genes=feature_names(atlas, matrix) if matrix == "X" else None)
+
+
+def gene_space(
+    atlas: Atlas, expression: Expression, keep: np.ndarray, normalize: str, n_genes: int | None, engine: Engine
+) -> Space:
+    names = feature_names(atlas, expression.matrix)
+    blocks = atlas.blocks(expression.matrix).select(keep)
+    chosen = variable_genes(blocks, n_genes or len(names), engine, expression.is_counts)
+    return Space(expression.matrix, normalize, names[chosen])
+
+
+def pca_space(atlas: Atlas, expression: Expression, keep: np.ndarray, engine: Engine) -> Space:
+    genes = gene_space(atlas, expression, keep, "log1p" if expression.is_counts else "none", PCA_GENES, engine)
+    mean, axes = principal_axes(genes.blocks(atlas, keep), PCA_COMPONENTS, engine)
+    return replace(genes, mean=mean, axes=axes)
+
+
+def feature_names(atlas: Atlas, matrix: str) -> np.ndarray:
+    """One distinct name for each feature; a repeated one gets -1, -2, as in anndata."""
+    names = atlas.source.features(matrix).index.astype(str).to_series()
+    repeat = names.groupby(names.to_numpy(), sort=False).cumcount().to_numpy()
+    return np.array([f"{name}-{at}" if at else name for name, at in zip(names, repeat)])
+
+
+def feature_columns(atlas: Atlas, matrix: str, wanted: np.ndarray) -> np.ndarray | None:
+    """Where the wanted features are; None when they are all, in order."""
+    names = feature_names(atlas, matrix)
+    if np.array_equal(names, wanted):
+        return None
+    places = {name: at for at, name in enumerate(names)}
+    missing = [name for name in wanted if name not in places]
+    if missing:
+        raise InputError(
+            f"The atlas has another feature space: it lacks {len(missing):,} of the {len(wanted):,} features "
+            f"that the cohort uses, such as {listing(missing[:3])}."
+        )
+    return np.array([places[name] for name in wanted])

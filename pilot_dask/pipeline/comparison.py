@@ -1,0 +1,166 @@
+"""From an atlas to the distances between its samples: the cell-level half of a run."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+
+from pilot_dask import schema
+from pilot_dask.cells.space import feature_names
+from pilot_dask.engine import Blocks, Engine
+from pilot_dask.errors import InputError, listing
+from pilot_dask.io.arrays import nest, unnest
+from pilot_dask.io.atlas import Atlas
+from pilot_dask.io.results import Results
+from pilot_dask.labels import cross_count
+from pilot_dask.options import MethodOptions, SeedOptions, Settings
+from pilot_dask.pipeline.cohort import Cohort, load_cohort
+from pilot_dask.pipeline.coordinates import Coordinates, Plan, plan_embedding, plan_pam_space, require_expression
+from pilot_dask.pipeline.states import States, find_states, state_source
+from pilot_dask.pipeline.study import assign_roles
+from pilot_dask.pipeline.workspace import Stage, Workspace
+from pilot_dask.samples.method import Cells, Measured
+from pilot_dask.samples.pilot import cost_file, prior_of, smoothed
+from pilot_dask.samples.registry import METHODS
+
+FEWEST_CELLS = 10
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """Samples with their covariates and distances, and what made those."""
+
+    covariates: pd.DataFrame
+    distances: Stage
+    cells: Cells | None = None
+    measured: Measured | None = None
+    states: States | None = None
+    model: dict[str, np.ndarray] = field(default_factory=dict)
+
+    def results(self, settings: Settings) -> Results:
+        obs, counts = self.covariates.copy(), None if self.cells is None else self.cells.counts
+        parts: dict[str, Any] = {"obsp": {schema.DISTANCES: self.distances["matrix"]}}
+        if counts is None or self.measured is None:
+            return Results({}, AnnData(obs=obs, **parts), model=self.model)
+        obs[schema.N_CELLS] = sizes = counts.sum(axis=1)
+        obs[schema.FEW_CELLS] = sizes < max(FEWEST_CELLS, sizes.median() / 10)
+        if "cost" in self.measured.model:
+            parts["varp"] = {schema.COST: self.measured.model["cost"]}
+        prior = self.measured.model.get("prior", prior_of(counts, settings.prior))
+        samples = AnnData(smoothed(counts, prior), obs, counts.T[[]], layers={schema.COUNTS: counts.to_numpy()}, **parts)
+        model = self.model | nest("measures", self.measured.samples) | nest("method", self.measured.model)
+        if self.states is None:
+            return Results({}, samples, model=model)
+        return Results({}, samples, self.states.cells, self.states.tables, model | nest("states", self.states.model))
+
+
+@dataclass(frozen=True)
+class Request:
+    """A checked request to compare the samples of an atlas. No matrix has been read yet."""
+
+    atlas: Atlas
+    settings: Settings
+    cohort: Cohort
+    embedding: Plan | None
+    state_space: Plan | None
+
+    @property
+    def subject(self) -> dict[str, Any]:
+        source = self.atlas.source
+        identity = {"sample_key": self.atlas.options.sample_key, "method": self.settings.method}
+        return {"location": source.location, "fingerprint": source.fingerprint, **identity}
+
+
+def check_request(atlas: Atlas, settings: Settings, fewest_samples: int) -> Request:
+    method = METHODS[settings.method]
+    cohort = load_cohort(atlas, settings, uses_annotation(settings))
+    source = state_source(atlas, settings)
+    require_samples(cohort.covariates.index, fewest_samples)
+    assign_roles(cohort.covariates, settings, [], atlas.options.split_by and atlas.options.sample_key)
+    cost_file(settings.cost)
+    if method.reads == "expression":
+        require_expression(atlas, f"--method {settings.method} compares expression, and the atlas has no X.")
+    embedding = plan_embedding(atlas) if method.needs_embedding(settings) else None
+    return Request(atlas, settings, cohort, embedding, plan_pam_space(atlas, settings) if source == "pam" else None)
+
+
+def uses_annotation(settings: Settings) -> bool:
+    return settings.k is None and METHODS[settings.method].states == "needed"
+
+
+def require_samples(ids: pd.Index, fewest: int) -> None:
+    if len(ids) < 2:
+        raise InputError(f"There is only one sample, {ids[0]!r}, and nothing to compare it with. Check --sample-key.")
+    if len(ids) < fewest:
+        raise InputError(f"A trajectory needs {fewest} samples or more. For {listing(ids)}, use `pilot-dask distances`.")
+
+
+def compare_samples(request: Request, workspace: Workspace, engine: Engine) -> Comparison:
+    atlas, settings, cohort = request.atlas, request.settings, request.cohort
+    plans = {plan.matrix: plan for plan in (request.embedding, request.state_space) if plan}
+    is_finite = np.all([plan.finite_cells(atlas, workspace, engine) for plan in plans.values()], axis=0)
+    if not is_finite.all():
+        cohort = load_cohort(atlas, settings, uses_annotation(settings), is_finite)
+        require_samples(cohort.covariates.index, 2)
+    notes = list(cohort.notes)
+    covariates, roles = assign_roles(cohort.covariates, settings, notes, atlas.options.split_by and atlas.options.sample_key)
+    workspace.note(*notes)
+
+    embedding, state_space = (
+        plan and plan.coordinates(atlas, cohort.keep, workspace, engine) for plan in (request.embedding, request.state_space)
+    )
+    if embedding:
+        workspace.facts["embedding"] = embedding.space.describe()
+        workspace.note(f"Embedding: {embedding.space.describe()}{', computed here' * (embedding.space.axes is not None)}.")
+        if state_space and state_space.stage.key == embedding.stage.key:
+            state_space = embedding
+    states = find_states(atlas, cohort, settings, state_space or embedding, workspace, engine)
+    cells = cells_of(atlas, cohort, states.labels, embedding)
+    workspace.facts.update(roles, n_cells=len(cells.samples))
+
+    expression = atlas.expression() if METHODS[settings.method].reads == "expression" else None
+    read = [embedding and embedding.stage, expression and atlas.version(expression.matrix), np.packbits(cohort.keep)]
+    measured, distances = measure_and_compare(cells, read, settings, workspace, engine)
+    model = {"keep": np.packbits(cohort.keep), **(nest("embedding", embedding.stage.values) if embedding else {})}
+    return Comparison(covariates, distances, cells, measured, states, model)
+
+
+def cells_of(atlas: Atlas, cohort: Cohort, states: pd.Categorical, embedding: Coordinates | None) -> Cells:
+    def open_embedding() -> Blocks:
+        assert embedding is not None
+        return embedding.blocks
+
+    def open_expression() -> tuple[Blocks, np.ndarray, bool]:
+        found = require_expression(atlas, "The atlas has no X.")
+        return atlas.blocks(found.matrix).select(cohort.keep), feature_names(atlas, found.matrix), found.is_counts
+
+    return Cells(cross_count(cohort.samples, states), cohort.samples.codes, states.codes, open_embedding, open_expression)
+
+
+def measure_and_compare(
+    cells: Cells, read: Any, settings: Settings, workspace: Workspace, engine: Engine
+) -> tuple[Measured, Stage]:
+    """`read` stands for the matrices behind the cells."""
+    method = METHODS[settings.method]
+    if method.reads == "counts" and cells.counts.shape[1] < 2:
+        raise InputError(
+            f"There is only one state, {cells.counts.columns[0]!r}, so every distance would be 0. "
+            "Find several with -k, or compare the cells within it by --method bures."
+        )
+
+    def measure() -> dict[str, Any]:
+        measured = method.measure(cells, settings, engine, None)
+        return nest("samples", measured.samples) | nest("model", measured.model)
+
+    options = settings.values(MethodOptions, SeedOptions) | {"k": settings.k}
+    depends = [read, cells.counts, cells.samples, cells.states, options, cost_file(settings.cost)]
+    measures = workspace.stage("measures", depends, measure)
+    measured = Measured(unnest("samples", measures.values), unnest("model", measures.values))
+
+    def compare() -> dict[str, Any]:
+        return {"matrix": method.compare(measured.samples, None, measured.model, settings, engine)}
+
+    workspace.facts["distance"] = {name: getattr(method, name) for name in ("description", "citation", "options")}
+    return measured, workspace.stage("distances", measures, compare)

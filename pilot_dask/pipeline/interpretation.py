@@ -1,0 +1,73 @@
+"""From distances to subgroups, a trajectory and the tests: the sample-level half of a run."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import pandas as pd
+
+from pilot_dask import schema
+from pilot_dask.analysis.associations import associations
+from pilot_dask.analysis.distances import isolation, outlier_limit
+from pilot_dask.analysis.subgroups import subgroups
+from pilot_dask.analysis.trajectory import Trajectory, trajectory
+from pilot_dask.engine import Engine
+from pilot_dask.errors import InputError, require_known
+from pilot_dask.io.arrays import nest
+from pilot_dask.io.results import Results
+from pilot_dask.options import AnalysisOptions, Settings
+from pilot_dask.pipeline.study import study_of
+from pilot_dask.pipeline.workspace import Stage, Workspace
+
+
+def check_analysis(covariates: pd.DataFrame, options: AnalysisOptions) -> None:
+    if options.root is not None:
+        require_known(str(options.root), covariates.index, "sample")
+    if options.remove is not None:
+        require_known(options.remove, covariates.columns, "sample column")
+    if (options.n_subgroups or 0) > len(covariates):
+        raise InputError(f"Cannot make {options.n_subgroups} subgroups of {len(covariates)} samples.")
+
+
+def interpret(results: Results, distances: Stage, settings: Settings, workspace: Workspace, engine: Engine) -> Results:
+    """Add the subgroups, the pseudotime and the covariate tests to results that have distances."""
+    samples, facts = results.require_samples(), workspace.facts
+    matrix = pd.DataFrame(distances["matrix"], samples.obs_names, samples.obs_names, copy=False)
+    covariates = samples.obs.drop(columns=schema.FEW_CELLS, errors="ignore")
+    controls = controls_of(covariates, facts)
+
+    def find_subgroups() -> dict[str, Any]:
+        found = subgroups(matrix, n_subgroups=settings.n_subgroups, seed=settings.seed)
+        return {"table": pd.DataFrame({schema.SUBGROUP: found.array}), "silhouette": found.attrs["silhouette"]}
+
+    def find_trajectory() -> dict[str, Any]:
+        found = trajectory(matrix, controls=controls, root=settings.root)
+        return {**found.to_arrays(), "isolation": isolation(distances["matrix"])}
+
+    groups = workspace.stage("subgroups", [distances, settings.n_subgroups, settings.seed], find_subgroups)
+    path = workspace.stage("trajectory", [distances, controls, settings.root], find_trajectory)
+    found = Trajectory.from_arrays(path.values, samples.obs_names)
+    obs = samples.obs
+    obs[schema.OUTLIER] = path["isolation"] > outlier_limit(path["isolation"])
+    obs[schema.SUBGROUP], obs[schema.PSEUDOTIME] = groups["table"][schema.SUBGROUP].array, found.pseudotime
+    samples.obsm[schema.DIFFUSION_MAP] = path["embedding"]
+    n_leaves, rule = len(found.graph.leaves), "sample" if settings.root is not None else "controls" if controls else "crowd"
+    facts.update(silhouette=groups["silhouette"], n_leaves=n_leaves, root_rule=rule)
+
+    def test() -> dict[str, Any]:
+        # The two ends of a path give one ordering, up to its direction; each leaf of a tree gives another.
+        choices = {facts["condition"]: n_leaves} if rule == "controls" and n_leaves > 2 else None
+        outcomes = obs[schema.SUBGROUP], obs[schema.PSEUDOTIME], study_of(covariates, facts)
+        tested = covariates.drop(columns=[facts["subject"]] if facts["subject"] else [])
+        return {"table": associations(matrix.to_numpy(), tested, *outcomes, engine, settings.permutations, settings.seed, choices)}
+
+    roles = [facts[role] for role in ("condition", "subject", "adjust")]
+    tests = workspace.stage("associations", [groups, path, covariates, roles, settings.permutations], test)
+    tables = {**results.tables, "associations": tests["table"]}
+    return replace(results, tables=tables, model={**results.model, **nest("trajectory", path.values)})
+
+
+def controls_of(covariates: pd.DataFrame, roles: Mapping[str, Any]) -> list[str]:
+    if roles["control"] is None:
+        return []
+    return list(covariates.index[covariates[roles["condition"]] == roles["control"]])
