@@ -1,0 +1,181 @@
+"""PAM from start to end: several k, checkpoints, and assigning other cells to the medoids."""
+
+import logging
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from dask.utils import format_time
+from scipy import sparse
+
+from pilot_dask.cells.pam.points import column_sums, make_points
+from pilot_dask.cells.pam.search import Search
+from pilot_dask.cells.pam.strips import Tiling, open_tiling
+from pilot_dask.engine import Block, Blocks, ClientLike, Engine, as_blocks, dense, engine_for, share
+from pilot_dask.engine.blocks import stack
+from pilot_dask.errors import InputError, require_known
+from pilot_dask.io.arrays import load_arrays, save_arrays
+
+# Passes over the matrix that are typical at k = 30: for BUILD, and for all the swaps of one k.
+BUILD_PASSES, SWAP_PASSES = 4, 4
+CHECKPOINT_SECONDS = 2.0
+log = logging.getLogger("pilot_dask")
+
+
+@dataclass(frozen=True)
+class Medoids:
+    """All that is needed to assign cells: the medoids' own features, and what `centered-cosine` subtracts."""
+
+    features: np.ndarray
+    metric: str
+    gene_means: np.ndarray
+
+    def assign(self, blocks: Blocks, engine: Engine) -> np.ndarray:
+        if blocks.n_features != self.features.shape[1]:
+            raise InputError(f"The medoids have {self.features.shape[1]} features, and these cells {blocks.n_features}.")
+        return np.concatenate(engine.compute(blocks.each(_nearest_medoid, share(self)), "Assigning cells"))
+
+
+@dataclass(frozen=True)
+class Clustering:
+    """What `pam` found.
+
+    Attributes
+    ----------
+    medoids
+        The rows that are medoids.
+    labels
+        Each row's cluster, as a position in `medoids`.
+    loss
+        The sum of each row's dissimilarity to its medoid.
+    n_swaps
+        The swaps made after the first medoids were chosen.
+    """
+
+    medoids: np.ndarray
+    labels: np.ndarray
+    loss: float
+    n_swaps: int
+    between_medoids: np.ndarray = field(repr=False)
+    model: Medoids | None = field(repr=False)
+
+    def predict(self, X: Any, *, client: ClientLike = None) -> np.ndarray:
+        """The cluster of the nearest medoid, for new rows."""
+        if self.model is None:
+            raise InputError("A precomputed matrix has no features by which to assign new rows.")
+        return self.model.assign(as_blocks(X), engine_for(client))
+
+
+def pam(
+    X: Any, k: int | Sequence[int], metric: str = "l2", init: str = "build", *, seed: int = 0, client: ClientLike = None
+) -> Any:
+    r"""Exact partitioning around medoids: BUILD or LAB, then FASTPAM1 (Schubert and Rousseeuw 2021).
+
+    .. math:: \min_{M, |M| = k} \sum_i \min_{m \in M} d(x_i, x_m)
+
+    The one best swap is made until none lowers that sum. Tiles of dissimilarities are kept as far as memory
+    allows and computed again otherwise, with the same result.
+
+    Parameters
+    ----------
+    X
+        Rows x features: NumPy, SciPy sparse, pydata sparse or Dask. With ``metric="precomputed"``, a square matrix.
+    k
+        The number of clusters; or several, which share the work and give a dict by k.
+    metric
+        ``l1``, ``l2``, ``pearson`` (1 - \|r\|), ``cosine``, ``centered-cosine`` or ``precomputed``.
+    init
+        ``build``, or the faster and random ``lab``, which takes `seed`.
+
+    Returns
+    -------
+    Clustering
+        With `medoids`, `labels`, `loss`, `n_swaps` and `predict`.
+
+    Examples
+    --------
+    >>> pam([[0], [1], [2], [10], [11], [12]], 2).labels.tolist()
+    [0, 0, 0, 1, 1, 1]
+    """
+    ks = np.atleast_1d(k).tolist()
+    found = cluster(X, ks, metric, init, seed, engine_for(client))[0]
+    return found if np.ndim(k) else found[ks[0]]
+
+
+def cluster(
+    matrix: Any, ks: Sequence[int], metric: str, init: str, seed: int, engine: Engine, checkpoint: Path | None = None
+) -> tuple[dict[int, Clustering], Tiling]:
+    require_known(init, ["build", "lab"], "init")
+    blocks = as_blocks(matrix)
+    for k in ks or [None]:
+        if not isinstance(k, int) or not 1 <= k <= blocks.n_rows:
+            raise InputError(f"k must be a whole number from 1 to the number of cells, {blocks.n_rows:,}, not {k}.")
+
+    def announce(seconds: float, kept: float) -> None:
+        duration = "under a second" if seconds < 1 else f"about {format_time(round(seconds)).replace('.00 ', ' ')}"
+        log.info(f"Exact PAM on {blocks.n_rows:,} cells will take {duration}, with {kept:.0%} of the tiles in memory.")
+
+    n_passes = BUILD_PASSES * (init == "build") + SWAP_PASSES * len(ks)
+    tiling = open_tiling(matrix, metric, engine, max(ks), n_passes, announce)
+    search, state = Search(tiling), _State(checkpoint)
+    with engine.progress("PAM, first medoids", max(ks)) as progress:
+
+        def after_medoid() -> None:
+            state.save()
+            progress.advance(len(state["start"]) - progress.done)
+
+        if init == "build":
+            search.build(state["start"], max(ks), after_medoid)
+        elif not state["start"]:
+            state["start"].extend(search.lab(max(ks), seed))
+    # Greedy starts are nested, so the largest k's serves all.
+    return {k: _swap(search, state, k, blocks, metric) for k in sorted(set(ks))}, tiling
+
+
+class _State(dict[str, list[int]]):
+    """Lists of cells by name, saved now and then and loaded again by a restarted run."""
+
+    def __init__(self, path: Path | None) -> None:
+        super().__init__({name: rows.tolist() for name, rows in load_arrays(path).items()} if path and path.exists() else {})
+        if self:
+            log.info("PAM continues from its last checkpoint.")
+        self.path, self.saved = path, time.monotonic()
+
+    def __missing__(self, name: str) -> list[int]:
+        return self.setdefault(name, [])
+
+    def save(self) -> None:
+        if self.path and time.monotonic() - self.saved >= CHECKPOINT_SECONDS:
+            save_arrays(self.path, {name: np.array(rows, np.int64) for name, rows in self.items()})
+            self.saved = time.monotonic()
+
+
+def _swap(search: Search, state: _State, k: int, blocks: Blocks, metric: str) -> Clustering:
+    engine = search.tiling.engine
+    medoids, n_swaps = state.setdefault(f"medoids {k}", state["start"][:k]), state.setdefault(f"swaps {k}", [0])
+    with engine.progress(f"PAM, swaps at k = {k}", None) as progress:
+
+        def after_swap(loss: float) -> None:
+            n_swaps[0] += 1
+            state.save()
+            progress.advance(detail=f"loss {loss:.7g}")
+
+        distances = search.swap(medoids, after_swap)
+    labels, rows = distances.argmin(axis=0), np.array(medoids)
+    labels[rows] = np.arange(k)  # a medoid with a copy among the medoids still has its own cluster
+    model = None
+    if metric != "precomputed":
+        means = engine.reduce(blocks.each(column_sums)) / blocks.n_rows if metric == "centered-cosine" else np.zeros(0)
+        model = Medoids(dense(blocks.take(rows, engine)), metric, means)
+    return Clustering(rows, labels, float(distances.min(axis=0).sum()), n_swaps[0], distances[:, rows], model)
+
+
+def _nearest_medoid(block: Block, medoids: Medoids) -> np.ndarray:
+    n, own = block.shape[0], sparse.csr_matrix(medoids.features) if sparse.issparse(block) else medoids.features
+    points = make_points(stack(block, own), medoids.metric, medoids.gene_means)
+    columns = n + np.arange(len(medoids.features))
+    parts = np.array_split(np.arange(n), -(-n * len(columns) // 2**21))
+    return np.concatenate([points.exact(rows, columns).argmin(axis=1) for rows in parts]).astype(np.int32)

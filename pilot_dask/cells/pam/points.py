@@ -1,0 +1,188 @@
+"""Cells prepared for one metric, from which any tile of dissimilarities can be computed."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from pilot_dask.engine import Block, dense
+from pilot_dask.errors import InputError
+from pilot_dask.io.source import stored_values
+from pilot_dask.kernels import dissimilarity as kernels
+
+KINDS = {
+    "l1": kernels.L1,
+    "l2": kernels.L2,
+    "cosine": kernels.COSINE,
+    "centered-cosine": kernels.HALF_COSINE,
+    "pearson": kernels.PEARSON,
+}
+# Up to this share of non-zeros, visiting only those beats a dense product.
+SPARSE_SHARE, FEWEST_SPARSE_FEATURES = 0.3, 64
+LANES = 64
+
+
+@dataclass(frozen=True)
+class Panel:
+    """Some cells, laid out to be the columns of many tiles."""
+
+    cells: np.ndarray
+    values: np.ndarray
+    layout: np.ndarray
+    sizes: np.ndarray
+    on_centre: np.ndarray | None = None
+
+
+class Points(ABC):
+    """`sizes` are the cells' L1 or squared L2 norms. An `is_empty` cell has no direction: it is at a right angle
+    to all others, and at no distance from its like."""
+
+    kind: int
+    sizes: np.ndarray
+    is_empty: np.ndarray
+    nbytes: int
+
+    @abstractmethod
+    def panel(self, cells: np.ndarray, dtype: type = np.float32) -> Panel: ...
+
+    @abstractmethod
+    def _quick(self, rows: np.ndarray, panel: Panel, tile: np.ndarray) -> None:
+        """Fill the tile with products, or with L1 distances."""
+
+    @abstractmethod
+    def _dense_rows(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """A float64 matrix, and where the rows are in it."""
+
+    def fill(self, rows: np.ndarray, panel: Panel, tile: np.ndarray) -> np.ndarray:
+        self._quick(rows, panel, tile)
+        marked = kernels.finish(tile, self.sizes[rows], panel.sizes, self.kind)
+        if len(marked):
+            kernels.repair(*self._dense_rows(rows[marked]), panel.values, self.kind, tile, marked)
+        return self._settle_empty(rows, panel.cells, tile)
+
+    def exact(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        """A tile in float64."""
+        return self.fill(rows, self.panel(columns, np.float64), np.empty((len(rows), len(columns))))
+
+    def _settle_empty(self, rows: np.ndarray, columns: np.ndarray, tile: np.ndarray) -> np.ndarray:
+        if self.kind > kernels.L2:
+            in_rows, in_columns = self.is_empty[rows], self.is_empty[columns]
+            right_angle = 0.5 if self.kind == kernels.HALF_COSINE else 1
+            tile[in_rows] = right_angle * ~in_columns
+            tile[:, in_columns] = right_angle * ~in_rows[:, None]
+        return tile
+
+    def __sizeof__(self) -> int:
+        return self.nbytes
+
+
+class DensePoints(Points):
+    def __init__(self, cells: np.ndarray, kind: int, gene_means: np.ndarray) -> None:
+        n, width = cells.shape
+        padded = np.zeros((n, -(-width // 8) * 8 if kind == kernels.L1 else width))
+        values = padded[:, :width]
+        values[:] = cells
+        self.is_empty = np.zeros(n, bool)
+        if kind > kernels.L2:
+            before = np.einsum("ij,ij->i", values, values)
+            if kind != kernels.COSINE:
+                values -= gene_means if kind == kernels.HALF_COSINE else values.mean(axis=1, keepdims=True)
+            scales, self.is_empty = _unit_scales(np.einsum("ij,ij->i", values, values), 1e-28 * before)
+            values *= scales[:, None]
+        # A shift changes no distance, and near the origin few digits are lost.
+        values -= np.median(values[:: -(-n // 255)], axis=0)
+        self.sizes = np.abs(values).sum(axis=1) if kind == kernels.L1 else np.einsum("ij,ij->i", values, values)
+        self.values, self.kind, self.nbytes = padded, kind, padded.nbytes
+
+    def panel(self, cells: np.ndarray, dtype: type = np.float32) -> Panel:
+        values = self.values[cells]
+        layout = values.T.astype(dtype, order="C" if self.kind == kernels.L1 else "K")
+        return Panel(cells, values, layout, self.sizes[cells].astype(dtype))
+
+    def exact(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        tile = np.empty((len(rows), len(columns)))
+        kernels.direct_tile(self.values, rows, self.values[columns], self.kind, tile)
+        return self._settle_empty(rows, columns, tile)
+
+    def _quick(self, rows: np.ndarray, panel: Panel, tile: np.ndarray) -> None:
+        left = self.values.take(rows, axis=0).astype(tile.dtype)
+        if self.kind == kernels.L1:
+            kernels.l1_tile(left, panel.layout, tile)
+        else:
+            np.matmul(left, panel.layout, out=tile)
+
+    def _dense_rows(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return self.values, rows
+
+
+class SparsePoints(Points):
+    """A transformed cell is its row of `values`, less its `weight` times the dense `centre`."""
+
+    def __init__(self, cells: sparse.csr_matrix, kind: int, gene_means: np.ndarray) -> None:
+        n, width = cells.shape
+        values = sparse.csr_matrix((cells.data.astype(float), cells.indices, cells.indptr), cells.shape)
+
+        def row_sums(data: np.ndarray) -> np.ndarray:
+            return sparse.csr_matrix((data, values.indices, values.indptr), values.shape) @ np.ones(width)
+
+        self.centre = gene_means if kind == kernels.HALF_COSINE else np.full(width, float(kind == kernels.PEARSON))
+        self.weights = row_sums(values.data) / width if kind == kernels.PEARSON else np.ones(n)
+        self.sizes = row_sums(np.abs(values.data) if kind == kernels.L1 else values.data**2)
+        self.is_empty = np.zeros(n, bool)
+        if kind > kernels.L2:
+            change = self.weights * (self.weights * (self.centre @ self.centre) - 2 * (values @ self.centre))
+            scales, self.is_empty = _unit_scales(self.sizes + change, 1e-13 * self.sizes)
+            values.data *= np.repeat(scales, np.diff(values.indptr))
+            self.weights, self.sizes = self.weights * scales, np.ones(n)
+        self.values, self.kind, self.nbytes = values, kind, values.data.nbytes + values.indices.nbytes
+
+    def panel(self, cells: np.ndarray, dtype: type = np.float32) -> Panel:
+        values, lanes = self._dense_rows(cells)[0], min(LANES, len(cells))
+        slabs = np.zeros((-(-len(cells) // lanes), values.shape[1], lanes), dtype)
+        for slab, start in zip(slabs, range(0, len(cells), lanes)):
+            slab[:, : len(cells) - start] = values[start : start + lanes].T
+        return Panel(cells, values, slabs, self.sizes[cells].astype(dtype), (values @ self.centre).astype(dtype))
+
+    def _quick(self, rows: np.ndarray, panel: Panel, tile: np.ndarray) -> None:
+        is_l1, csr = self.kind == kernels.L1, self.values
+        base, factors = (panel.sizes, np.ones(len(rows))) if is_l1 else (panel.on_centre, -self.weights[rows])
+        kernels.sparse_tile(csr.data, csr.indices, csr.indptr, rows, panel.layout, base, factors, is_l1, tile)
+
+    def _dense_rows(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        values = self.values[rows].toarray()
+        if self.kind > kernels.COSINE:
+            values -= np.outer(self.weights[rows], self.centre)
+        return values, np.arange(len(rows))
+
+
+def make_points(cells: Block, metric: str, gene_means: np.ndarray | None = None) -> Points:
+    """`gene_means` are what `centered-cosine` subtracts; by default those of these cells."""
+    require_finite(cells)
+    kind = KINDS[metric]
+    if gene_means is None:
+        gene_means = column_sums(cells) / cells.shape[0] if kind == kernels.HALF_COSINE else np.zeros(0)
+    n_stored = np.count_nonzero(stored_values(cells))
+    if cells.shape[1] >= FEWEST_SPARSE_FEATURES and n_stored <= SPARSE_SHARE * cells.shape[0] * cells.shape[1]:
+        return SparsePoints(sparse.csr_matrix(cells), kind, gene_means)
+    return DensePoints(dense(cells), kind, gene_means)
+
+
+def column_sums(cells: Block) -> np.ndarray:
+    if isinstance(cells, np.ndarray):
+        return cells.sum(axis=0, dtype=float)
+    return np.bincount(cells.indices, cells.data, cells.shape[1])
+
+
+def require_finite(cells: Block) -> None:
+    values = stored_values(cells)
+    extreme = np.abs([values.min(initial=0), values.max(initial=0)]).max()
+    if not np.isfinite(extreme):
+        raise InputError("The cells hold NaN or infinite values. Remove those cells, or fill the values in.")
+    if extreme > 1e17 or 0 < extreme < 1e-15:
+        raise InputError(f"The cells' largest value is {extreme:g}, whose square is beyond float32. Rescale them.")
+
+
+def _unit_scales(squares: np.ndarray, rounding: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    is_empty = squares <= rounding
+    return ~is_empty / np.sqrt(np.where(is_empty, 1, squares)), is_empty

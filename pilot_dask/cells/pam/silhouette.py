@@ -1,0 +1,70 @@
+"""Silhouettes of cells, from the same strips as PAM, and the scellpam paper's filter."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pilot_dask.cells.pam.strips import Strip, Tiling, open_tiling
+from pilot_dask.engine import ClientLike, engine_for, share, task
+from pilot_dask.errors import InputError
+from pilot_dask.kernels.silhouette import silhouettes
+from pilot_dask.kernels.swaps import add_by_cluster
+
+DROPPED_SHARE, GOOD, GOOD_SHARE, FLOOR = 0.15, 0.7, 0.6, 0.5
+
+
+def silhouette(X: Any, labels: Any, metric: str = "l2", *, client: ClientLike = None) -> np.ndarray:
+    r"""Each row's silhouette, :math:`(b - a) / \max(a, b)`, without holding the matrix of dissimilarities.
+
+    Here a is the row's mean dissimilarity to its own cluster and b that to the nearest other. A row that is
+    alone in its cluster gets 0, as do all rows when there is one cluster. `X` and `metric` are as in `pam`.
+
+    Examples
+    --------
+    >>> silhouette([[0], [1], [10]], [0, 0, 1]).round(2).tolist()
+    [0.9, 0.89, 0.0]
+    """
+    codes, levels = pd.factorize(np.asarray(labels).ravel())
+    if len(codes) != np.shape(X)[0] or (codes < 0).any():
+        raise InputError(f"Each of the {np.shape(X)[0]:,} rows needs a label, and there are {(codes >= 0).sum():,}.")
+    return tiled_silhouettes(open_tiling(X, metric, engine_for(client), min(len(levels), 100), 1), [codes])[0]
+
+
+def tiled_silhouettes(tiling: Tiling, labelings: Sequence[np.ndarray], kept: np.ndarray | None = None) -> np.ndarray:
+    """One row for each labelling, all from one pass. Only `kept` cells count as members of their cluster."""
+    members = np.arange(tiling.n_cells) if kept is None else np.flatnonzero(kept)
+    question = share((np.array(labelings), members[np.argsort(labelings[0][members], kind="stable")]))
+    tasks = [task(_strip_silhouettes, strip, question) for strip in tiling.strips]
+    return np.concatenate(tiling.engine.compute(tasks, "Silhouettes"), axis=1)
+
+
+def filter_cells(tiling: Tiling, labels: np.ndarray, medoids: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, bool]:
+    """Drop the lowest 15% and compute the silhouettes again, until 60% of the rest exceed 0.7.
+
+    Returns each kept cell's last silhouette (NaN for the dropped), and whether that goal was reached before half
+    of the cells were gone. Medoids stay.
+    """
+    kept = np.ones(len(labels), bool)
+    while (values[kept] > GOOD).mean() < GOOD_SHARE:
+        remaining = kept & (values >= np.sort(values[kept])[int(DROPPED_SHARE * kept.sum() + 0.5)])
+        remaining[medoids] = True
+        if remaining.sum() < FLOOR * len(kept) or remaining.sum() == kept.sum():
+            return np.where(kept, values, np.nan), False
+        kept, values = remaining, tiled_silhouettes(tiling, [labels], remaining)[0]
+    return np.where(kept, values, np.nan), True
+
+
+def _strip_silhouettes(strip: Strip, question: tuple[np.ndarray, np.ndarray]) -> np.ndarray:
+    labelings, members = question
+    sizes = [np.bincount(labels[members], minlength=labels.max() + 1) for labels in labelings]
+    starts = np.cumsum([0, *map(len, sizes)])
+    clusters, values = np.ascontiguousarray(labelings[:, members].T + starts[:-1]), []
+    for columns, tiles in strip.panels(members):
+        sums = np.zeros((starts[-1], len(columns)))
+        for tile, lines, which in tiles:
+            add_by_cluster(tile, lines, clusters[which], sums)
+        parts = zip(np.split(sums, starts[1:-1]), labelings[:, columns.start : columns.stop], sizes)
+        values.append([silhouettes(part.T, labels, size) for part, labels, size in parts])
+    return np.concatenate(values, axis=1)
