@@ -12,13 +12,18 @@ _HOMES = {
     "io.atlas": ["open_atlas"],
     "io.convert": ["convert"],
     "io.results": ["open_results"],
+    "cells.gmvae.fit": ["fit_gmvae"],
+    "cells.gmvae.model": ["load_gmvae"],
     "cells.pam.clustering": ["pam"],
     "cells.pam.pairwise": ["pairwise_distances"],
     "cells.pam.silhouette": ["silhouette"],
     "cells.simulation": ["simulate"],
+    "samples.mixture_transport": ["pairwise_bures_ot"],
     "samples.transport": ["pairwise_emd"],
     "analysis.subgroups": ["subgroups"],
     "analysis.trajectory": ["trajectory"],
+    "pipeline.abundance": ["differential_abundance"],
+    "pipeline.clusters": ["cluster_atlas"],
     "pipeline.run": ["analyze", "run", "sample_distances"],
 }
 _HOME_OF = {name: home for home, names in _HOMES.items() for name in names}

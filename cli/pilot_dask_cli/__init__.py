@@ -7,7 +7,8 @@ import sys
 from collections.abc import Sequence
 
 from pilot_dask.errors import InputError
-from pilot_dask_cli.commands import app
+from pilot_dask_cli import commands, input_commands  # noqa: F401  (they register themselves)
+from pilot_dask_cli.app import app
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

@@ -6,37 +6,8 @@ import typer
 
 import pilot_dask
 from pilot_dask import options as declared
+from pilot_dask_cli.app import RUN_OPTIONS, Atlas, Output, Overwrite, Results, SheetKey, app
 from pilot_dask_cli.declare import with_options
-
-app = typer.Typer(
-    help="Compare patients from single-cell and pathomics atlases.",
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["-h", "--help"]},
-)
-
-Atlas = Annotated[str, typer.Argument(metavar="ATLAS", help="An h5ad file, a zarr store or a cell table.")]
-Results = Annotated[str, typer.Argument(metavar="RESULTS", help="A results folder.")]
-Output = Annotated[str, typer.Option("-o", "--output", metavar="FOLDER", help="Where to write.")]
-Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace other results in the folder.")]
-SheetKey = Annotated[
-    str | None, typer.Option("--sample-key", metavar="COL", help="The sheet's column of ids. Default: the first.")
-]
-RUN_OPTIONS = (declared.AtlasOptions, declared.Settings)
-
-
-def _show_version(wanted: bool) -> None:
-    if wanted:
-        print(f"pilot-dask {pilot_dask.__version__}")
-        raise typer.Exit
-
-
-@app.callback()
-def _root(
-    version: Annotated[bool, typer.Option("--version", help="Show the version.", callback=_show_version)] = False,
-) -> None:
-    pass
 
 
 @app.command()
@@ -69,10 +40,35 @@ def analyze(
 
 
 @app.command()
-@with_options()
-def convert(atlas: Atlas, output: Output, overwrite: Overwrite = False, **options: Any) -> object:
-    """Stream input into a chunked AnnData zarr store."""
-    return f"Wrote {pilot_dask.convert(atlas, output, overwrite=overwrite, **options)}"
+@with_options(declared.AtlasOptions, declared.PamOptions, declared.StudyOptions, declared.SeedOptions)
+def pam(
+    atlas: Atlas,
+    k: Annotated[str, typer.Option("-k", metavar="K", help="The number of clusters; 10,20,30 compares several.")],
+    output: Output,
+    silhouette_filter: Annotated[
+        bool, typer.Option("--silhouette-filter", help="Drop poorly placed cells, as the scellpam paper does.")
+    ] = False,
+    overwrite: Overwrite = False,
+    **options: Any,
+) -> object:
+    """Cluster the cells by exact PAM."""
+    return pilot_dask.cluster_atlas(
+        atlas, k, silhouette_filter=silhouette_filter, output=output, overwrite=overwrite, **options
+    )
+
+
+@app.command()
+@with_options(declared.AbundanceOptions)
+def abundance(
+    source: Annotated[str, typer.Argument(metavar="SOURCE", help="A results folder, or a sample x state count table.")],
+    output: Output,
+    overwrite: Overwrite = False,
+    **options: Any,
+) -> object:
+    """Test the abundance of each state against a design."""
+    from pilot_dask.pipeline.abundance import abundance
+
+    return abundance(source, output=output, overwrite=overwrite, **options)
 
 
 @app.command()

@@ -25,7 +25,7 @@ def with_options(*groups: type[Options], engine: bool = True) -> Callable[[Comma
         @wraps(command)
         def invoke(**given: Any) -> None:
             given = {name: value for name, value in given.items() if value is not None}
-            where = {name: given.pop(name) for name in EngineOptions.pick(given)}
+            where = {name: given.pop(name) for name in EngineOptions.names() if name in given}
             logging.getLogger("pilot_dask").setLevel(logging.WARNING if where.get("quiet") else logging.INFO)
             try:
                 if engine:
@@ -41,7 +41,9 @@ def with_options(*groups: type[Options], engine: bool = True) -> Callable[[Comma
             print(outcome)
 
         own = [each for each in inspect.signature(command).parameters.values() if each.kind != each.VAR_KEYWORD]
-        declared = {each.name: (each, group) for group in (*groups, *[EngineOptions] * engine) for each in fields(group)}
+        declared = {
+            each.name: (each, group) for group in (*groups, *[EngineOptions] * engine) for each in fields(group)
+        }
         parameters = own + [_parameter(each, group) for each, group in declared.values()]
         invoke.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
         invoke.__annotations__ = {each.name: each.annotation for each in parameters}
@@ -61,4 +63,6 @@ def _parameter(declared: Field[Any], group: type[Options]) -> inspect.Parameter:
         name = f"{name}/--no-{name[2:]}"
     panel = (home.__doc__ or "").splitlines()[0]
     option = typer.Option(name, help=about, metavar=rules["metavar"] or None, rich_help_panel=panel)
-    return inspect.Parameter(declared.name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=Annotated[kind, option])
+    return inspect.Parameter(
+        declared.name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=Annotated[kind, option]
+    )

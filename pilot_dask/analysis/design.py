@@ -1,6 +1,6 @@
 """The linear design of a test in which samples, or the patients who gave them, are the replicates."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -55,6 +55,14 @@ class Design:
     def sizes(self) -> np.ndarray:
         return np.diff(self.members.indptr)[:, None]
 
+    def null(self) -> "Design":
+        return replace(self, tested=self.tested[:, :0])
+
+    def among(self, is_kept: np.ndarray) -> "Design":
+        """The same model for fitting some of the units, less the columns that they cannot tell apart."""
+        groups, columns = np.unique(self.groups[is_kept], return_inverse=True)[1], self.columns.T[is_kept]
+        return Design(self.members[is_kept], groups, columns[:, _independent(columns, groups)], columns[:, :0])
+
     def total(self, values: np.ndarray) -> np.ndarray:
         """From samples x anything to units x anything."""
         return self.members @ values
@@ -77,16 +85,24 @@ class Study:
 
     adjust: pd.DataFrame
     subjects: pd.Series | None = None
+    other_terms: tuple[str, ...] = ()
 
-    def design(self, tested: pd.DataFrame, name: str, usable: np.ndarray | None = None) -> Design:
-        """The test of the `tested` columns, on the `usable` samples that miss no value.
+    def design(
+        self, tested: pd.DataFrame, name: str, usable: np.ndarray | None = None, held: pd.DataFrame | None = None
+    ) -> Design:
+        """The test of the `tested` columns beside the `held` ones, on the `usable` samples that miss no value.
 
         Where samples repeat, a predictor that varies mostly within patients is tested against a term for each
         patient, and any other on the patients' means. Both hold their level whatever the patients' variance.
         """
         covariates = self.adjust.drop(columns=name, errors="ignore")
         x = tested.to_numpy(float)
-        z = np.hstack([x[:, :0], *(encode(column, few_are_levels=True) for _, column in covariates.items())])
+        z = np.hstack(
+            [
+                x[:, :0] if held is None else held.to_numpy(float),
+                *(encode(column, few_are_levels=True) for _, column in covariates.items()),
+            ]
+        )
         subjects = np.arange(len(x)) if self.subjects is None else self.subjects.array.codes
         is_complete = np.isfinite(x).all(axis=1) & np.isfinite(z).all(axis=1) & (subjects >= 0)
         rows = np.flatnonzero(is_complete if usable is None else is_complete & usable)
@@ -97,11 +113,13 @@ class Study:
         members = sparse.csr_matrix((np.ones(len(rows)), (units, rows)), (len(groups), len(x)))
         means = members @ np.nan_to_num(np.hstack([z, x])) / np.diff(members.indptr)[:, None]
         is_new = _independent(means, groups)
-        nuisance, kept = (part[:, new] for part, new in zip(np.hsplit(means, [z.shape[1]]), np.split(is_new, [z.shape[1]])))
-        others = [*covariates.columns, *([self.subjects.name] if self.subjects is not None else [])]
+        nuisance, kept = (
+            part[:, new] for part, new in zip(np.hsplit(means, [z.shape[1]]), np.split(is_new, [z.shape[1]]))
+        )
+        others = [*self.other_terms, *covariates.columns, *([self.subjects.name] if self.subjects is not None else [])]
         if not kept.size:
             raise UntestableError(
-                f"Cannot test {name!r}: it is confounded with {listing(others)}, so their effects cannot be told apart."
+                f"Cannot test {name!r}: it is confounded with {listing(others) or 'its other levels'}, so their effects cannot be told apart."
             )
         is_partly_confounded = kept.shape[1] < _independent(x[rows], np.zeros(len(rows), int)).sum()
         design = Design(members, groups, nuisance, kept, bool(is_partly_confounded))

@@ -5,6 +5,7 @@ from typing import TypeAlias
 import numpy as np
 import pandas as pd
 from natsort import index_natsorted
+from scipy import linalg
 
 from pilot_dask.io.tables import read_square
 
@@ -14,7 +15,9 @@ OUTLIER_FACTOR = 3.5
 
 def labelled(distances: DistancesLike) -> tuple[np.ndarray, pd.Index]:
     """The checked matrix, and its ids as the caller gave them."""
-    matrix = read_square(distances if isinstance(distances, pd.DataFrame) else np.asarray(distances), "the distance matrix")
+    matrix = read_square(
+        distances if isinstance(distances, pd.DataFrame) else np.asarray(distances), "the distance matrix"
+    )
     return matrix.to_numpy(), distances.index if isinstance(distances, pd.DataFrame) else pd.RangeIndex(len(matrix))
 
 
@@ -61,3 +64,12 @@ def gower(distances: np.ndarray) -> np.ndarray:
     inner -= inner.mean(axis=1, keepdims=True)
     inner *= -0.5
     return inner
+
+
+def principal_coordinates(distances: np.ndarray, n_axes: int) -> np.ndarray:
+    """Classical multidimensional scaling. Axes that the points do not have are zero."""
+    n = len(distances)
+    values, vectors = linalg.eigh(gower(distances), subset_by_index=[max(n - n_axes, 0), n - 1])
+    points = (vectors * np.sqrt(np.maximum(values, 0)))[:, ::-1]
+    points *= np.where((points**3).sum(axis=0) < 0, -1, 1)
+    return np.pad(points, [(0, 0), (0, n_axes - points.shape[1])])

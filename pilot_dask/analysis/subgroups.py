@@ -53,7 +53,9 @@ def _partition(distances: np.ndarray, wanted: int | None, seed: int) -> np.ndarr
 
     n = len(distances)
     neighbours = nearest_neighbours(distances, min(max(2, n // 5), NEIGHBOURS, n - 1))
-    graph = igraph.Graph(n, np.column_stack([np.repeat(np.arange(n), neighbours.shape[1]), neighbours.ravel()]).tolist())
+    graph = igraph.Graph(
+        n, np.column_stack([np.repeat(np.arange(n), neighbours.shape[1]), neighbours.ravel()]).tolist()
+    )
     # Mutual neighbours are joined twice as strongly.
     graph.es["weight"] = 1.0
     graph.simplify(combine_edges="sum")
@@ -73,7 +75,9 @@ def _partition(distances: np.ndarray, wanted: int | None, seed: int) -> np.ndarr
     if wanted:
         counts = [labels.max() + 1 for labels in partitions]
         fewest = min(count for count in counts if count >= wanted)
-        partitions = [_merged(distances, labels, wanted) for labels, count in zip(partitions, counts) if count == fewest]
+        partitions = [
+            _merged(distances, labels, wanted) for labels, count in zip(partitions, counts) if count == fewest
+        ]
     split = [labels for labels in partitions if labels.max() > 0] or partitions
     return max(split, key=lambda labels: round(mean_silhouette(distances, labels), 9))
 

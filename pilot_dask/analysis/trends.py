@@ -74,7 +74,9 @@ def trends_of_means(
     return trends(means, spread / np.maximum(sizes, 1)[:, None], design).assign(n_samples=design.members.nnz)
 
 
-def top_points(table: pd.DataFrame, means: np.ndarray, sizes: np.ndarray, ids: pd.Index, n_top: int = 6) -> pd.DataFrame:
+def top_points(
+    table: pd.DataFrame, means: np.ndarray, sizes: np.ndarray, ids: pd.Index, n_top: int = 6
+) -> pd.DataFrame:
     """The samples' means behind the strongest of one state's trends, for plotting."""
     top, rows = np.argsort(-table["statistic"].to_numpy(), kind="stable")[:n_top], np.flatnonzero(sizes)
     points = table[["state", "feature"]].iloc[np.repeat(top, len(rows))]
@@ -85,7 +87,9 @@ def finish_trends(tables: list[pd.DataFrame], is_circular: Callable[[pd.Series],
     """One table of all states, strongest first, with the p-values of circular tests set apart."""
     table = pd.concat(tables, ignore_index=True)
     apart = is_circular(table["state"])
-    parts = [with_p_values(rows.drop(columns="p"), rows["p"].to_numpy(), bool(key)) for key, rows in table.groupby(apart)]
+    parts = [
+        with_p_values(rows.drop(columns="p"), rows["p"].to_numpy(), bool(key)) for key, rows in table.groupby(apart)
+    ]
     table = pd.concat(parts).sort_values(["p", "p_descriptive", "r2"], ascending=[True, True, False], ignore_index=True)
     first = ["state", "feature", "model", "r2", "p", "p_adj", "p_descriptive"]
     return table[first + [name for name in table if name not in first]]

@@ -37,7 +37,9 @@ def grouped_medians(
         # The next bracket's size falls with the root of the sample, which makes this share the best.
         inside = np.where(is_open, inside, 0)
         demand = inside.sum(axis=1) ** (2 / 3)
-        rate = np.maximum(budget * demand / demand.sum(), MIN_SAMPLE * is_open.sum(axis=1)) / (inside.sum(axis=1) + 1e-9)
+        rate = np.maximum(budget * demand / demand.sum(), MIN_SAMPLE * is_open.sum(axis=1)) / (
+            inside.sum(axis=1) + 1e-9
+        )
         rate = np.ones(n_groups) if inside.sum() <= 1.5 * budget else np.minimum(rate, 1)
         bounds = share((np.where(is_open, low, 0), np.where(is_open, high, 0), rate))
         parts = [
@@ -58,7 +60,10 @@ def grouped_medians(
         expected = (ranks - counts[1]) / n_inside * lengths
         first, last = np.floor(expected[0] - margin).astype(int), np.ceil(expected[1] + margin).astype(int)
         is_missed = (zone[0] == 0) | (zone[1] == 4)
-        narrows_low, narrows_high = ~is_missed & (first >= 0) & (first < lengths), ~is_missed & (last >= 0) & (last < lengths)
+        narrows_low, narrows_high = (
+            ~is_missed & (first >= 0) & (first < lengths),
+            ~is_missed & (last >= 0) & (last < lengths),
+        )
         low = np.where(narrows_low, values[starts + first * narrows_low], np.where(zone[0] == 0, -np.inf, low))
         high = np.where(narrows_high, values[starts + last * narrows_high], np.where(zone[1] == 4, np.inf, high))
         inside = np.where(is_missed, sizes, n_inside * np.minimum((last - first) / np.maximum(lengths, 1), 1))

@@ -14,9 +14,7 @@ def finite_rows(blocks: Blocks, engine: Engine) -> np.ndarray:
     return np.concatenate(engine.compute(blocks.each(_finite_rows), "Checking cells"))
 
 
-def grouped_means(
-    blocks: Blocks, groups: np.ndarray, n_groups: int, engine: Engine
-) -> tuple[np.ndarray, np.ndarray]:
+def grouped_means(blocks: Blocks, groups: np.ndarray, n_groups: int, engine: Engine) -> tuple[np.ndarray, np.ndarray]:
     """Each group's mean (0 for an empty one) and its sum of squared deviations, feature by feature."""
     # Summing about one of the cells keeps the squares exact for data far from the origin.
     origin = dense(blocks.take(np.array([0]), engine))[0].astype(float)

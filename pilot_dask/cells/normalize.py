@@ -16,7 +16,9 @@ def normalized(blocks: Blocks, kind: str, genes: np.ndarray | None = None) -> Bl
     """
     if kind == "none" and genes is None:
         return blocks
-    return blocks.map(normalize_block, kind, share(genes), n_features=blocks.n_features if genes is None else len(genes))
+    return blocks.map(
+        normalize_block, kind, share(genes), n_features=blocks.n_features if genes is None else len(genes)
+    )
 
 
 def normalize_block(block: Block, kind: str, genes: np.ndarray | None = None) -> Block:

@@ -140,7 +140,9 @@ def _draw_cells(truth: Truth, size: SimulationOptions, rng: np.random.Generator)
     yields = rng.lognormal(0, 0.4, size.samples) * np.where(is_healthy, 1, size.yield_ratio)
     n_cells = 1 + rng.multinomial(size.cells - size.samples, yields / yields.sum())
     samples = np.repeat(np.arange(size.samples, dtype=np.int32), n_cells)
-    states = np.concatenate([rng.choice(size.states, n, p=p).astype(np.int32) for n, p in zip(n_cells, truth.proportions)])
+    states = np.concatenate(
+        [rng.choice(size.states, n, p=p).astype(np.int32) for n, p in zip(n_cells, truth.proportions)]
+    )
     order = rng.permutation(size.cells) if size.shuffle else slice(None)
     return samples[order], states[order]
 
@@ -155,7 +157,9 @@ def _cell_table(truth: Truth, samples: np.ndarray, states: np.ndarray) -> pd.Dat
 def _draw_embedding(
     truth: Truth, size: SimulationOptions, samples: np.ndarray, states: np.ndarray, first_row: int
 ) -> np.ndarray:
-    noise = np.random.default_rng([size.seed, 1, first_row]).standard_normal((len(samples), size.dimensions), np.float32)
+    noise = np.random.default_rng([size.seed, 1, first_row]).standard_normal(
+        (len(samples), size.dimensions), np.float32
+    )
     return noise + truth.centres.astype(np.float32)[states] + truth.sample_shifts.astype(np.float32)[samples]
 
 

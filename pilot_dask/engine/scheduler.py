@@ -1,7 +1,7 @@
 """Running tasks, in the same way on local threads and on a Dask cluster."""
 
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
@@ -14,7 +14,7 @@ from threadpoolctl import ThreadpoolController
 
 from pilot_dask.engine.memory import available_memory
 from pilot_dask.engine.progress import Progress
-from pilot_dask.engine.tasks import Task, add, fold, graph_of, held, shared, task
+from pilot_dask.engine.tasks import Task, add, fold, graph_of, share, shared, task
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -28,6 +28,7 @@ class Engine:
     threads: int = CPU_COUNT
     memory: int = field(default_factory=available_memory)
     show_progress: bool = True
+    resources: Mapping[str, float] | None = None
 
     @property
     def slots(self) -> int:
@@ -42,8 +43,10 @@ class Engine:
         workers = self.client.scheduler_info(n_workers=-1)["workers"].values()
         return sum(worker["memory_limit"] or self.memory // len(workers) for worker in workers)
 
-    def quiet(self) -> "Engine":
-        return replace(self, show_progress=False)
+    def on_resource(self, name: str) -> "Engine":
+        """An engine whose tasks run on workers with this Dask resource, if the cluster has any."""
+        workers = self.client.scheduler_info(n_workers=-1)["workers"].values() if self.client else []
+        return replace(self, resources={name: 1}) if any(name in each["resources"] for each in workers) else self
 
     def progress(self, label: str | None, total: float | None) -> Progress:
         return Progress(label if self.show_progress else None, total)
@@ -52,9 +55,7 @@ class Engine:
         """The result of each task. A `label` names the progress bar."""
         return self.advance([], tasks, label)[1]
 
-    def reduce(
-        self, tasks: Sequence[Task], combine: Callable[[Any, Any], Any] = add, label: str | None = None
-    ) -> Any:
+    def reduce(self, tasks: Sequence[Task], combine: Callable[[Any, Any], Any] = add, label: str | None = None) -> Any:
         """The tasks' results, combined on the workers. `combine` must leave its arguments unchanged."""
         return self._run([], [fold(combine, tasks)], tasks, label)[1][0]
 
@@ -83,7 +84,7 @@ class Engine:
         results = threaded.get(
             graph_of(outputs), [each.key for each in outputs], num_workers=self.threads, callbacks=[count]
         )
-        return [held(result) for result in results[: len(keep)]], list(results[len(keep) :])
+        return [share(result) for result in results[: len(keep)]], list(results[len(keep) :])
 
     def _run_on_cluster(
         self, keep: Sequence[Task], fetch: Sequence[Task], counted: Sequence[Task], progress: Progress
@@ -97,7 +98,8 @@ class Engine:
         if not outputs:
             return [], []
         with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1TB"}):
-            futures = self.client.get(graph_of(outputs), [each.key for each in outputs], sync=False)
+            keys = [each.key for each in outputs]
+            futures = self.client.get(graph_of(outputs), keys, sync=False, resources=self.resources)
         first_marker = len(keep) + len(fetch)
         for _ in as_completed(futures[first_marker:], with_results=True, loop=self.client.loop):
             progress.advance()

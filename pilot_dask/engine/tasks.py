@@ -89,12 +89,7 @@ def task(function: Callable[..., Any], *arguments: Any) -> Task:
 
 def share(value: Any) -> Task:
     """A value that many tasks read. It travels once, and is sent again if its worker dies."""
-    return task(shared, value)
-
-
-def held(value: Any) -> Task:
-    """A finished result in this process, which costs the local scheduler no task."""
-    key = _new_key(held)
+    key = _new_key(share)
     return Task(key, {key: task_spec.DataNode(key, value)})
 
 

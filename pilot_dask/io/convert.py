@@ -17,7 +17,11 @@ MAPPINGS = ("layers", "obsm", "obsp", "varm", "varp", "uns")
 
 
 def convert(
-    source: str | os.PathLike[str], output: str | os.PathLike[str], *, overwrite: bool = False, client: ClientLike = None
+    source: str | os.PathLike[str],
+    output: str | os.PathLike[str],
+    *,
+    overwrite: bool = False,
+    client: ClientLike = None,
 ) -> Path:
     """Write an atlas as a zarr store that is chunked by rows, in bounded memory."""
     opened, engine = open_source(source), engine_for(client)

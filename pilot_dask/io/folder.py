@@ -75,10 +75,9 @@ class Folder:
         _refuse_foreign(self.path, new - ours)
         self.write_manifest({**manifest, "status": "publishing", "files": sorted(ours | new)})
         for name in sorted(ours - set(keep)):
-            if name not in new or (self.path / name).is_dir():
-                # Out of sight first: a removal that is cut short must leave nothing half there.
-                if (self.path / name).exists():
-                    (self.path / name).replace(draft / f"old-{name.replace('/', '-')}")
+            # Out of sight first: a removal that is cut short must leave nothing half there.
+            if (self.path / name).exists():
+                (self.path / name).replace(draft / f"old-{name.replace('/', '-')}")
         for name in sorted(new):
             (self.path / name).parent.mkdir(exist_ok=True)
             move(draft / name, self.path / name)

@@ -163,6 +163,4 @@ def _sample_tables(samples: AnnData | None) -> dict[str, pd.DataFrame]:
     frames = {"samples": samples.obs}
     if schema.DISTANCES in samples.obsp and samples.n_obs <= MAX_DISTANCE_TABLE:
         frames["distances"] = pd.DataFrame(samples.obsp[schema.DISTANCES], samples.obs_names, samples.obs_names)
-    return {
-        name: frame.rename_axis(schema.SAMPLE).reset_index(allow_duplicates=True) for name, frame in frames.items()
-    }
+    return {name: frame.rename_axis(schema.SAMPLE).reset_index(allow_duplicates=True) for name, frame in frames.items()}

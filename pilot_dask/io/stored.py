@@ -1,17 +1,11 @@
 """An AnnData in h5ad or zarr, read a column or a block of rows at a time by whoever needs it."""
 
 import warnings
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
-from pathlib import Path
 from typing import Any
-from zipfile import ZipFile
 
 import anndata
-import fsspec
 import h5py
 import numpy as np
 import pandas as pd
@@ -23,52 +17,15 @@ from pilot_dask.engine.blocks import VALUES_PER_BLOCK, as_block, regular_offsets
 from pilot_dask.errors import InputError, listing, require_known
 from pilot_dask.io.fingerprint import Fingerprint, fingerprint_of
 from pilot_dask.io.source import MatrixInfo, MemorySource, Source, peek_spans
+from pilot_dask.io.store import Store, locate
 
 # Rows of a column-major matrix are scattered all over it, so it is turned round in one piece.
 MAX_CSC_VALUES = 2**27
 
 
-@dataclass(frozen=True)
-class Store:
-    """Where an AnnData lies. Small enough to travel with every task."""
-
-    url: str
-    is_zarr: bool
-    group: str = ""
-
-    @contextmanager
-    def open(self) -> Iterator[Any]:
-        """The root group. Whatever goes wrong while it is read is blamed on the file."""
-        try:
-            with ExitStack() as stack:
-                root = self._root(stack)
-                yield root[self.group] if self.group else root
-        except (InputError, MemoryError):
-            raise
-        except Exception as error:
-            kind = "zarr store" if self.is_zarr else "h5ad file"
-            raise InputError(
-                f"Cannot read {self.url}: it is truncated, damaged or no AnnData {kind} ({error})."
-            ) from error
-
-    def _root(self, stack: ExitStack) -> Any:
-        is_local = "://" not in self.url
-        if not self.is_zarr:
-            file = self.url if is_local else stack.enter_context(fsspec.open(self.url))
-            return stack.enter_context(h5py.File(file, "r"))
-        if not self.url.lower().endswith(".zip"):
-            return zarr.open_group(self.url, mode="r")
-        archive = stack.enter_context(zarr.storage.ZipStore(self.url, mode="r"))
-        # An archive may hold the store's folder rather than its content.
-        return zarr.open_group(archive, mode="r", path=_top_folder(self.url))
-
-
 def open_stored(location: str, modality: str | None = None) -> Source:
-    filesystem, path = fsspec.core.url_to_fs(location)
-    if not filesystem.exists(path):
-        raise InputError(f"There is no file or folder {location}.")
-    url = location if "://" in location else str(Path(path).resolve())
-    store = Store(url, filesystem.isdir(path) or path.lower().endswith(".zip"))
+    store = locate(location)
+    url = store.url
     with store.open() as root:
         if "mod" in root:
             store = Store(url, store.is_zarr, f"mod/{_choose_modality(list(root['mod']), modality)}")
@@ -146,12 +103,6 @@ def _choose_modality(names: list[str], modality: str | None) -> str:
     if modality is None and len(names) > 1:
         raise InputError(f"This MuData file holds {listing(names)}. Choose one with --modality.")
     return require_known(modality or names[0], names, "modality")
-
-
-def _top_folder(archive: str) -> str:
-    with ZipFile(archive) as opened:
-        marks = [name for name in opened.namelist() if name.rsplit("/", 1)[-1] in (".zgroup", "zarr.json")]
-    return min(marks, key=lambda name: name.count("/")).rpartition("/")[0]
 
 
 def _is_array(element: Any) -> bool:

@@ -8,6 +8,7 @@ import numpy as np
 from numba import njit
 
 from pilot_dask.kernels import vector_kernel
+from pilot_dask.kernels.lanes import LANES, ROWS, dense_gaps, dense_products, sparse_gaps, sparse_products
 
 L1, L2, COSINE, HALF_COSINE, PEARSON = range(5)
 # Below this share of the two cells' sizes, a quick value may be off by more than about 1e-5 of itself.
@@ -86,27 +87,28 @@ def finish(tile: np.ndarray, row_sizes: np.ndarray, column_sizes: np.ndarray, ki
 
 
 @vector_kernel
-def l1_tile(x: np.ndarray, by_feature: np.ndarray, tile: np.ndarray) -> None:
-    """L1 from the rows of `x` to the columns of `by_feature`; the features are padded to a multiple of 8.
-
-    Two cells and eight features at a time, so that each value that is loaded serves several sums.
-    """
-    n, width = tile.shape
-    for i in range(0, n, 2):
-        other = min(i + 1, n - 1)
-        first, second = tile[i], tile[other]
-        for j in range(width):
-            first[j] = second[j] = 0
-        for f in range(0, len(by_feature), 8):
-            a0, a1, a2, a3, a4, a5, a6, a7 = x[i, f : f + 8]
-            b0, b1, b2, b3, b4, b5, b6, b7 = x[other, f : f + 8]
-            y = by_feature[f : f + 8]
-            for j in range(width):
-                y0, y1, y2, y3, y4, y5, y6, y7 = y[0, j], y[1, j], y[2, j], y[3, j], y[4, j], y[5, j], y[6, j], y[7, j]
-                a = first[j] + abs(a0 - y0) + abs(a1 - y1) + abs(a2 - y2) + abs(a3 - y3)
-                b = second[j] + abs(b0 - y0) + abs(b1 - y1) + abs(b2 - y2) + abs(b3 - y3)
-                first[j] = a + abs(a4 - y4) + abs(a5 - y5) + abs(a6 - y6) + abs(a7 - y7)
-                second[j] = b + abs(b4 - y4) + abs(b5 - y5) + abs(b6 - y6) + abs(b7 - y7)
+def dense_tile(x: np.ndarray, rows: np.ndarray, slabs: np.ndarray, is_l1: bool, tile: np.ndarray) -> None:
+    """Products, or L1 distances, of the `rows` of `x` with columns laid out as (slab, feature, lane)."""
+    n, width = len(rows), x.shape[1]
+    left, features = np.zeros((n + ROWS, width), tile.dtype), np.empty(width, np.int32)
+    for feature in range(width):
+        features[feature] = feature
+    for i in range(n):
+        source = x[rows[i]]
+        for feature in range(width):
+            left[i, feature] = source[feature]
+    sums = np.empty((ROWS, LANES), tile.dtype)
+    for slab in range(len(slabs)):
+        y, first = slabs[slab], np.uint64(slab * LANES)
+        n_lanes = min(LANES, tile.shape[1] - slab * LANES)
+        for i in range(0, n, ROWS):
+            if is_l1:
+                dense_gaps(left[i:], features, y, sums)
+            else:
+                dense_products(left[i:], features, y, sums)
+            for row in range(min(ROWS, n - i)):
+                for lane in range(np.uint64(n_lanes)):
+                    tile[np.uint64(i + row), first + lane] = sums[row, lane]
 
 
 @vector_kernel
@@ -122,30 +124,16 @@ def sparse_tile(
     tile: np.ndarray,
 ) -> None:
     """Products of CSR `rows` with dense columns or, for L1, what their stored values add to the columns' norms;
-    plus `row_factors` x `base`. `slabs` is (slab, feature, column): each slab stays in the cache for all rows."""
-    number, lanes = tile.dtype.type, slabs.shape[2]
-    sums, zero = np.empty(lanes, tile.dtype), tile.dtype.type(0)
+    plus `row_factors` x `base`. Each slab stays in the cache for all rows."""
+    number, sums = tile.dtype.type, np.empty(LANES, tile.dtype)
     for slab in range(len(slabs)):
-        y, first = slabs[slab], slab * lanes
+        y, first = slabs[slab], slab * LANES
         for i in range(len(rows)):
-            for lane in range(lanes):
-                sums[lane] = 0
-            stop = indptr[rows[i] + 1]
-            for at in range(indptr[rows[i]], stop, 4):
-                # Past the row's end a value of zero adds nothing, in either form.
-                second, third, fourth = min(at + 1, stop - 1), min(at + 2, stop - 1), min(at + 3, stop - 1)
-                a, b = number(data[at]), number(data[second]) if at + 1 < stop else zero
-                c = number(data[third]) if at + 2 < stop else zero
-                d = number(data[fourth]) if at + 3 < stop else zero
-                p, q = np.uint64(indices[at]), np.uint64(indices[second])
-                r, s = np.uint64(indices[third]), np.uint64(indices[fourth])
-                if is_l1:
-                    for lane in range(lanes):
-                        moved = abs(a - y[p, lane]) + abs(b - y[q, lane]) + abs(c - y[r, lane]) + abs(d - y[s, lane])
-                        sums[lane] += moved - abs(y[p, lane]) - abs(y[q, lane]) - abs(y[r, lane]) - abs(y[s, lane])
-                else:
-                    for lane in range(lanes):
-                        sums[lane] += a * y[p, lane] + b * y[q, lane] + c * y[r, lane] + d * y[s, lane]
-            line, offsets, factor = tile[i, first : first + lanes], base[first:], number(row_factors[i])
+            stored = slice(indptr[rows[i]], indptr[rows[i] + 1])
+            if is_l1:
+                sparse_gaps(data[stored], indices[stored], y, sums)
+            else:
+                sparse_products(data[stored], indices[stored], y, sums)
+            line, offsets, factor = tile[i, first : first + LANES], base[first:], number(row_factors[i])
             for lane in range(len(line)):
                 line[lane] = sums[lane] + factor * offsets[lane]

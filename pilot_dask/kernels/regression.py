@@ -96,12 +96,17 @@ def explained(work: Fit, n_last: int) -> float:
 def least_squares(
     values: np.ndarray, weights: np.ndarray, columns: np.ndarray, groups: np.ndarray, n_tested: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """For each row: the last coefficient, the tested and the residual sum of squares; and the residuals."""
+    """For each row: the last coefficient, the tested and residual sums of squares and log det X'WX; and the residuals."""
     work = new_fit(columns, groups)
-    summary, residuals = np.empty((3, len(values))), np.empty(values.shape)
+    summary, residuals = np.zeros((4, len(values))), np.empty(values.shape)
     for row in range(len(values)):
         summary[2, row] = fit(work, columns, groups, values[row], weights[row])
-        summary[0, row], summary[1, row] = work.coefficients[-1], explained(work, n_tested)
+        summary[1, row] = explained(work, n_tested)
+        for a in range(len(columns)):
+            summary[0, row] = work.coefficients[a]
+            summary[3, row] += np.log(work.squares[a])
+        for group_weight in work.group_weights:
+            summary[3, row] += np.log(group_weight)
         for unit in range(len(groups)):
             residuals[row, unit] = work.basis[-1, unit]
     return summary, residuals

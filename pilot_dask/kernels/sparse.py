@@ -14,3 +14,15 @@ def add_gram(data: np.ndarray, indices: np.ndarray, indptr: np.ndarray, gram: np
             value, target = np.float64(data[first]), gram[indices[first]]
             for second in range(start, first + 1):
                 target[np.uint64(indices[second])] += value * data[second]
+
+
+@kernel
+def add_rows(
+    values: np.ndarray, indices: np.ndarray, indptr: np.ndarray, targets: np.ndarray, sums: np.ndarray
+) -> None:
+    """Add each row to the row of `sums` that is its target; a negative target takes nothing."""
+    for row in range(len(targets)):
+        if targets[row] >= 0:
+            total = sums[targets[row]]
+            for at in range(np.uint64(indptr[row]), np.uint64(indptr[row + 1])):
+                total[np.uint32(indices[at])] += values[at]

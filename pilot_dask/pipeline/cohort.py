@@ -12,6 +12,7 @@ from pilot_dask.io.inspection import missing_sample_key, per_sample, varies_at_o
 from pilot_dask.io.tables import join_sheet, match_ids, read_sheet
 from pilot_dask.labels import as_covariate, as_labels
 from pilot_dask.options import MAX_SAMPLES, StudyOptions, as_list
+from pilot_dask.pipeline.coordinates import NOT_FINITE
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,9 @@ def choose_cells(
     return keep
 
 
-def load_cohort(atlas: Atlas, study: StudyOptions, needs_cell_type: bool, is_finite: np.ndarray | None = None) -> Cohort:
+def load_cohort(
+    atlas: Atlas, study: StudyOptions, needs_cell_type: bool, is_finite: np.ndarray | None = None
+) -> Cohort:
     options, source = atlas.options, atlas.source
     notes: list[str] = []
     if options.sample_key is None:
@@ -66,7 +69,7 @@ def load_cohort(atlas: Atlas, study: StudyOptions, needs_cell_type: bool, is_fin
     if cell_types is not None and needs_cell_type:
         required.append((f"no {options.cell_type_key!r}", cell_types.codes >= 0))
     if is_finite is not None:
-        required.append(("a missing or infinite coordinate", is_finite))
+        required.append((NOT_FINITE, is_finite))
     keep = choose_cells(atlas, notes, required, None if sheet is None else (sheet, donors))
     keep = _drop_small(samples, keep, options.min_cells, notes)
 

@@ -18,8 +18,9 @@ from pilot_dask.labels import cross_count
 from pilot_dask.options import MethodOptions, SeedOptions, Settings
 from pilot_dask.pipeline.cohort import Cohort, load_cohort
 from pilot_dask.pipeline.coordinates import Coordinates, Plan, plan_embedding, plan_pam_space, require_expression
+from pilot_dask.pipeline.preflight import check_workers
 from pilot_dask.pipeline.states import States, find_states, state_source
-from pilot_dask.pipeline.study import assign_roles
+from pilot_dask.pipeline.study import roles_in
 from pilot_dask.pipeline.workspace import Stage, Workspace
 from pilot_dask.samples.method import Cells, Measured
 from pilot_dask.samples.pilot import cost_file, prior_of, smoothed
@@ -38,22 +39,27 @@ class Comparison:
     measured: Measured | None = None
     states: States | None = None
     model: dict[str, np.ndarray] = field(default_factory=dict)
+    space: Coordinates | None = None
 
     def results(self, settings: Settings) -> Results:
-        obs, counts = self.covariates.copy(), None if self.cells is None else self.cells.counts
-        parts: dict[str, Any] = {"obsp": {schema.DISTANCES: self.distances["matrix"]}}
-        if counts is None or self.measured is None:
-            return Results({}, AnnData(obs=obs, **parts), model=self.model)
-        obs[schema.N_CELLS] = sizes = counts.sum(axis=1)
-        obs[schema.FEW_CELLS] = sizes < max(FEWEST_CELLS, sizes.median() / 10)
+        if self.cells is None or self.measured is None:
+            return Results({}, AnnData(obs=self.covariates.copy(), obsp={schema.DISTANCES: self.distances["matrix"]}))
+        samples = counted_samples(self.covariates, self.cells.counts, self.measured.model.get("prior", settings.prior))
+        samples.obsp[schema.DISTANCES] = self.distances["matrix"]
         if "cost" in self.measured.model:
-            parts["varp"] = {schema.COST: self.measured.model["cost"]}
-        prior = self.measured.model.get("prior", prior_of(counts, settings.prior))
-        samples = AnnData(smoothed(counts, prior), obs, counts.T[[]], layers={schema.COUNTS: counts.to_numpy()}, **parts)
+            samples.varp[schema.COST] = self.measured.model["cost"]
         model = self.model | nest("measures", self.measured.samples) | nest("method", self.measured.model)
         if self.states is None:
             return Results({}, samples, model=model)
         return Results({}, samples, self.states.cells, self.states.tables, model | nest("states", self.states.model))
+
+
+def counted_samples(covariates: pd.DataFrame, counts: pd.DataFrame, prior: float | np.ndarray) -> AnnData:
+    """`prior` is a weight, or each state's pseudocount."""
+    sizes = counts.sum(axis=1)
+    obs = covariates.assign(**{schema.N_CELLS: sizes, schema.FEW_CELLS: sizes < max(FEWEST_CELLS, sizes.median() / 10)})
+    proportions = smoothed(counts, prior if isinstance(prior, np.ndarray) else prior_of(counts, prior))
+    return AnnData(proportions, obs, counts.T[[]], layers={schema.COUNTS: counts.to_numpy()})
 
 
 @dataclass(frozen=True)
@@ -78,7 +84,7 @@ def check_request(atlas: Atlas, settings: Settings, fewest_samples: int) -> Requ
     cohort = load_cohort(atlas, settings, uses_annotation(settings))
     source = state_source(atlas, settings)
     require_samples(cohort.covariates.index, fewest_samples)
-    assign_roles(cohort.covariates, settings, [], atlas.options.split_by and atlas.options.sample_key)
+    roles_in(atlas, cohort, settings, [])
     cost_file(settings.cost)
     if method.reads == "expression":
         require_expression(atlas, f"--method {settings.method} compares expression, and the atlas has no X.")
@@ -94,29 +100,35 @@ def require_samples(ids: pd.Index, fewest: int) -> None:
     if len(ids) < 2:
         raise InputError(f"There is only one sample, {ids[0]!r}, and nothing to compare it with. Check --sample-key.")
     if len(ids) < fewest:
-        raise InputError(f"A trajectory needs {fewest} samples or more. For {listing(ids)}, use `pilot-dask distances`.")
+        raise InputError(
+            f"A trajectory needs {fewest} samples or more. For {listing(ids)}, use `pilot-dask distances`."
+        )
 
 
 def compare_samples(request: Request, workspace: Workspace, engine: Engine) -> Comparison:
     atlas, settings, cohort = request.atlas, request.settings, request.cohort
+    check_workers(atlas.source, engine)
     plans = {plan.matrix: plan for plan in (request.embedding, request.state_space) if plan}
     is_finite = np.all([plan.finite_cells(atlas, workspace, engine) for plan in plans.values()], axis=0)
     if not is_finite.all():
         cohort = load_cohort(atlas, settings, uses_annotation(settings), is_finite)
         require_samples(cohort.covariates.index, 2)
     notes = list(cohort.notes)
-    covariates, roles = assign_roles(cohort.covariates, settings, notes, atlas.options.split_by and atlas.options.sample_key)
+    covariates, roles = roles_in(atlas, cohort, settings, notes)
     workspace.note(*notes)
 
     embedding, state_space = (
-        plan and plan.coordinates(atlas, cohort.keep, workspace, engine) for plan in (request.embedding, request.state_space)
+        plan and plan.coordinates(atlas, cohort.keep, workspace, engine)
+        for plan in (request.embedding, request.state_space)
     )
     if embedding:
         workspace.facts["embedding"] = embedding.space.describe()
-        workspace.note(f"Embedding: {embedding.space.describe()}{', computed here' * (embedding.space.axes is not None)}.")
+        workspace.note(
+            f"Embedding: {embedding.space.describe()}{', computed here' * (embedding.space.axes is not None)}."
+        )
         if state_space and state_space.stage.key == embedding.stage.key:
             state_space = embedding
-    states = find_states(atlas, cohort, settings, state_space or embedding, workspace, engine)
+    states = find_states(atlas, cohort, settings, state_space or embedding, workspace)
     cells = cells_of(atlas, cohort, states.labels, embedding)
     workspace.facts.update(roles, n_cells=len(cells.samples))
 
@@ -124,7 +136,7 @@ def compare_samples(request: Request, workspace: Workspace, engine: Engine) -> C
     read = [embedding and embedding.stage, expression and atlas.version(expression.matrix), np.packbits(cohort.keep)]
     measured, distances = measure_and_compare(cells, read, settings, workspace, engine)
     model = {"keep": np.packbits(cohort.keep), **(nest("embedding", embedding.stage.values) if embedding else {})}
-    return Comparison(covariates, distances, cells, measured, states, model)
+    return Comparison(covariates, distances, cells, measured, states, model, embedding or state_space)
 
 
 def cells_of(atlas: Atlas, cohort: Cohort, states: pd.Categorical, embedding: Coordinates | None) -> Cells:
@@ -136,7 +148,9 @@ def cells_of(atlas: Atlas, cohort: Cohort, states: pd.Categorical, embedding: Co
         found = require_expression(atlas, "The atlas has no X.")
         return atlas.blocks(found.matrix).select(cohort.keep), feature_names(atlas, found.matrix), found.is_counts
 
-    return Cells(cross_count(cohort.samples, states), cohort.samples.codes, states.codes, open_embedding, open_expression)
+    return Cells(
+        cross_count(cohort.samples, states), cohort.samples.codes, states.codes, open_embedding, open_expression
+    )
 
 
 def measure_and_compare(

@@ -14,6 +14,8 @@ from pilot_dask.io.atlas import Atlas, Expression
 from pilot_dask.options import PamOptions
 from pilot_dask.pipeline.workspace import Stage, Workspace
 
+NOT_FINITE = "a missing or infinite coordinate"
+
 
 @dataclass(frozen=True)
 class Coordinates:
@@ -43,7 +45,7 @@ class Plan:
     """How a space will be made from `matrix`, once it is known which cells are kept."""
 
     matrix: str
-    recipe: object
+    recipe: str
     make: Callable[[np.ndarray, Engine], Space]
 
     def finite_cells(self, atlas: Atlas, workspace: Workspace, engine: Engine) -> np.ndarray:
@@ -51,12 +53,12 @@ class Plan:
             return {"rows": np.flatnonzero(~finite_rows(atlas.blocks(self.matrix), engine))}
 
         is_finite = np.ones(atlas.source.n_cells, bool)
-        is_finite[workspace.stage("finite", atlas.version(self.matrix), find)["rows"]] = False
+        is_finite[workspace.stage(f"finite_{self.recipe}", atlas.version(self.matrix), find)["rows"]] = False
         return is_finite
 
     def coordinates(self, atlas: Atlas, keep: np.ndarray, workspace: Workspace, engine: Engine) -> Coordinates:
         depends = [atlas.version(self.matrix), self.recipe, np.packbits(keep)]
-        stage = workspace.stage(f"space of {self.recipe}", depends, lambda: self.make(keep, engine).to_arrays())
+        stage = workspace.stage(self.recipe, depends, lambda: self.make(keep, engine).to_arrays())
         return Coordinates(atlas, keep, stage, engine)
 
 
@@ -69,7 +71,7 @@ def plan_embedding(atlas: Atlas) -> Plan:
         "The atlas has no embedding and no X, so cells cannot be compared. With annotated cell types, "
         "use --cost uniform or a cost table, or a method that only counts: --method clr.",
     )
-    return Plan(expression.matrix, "PCA", lambda keep, engine: pca_space(atlas, expression, keep, engine))
+    return Plan(expression.matrix, "pca", lambda keep, engine: pca_space(atlas, expression, keep, engine))
 
 
 def plan_pam_space(atlas: Atlas, options: PamOptions) -> Plan:
@@ -84,7 +86,7 @@ def plan_pam_space(atlas: Atlas, options: PamOptions) -> Plan:
     def make(keep: np.ndarray, engine: Engine) -> Space:
         return gene_space(atlas, expression, keep, kind, options.hvg, engine)
 
-    return Plan(expression.matrix, f"{options.hvg or 'all'} genes {kind}", make)
+    return Plan(expression.matrix, f"{options.hvg or 'all'}_genes_{kind}", make)
 
 
 def require_expression(atlas: Atlas, complaint: str) -> Expression:

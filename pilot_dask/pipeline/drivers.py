@@ -61,12 +61,14 @@ def feature_drivers(
         sizes = np.bincount(groups, minlength=cells.counts.size)
         return {"means": means, "squares": squares, "sizes": sizes, "notes": [] if is_finite.all() else lost}
 
-    moments = workspace.stage("feature means", [atlas.version("X"), results.model["keep"], cells.groups], summarise)
+    moments = workspace.stage("feature_means", [atlas.version("X"), results.model["keep"], cells.groups], summarise)
     if "means" not in moments.values:
         return results
     means, squares, sizes = (moments[name].reshape(*samples.shape, -1) for name in ("means", "squares", "sizes"))
     study = study_of(samples.obs, workspace.facts)
-    tables = _feature_tables(samples, means, squares, sizes, feature_names(atlas, "X").astype(object), study, is_circular)
+    tables = _feature_tables(
+        samples, means, squares, sizes, feature_names(atlas, "X").astype(object), study, is_circular
+    )
     return replace(results, tables={**results.tables, **tables})
 
 
@@ -85,7 +87,9 @@ def _feature_tables(
     overall_squares = (squares + sizes * (means - overall[:, None]) ** 2).sum(axis=1)
     profiles = [(schema.ALL_CELLS, overall, overall_squares, totals[:, 0])]
     if samples.n_vars > 1:
-        profiles += [(state, means[:, at], squares[:, at], sizes[:, at, 0]) for at, state in enumerate(samples.var_names)]
+        profiles += [
+            (state, means[:, at], squares[:, at], sizes[:, at, 0]) for at, state in enumerate(samples.var_names)
+        ]
 
     fits, points = [], []
     for state, mean, square, size in profiles:

@@ -51,7 +51,10 @@ def interpret(results: Results, distances: Stage, settings: Settings, workspace:
     obs[schema.OUTLIER] = path["isolation"] > outlier_limit(path["isolation"])
     obs[schema.SUBGROUP], obs[schema.PSEUDOTIME] = groups["table"][schema.SUBGROUP].array, found.pseudotime
     samples.obsm[schema.DIFFUSION_MAP] = path["embedding"]
-    n_leaves, rule = len(found.graph.leaves), "sample" if settings.root is not None else "controls" if controls else "crowd"
+    n_leaves, rule = (
+        len(found.graph.leaves),
+        "sample" if settings.root is not None else "controls" if controls else "crowd",
+    )
     facts.update(silhouette=groups["silhouette"], n_leaves=n_leaves, root_rule=rule)
 
     def test() -> dict[str, Any]:
@@ -59,7 +62,11 @@ def interpret(results: Results, distances: Stage, settings: Settings, workspace:
         choices = {facts["condition"]: n_leaves} if rule == "controls" and n_leaves > 2 else None
         outcomes = obs[schema.SUBGROUP], obs[schema.PSEUDOTIME], study_of(covariates, facts)
         tested = covariates.drop(columns=[facts["subject"]] if facts["subject"] else [])
-        return {"table": associations(matrix.to_numpy(), tested, *outcomes, engine, settings.permutations, settings.seed, choices)}
+        return {
+            "table": associations(
+                matrix.to_numpy(), tested, *outcomes, engine, settings.permutations, settings.seed, choices
+            )
+        }
 
     roles = [facts[role] for role in ("condition", "subject", "adjust")]
     tests = workspace.stage("associations", [groups, path, covariates, roles, settings.permutations], test)

@@ -1,29 +1,32 @@
 """The main job, and its two halves."""
 
-import os
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from pilot_dask.engine import ClientLike, Engine, engine_for
-from pilot_dask.errors import require_known
 from pilot_dask.io.atlas import AtlasLike, open_atlas
+from pilot_dask.io.counts import TABLE_SUFFIXES, open_counts
 from pilot_dask.io.results import Results
 from pilot_dask.io.tables import TableLike, join_sheet, read_sheet, read_square
-from pilot_dask.options import AnalysisOptions, AtlasOptions, SeedOptions, Settings, StudyOptions
+from pilot_dask.options import AnalysisOptions, AtlasOptions, SeedOptions, Settings, StudyOptions, split_options
+from pilot_dask.pipeline.abundance import condition_abundance
+from pilot_dask.pipeline.cell_map import with_cell_map
 from pilot_dask.pipeline.comparison import Comparison, Request, check_request, compare_samples, require_samples
 from pilot_dask.pipeline.drivers import feature_drivers, state_drivers
 from pilot_dask.pipeline.interpretation import check_analysis, interpret
 from pilot_dask.pipeline.study import assign_roles
-from pilot_dask.pipeline.workspace import Output, Stage, Workspace, digest, open_workspace
+from pilot_dask.pipeline.workspace import Output, Stage, Workspace, digest, location_of, open_workspace
 from pilot_dask.samples.registry import METHODS
 
 FEWEST_SAMPLES = 3
 SAMPLE_LEVEL = (StudyOptions, AnalysisOptions, SeedOptions)
 
 
-def run(atlas: AtlasLike, *, output: Output = None, overwrite: bool = False, client: ClientLike = None, **options: Any) -> Results:
+def run(
+    atlas: AtlasLike, *, output: Output = None, overwrite: bool = False, client: ClientLike = None, **options: Any
+) -> Results:
     """Compare the samples of an atlas: distances, subgroups, a trajectory, and what goes with them.
 
     Parameters
@@ -52,6 +55,8 @@ def run(atlas: AtlasLike, *, output: Output = None, overwrite: bool = False, cli
         assert comparison.cells is not None
         is_circular = workspace.facts["is_circular"] = METHODS[request.settings.method].reads != "counts"
         results = feature_drivers(results, request.atlas, comparison.cells, is_circular, workspace, engine)
+        assert comparison.states is not None
+        results = with_cell_map(results, comparison.space, comparison.states.labels, workspace)
         return workspace.publish(results, comparison.covariates)
 
 
@@ -65,7 +70,9 @@ def distances(
         return workspace.publish(comparison.results(request.settings), comparison.covariates)
 
 
-def sample_distances(atlas: AtlasLike, method: str = "pilot", *, client: ClientLike = None, **options: Any) -> pd.DataFrame:
+def sample_distances(
+    atlas: AtlasLike, method: str = "pilot", *, client: ClientLike = None, **options: Any
+) -> pd.DataFrame:
     """The distances between all samples of an atlas, indexed by sample id. Takes the options of `run`.
 
     Examples
@@ -99,7 +106,7 @@ def analyze(
     --------
     >>> analyze("distances.csv", samples="sheet.xlsx", condition_key="disease")  # doctest: +SKIP
     """
-    settings = sample_level_settings(options)
+    settings = Settings(**split_options(options, SAMPLE_LEVEL)[0])
     levelled = [settings.condition_key, settings.subject_key]
     sheet = None if settings.samples is None else read_sheet(settings.samples, sample_key, levelled)
     square = read_square(matrix, "the distance matrix", None if sheet is None else list(sheet.index))
@@ -120,24 +127,22 @@ def analyze(
 
 def analyse_comparison(comparison: Comparison, settings: Settings, workspace: Workspace, engine: Engine) -> Results:
     results = interpret(comparison.results(settings), comparison.distances, settings, workspace, engine)
-    return state_drivers(results, workspace)
+    return condition_abundance(state_drivers(results, workspace), workspace)
 
 
-def request_for(atlas: AtlasLike, options: dict[str, Any], fewest_samples: int) -> Request:
-    for name in options:
-        require_known(name, AtlasOptions.names() + Settings.names(), "option")
-    settings = Settings(**Settings.pick(options))
-    return check_request(open_atlas(atlas, **AtlasOptions.pick(options)), settings, fewest_samples)
-
-
-def sample_level_settings(options: dict[str, Any]) -> Settings:
-    for name in options:
-        require_known(name, Settings().values(*SAMPLE_LEVEL), "option")
-    return Settings(**options)
-
-
-def location_of(source: object) -> str | None:
-    return os.path.realpath(source) if isinstance(source, str | os.PathLike) else None
+def request_for(atlas: AtlasLike | pd.DataFrame, options: dict[str, Any], fewest_samples: int) -> Request:
+    about_atlas, rest = split_options(options, [AtlasOptions], [Settings])
+    settings = Settings(**rest)
+    is_table = isinstance(atlas, pd.DataFrame) or str(location_of(atlas)).lower().endswith(TABLE_SUFFIXES)
+    # A table of cells needs states to be counted, so one that comes without is counted already.
+    if (
+        is_table
+        and not about_atlas.get("cell_type_key")
+        and not settings.k
+        and METHODS[settings.method].reads == "counts"
+    ):
+        return check_request(open_counts(atlas, **about_atlas), settings, fewest_samples)  # type: ignore[arg-type]
+    return check_request(open_atlas(atlas, **about_atlas), settings, fewest_samples)
 
 
 def _parameters(request: Request) -> dict[str, Any]:

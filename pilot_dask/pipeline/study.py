@@ -8,8 +8,10 @@ import pandas as pd
 from pilot_dask import schema
 from pilot_dask.analysis.design import Study, UntestableError, encode
 from pilot_dask.errors import InputError, listing, require_known
+from pilot_dask.io.atlas import Atlas
 from pilot_dask.labels import as_labels, as_text, is_categorical
 from pilot_dask.options import StudyOptions
+from pilot_dask.pipeline.cohort import Cohort
 
 MAX_NUMERIC_LEVELS = 10
 
@@ -46,6 +48,13 @@ def assign_roles(
     if condition:
         _check_condition(covariates, roles, notes)
     return covariates, roles
+
+
+def roles_in(
+    atlas: Atlas, cohort: Cohort, options: StudyOptions, notes: list[str]
+) -> tuple[pd.DataFrame, dict[str, Any]]:
+    """The parts of a split sample share their subject."""
+    return assign_roles(cohort.covariates, options, notes, atlas.options.split_by and atlas.options.sample_key)
 
 
 def study_of(covariates: pd.DataFrame, roles: Mapping[str, Any]) -> Study:

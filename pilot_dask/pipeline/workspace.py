@@ -64,12 +64,13 @@ class Workspace:
         values = self.finished.get(entry) or (self.folder and self.folder.load_stage(entry))
         is_reused = bool(values)
         if not values:
-            values = compute()
+            values = {**compute(), "seconds": round(time.perf_counter() - start, 3)}
             if self.folder:
                 self.folder.save_stage(entry, values)
         self.finished[entry] = values
-        seconds = round(time.perf_counter() - start, 3)
-        self.manifest["stages"][name] = {"status": "reused" if is_reused else "done", "seconds": seconds, "key": key}
+        values = dict(values)
+        record = {"status": "reused" if is_reused else "done", "seconds": values.pop("seconds"), "key": key}
+        self.manifest["stages"][name] = record
         if self.folder and self.folder.manifest and self.folder.manifest["status"] == "running":
             self.folder.write_manifest(self.manifest | {"status": "running"})
         self.note(*values.get("notes", []))
@@ -158,6 +159,10 @@ def digest(value: Any) -> str:
         return item.tolist()
 
     return sha256(json.dumps([__version__, value], default=summarise).encode()).hexdigest()[:16]
+
+
+def location_of(source: object) -> str | None:
+    return os.path.realpath(source) if isinstance(source, str | os.PathLike) else None
 
 
 def _as_parameter(value: Any) -> Any:

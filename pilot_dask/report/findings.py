@@ -26,7 +26,7 @@ def some(names: Iterable[object], limit: int = 5) -> str:
 
 
 def count(n: int, noun: str) -> str:
-    return f"{n:,} {noun}{'s' * (n != 1)}"
+    return f"{n:,} {noun}{'' if n == 1 else 's'}"
 
 
 def _title(results: Results) -> str:
@@ -108,14 +108,23 @@ def _subgroups(results: Results) -> Iterator[str]:
     if len(sizes) == 1:
         yield "The samples form no subgroups."
         return
-    verdict = "only cuts through a continuum" if silhouette < DISTINCT_SILHOUETTE else "loose" if silhouette < 0.5 else "distinct"
+    verdict = (
+        "only cuts through a continuum"
+        if silhouette < DISTINCT_SILHOUETTE
+        else "loose"
+        if silhouette < 0.5
+        else "distinct"
+    )
     yield f"The {len(sizes)} subgroups, of {some(sizes, 8)} samples, are {verdict} (mean silhouette {silhouette:.2f})."
 
 
 def _flags(results: Results) -> Iterator[str]:
     obs = pd.DataFrame() if results.samples is None else results.samples.obs
     place = "outside the cohort" if results.manifest["command"] == "project" else "far from all others"
-    for column, what in ((schema.OUTLIER, f"Samples {place}"), (schema.FEW_CELLS, "Samples with too few cells to trust")):
+    for column, what in (
+        (schema.OUTLIER, f"Samples {place}"),
+        (schema.FEW_CELLS, "Samples with too few cells to trust"),
+    ):
         if column in obs and obs[column].any():
             yield f"{what}: {some(obs.index[obs[column]])}."
 

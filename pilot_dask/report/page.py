@@ -78,7 +78,12 @@ SECTIONS = (
         ("gene_trends", "modules"),
         ("gene_trends", "gene_specificity", "modules"),
     ),
-    Section("Differential expression", "Pseudobulk in each state. " + DESCRIPTIVE, ("volcano",), ("differential_expression",)),
+    Section(
+        "Differential expression",
+        "Pseudobulk in each state. " + DESCRIPTIVE,
+        ("volcano",),
+        ("differential_expression",),
+    ),
     Section("Gene sets", "Enrichment among the genes that were tested.", ("enrichment",), ("enrichment",)),
     Section("Survival", "Bands are 95% intervals, and ticks mark censoring.", ("kaplan_meier",), ("survival",)),
 )
@@ -120,7 +125,11 @@ def _values(column: pd.Series) -> list[Any]:
 def _table_data(table: pd.DataFrame) -> dict[str, Any]:
     table = table.loc[:, table.notna().any().to_numpy()]
     rows = table.head(min(MAX_ROWS_SHOWN, MAX_CELLS_SHOWN // table.shape[1]))
-    return {"total": len(table), "names": list(table.columns), "columns": [_values(column) for _, column in rows.items()]}
+    return {
+        "total": len(table),
+        "names": list(table.columns),
+        "columns": [_values(column) for _, column in rows.items()],
+    }
 
 
 def _map_data(results: Results) -> dict[str, Any] | None:
@@ -133,7 +142,11 @@ def _map_data(results: Results) -> dict[str, Any] | None:
         column = obs[name] if obs[name].dtype.kind in "fiu" else obs[name].astype("category")
         if is_categorical(column):
             levels = [str(level) for level in column.cat.categories]
-            coding = {"levels": levels, "colors": style.level_colors(levels, name), "values": column.array.codes.tolist()}
+            coding = {
+                "levels": levels,
+                "colors": style.level_colors(levels, name),
+                "values": column.array.codes.tolist(),
+            }
         else:
             coding = {"values": _values(column)}
         colorings.append({"name": name, **coding})

@@ -33,12 +33,16 @@ def distances(results: Results, *, color: str | None = None, ax: Axes | None = N
     bar.ax.locator_params(nbins=4)
     if by is not None and is_categorical(by):
         top = -0.5 - 0.045 * n
-        ax.imshow(style.colors_of(by)[shown][None], extent=(-0.5, n - 0.5, -0.5 - 0.01 * n, top), interpolation="nearest")
+        ax.imshow(
+            style.colors_of(by)[shown][None], extent=(-0.5, n - 0.5, -0.5 - 0.01 * n, top), interpolation="nearest"
+        )
         ax.set_ylim(n - 0.5, top)
         style.level_legend(ax, by)
     style.name_ticks(ax.yaxis, obs.index[shown])
     some = f"{n:,} of " * (n < len(obs))
-    ax.set(xticks=[], xlabel=f"{some}{len(obs):,} samples" + ", by subgroup and pseudotime" * (schema.PSEUDOTIME in obs))
+    ax.set(
+        xticks=[], xlabel=f"{some}{len(obs):,} samples" + ", by subgroup and pseudotime" * (schema.PSEUDOTIME in obs)
+    )
     ax.spines[:].set_visible(False)
     return ax
 

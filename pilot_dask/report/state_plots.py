@@ -35,7 +35,9 @@ def cell_abundance(results: Results, term: str | None = None, *, ax: Axes | None
         cells["x"][is_changed], cells["y"][is_changed], c=change[is_changed], cmap=style.DIVERGING,
         vmin=-limit, vmax=limit, **common,
     )  # fmt: skip
-    ax.figure.colorbar(points, ax=ax, shrink=0.7, label="log2 fold change; grey: not significant").ax.locator_params(nbins=4)
+    ax.figure.colorbar(points, ax=ax, shrink=0.7, label="log2 fold change; grey: not significant").ax.locator_params(
+        nbins=4
+    )
     x_name, y_name = results.facts["cell_map_axes"]
     ax.set(xlabel=literal(x_name), ylabel=literal(y_name), xticks=[], yticks=[])
     ax.set_title(literal(rows["term"].iloc[0], 60), fontsize=10)
@@ -50,7 +52,9 @@ def transport_plan(plan: Results | pd.DataFrame, contrast: str | None = None, *,
     ax = style.new_axes(ax, 6.6, 1.5 + 0.26 * len(moves))
     bars = ax.barh(range(len(moves)), 100 * moves["cost"] / (flows["cost"].sum() or 1), color=style.DOWN)
     ax.bar_label(bars, [f" {mass:.1%} of cells" for mass in moves["mass"]], fontsize=8)
-    names = [f"{literal(a, 22)} \N{RIGHTWARDS ARROW} {literal(b, 22)}" for a, b in zip(moves["source"], moves["target"])]
+    names = [
+        f"{literal(a, 22)} \N{RIGHTWARDS ARROW} {literal(b, 22)}" for a, b in zip(moves["source"], moves["target"])
+    ]
     ax.set_yticks(range(len(moves)), names)
     ax.margins(x=0.3)
     ax.locator_params(axis="x", nbins=4)
@@ -88,7 +92,9 @@ def medoids(results: Results, *, ax: Axes | None = None) -> Axes:
     """The medoids by multidimensional scaling, sized by their clusters and coloured by their silhouette."""
     table, ax = style.table_of(results, "medoids"), style.new_axes(ax, 6.6, 4.8)
     sizes = 25 + 300 * table["n_cells"] / table["n_cells"].max()
-    points = ax.scatter(table["mds_1"], table["mds_2"], sizes, table["mean_silhouette"], cmap=style.SEQUENTIAL, alpha=0.8)
+    points = ax.scatter(
+        table["mds_1"], table["mds_2"], sizes, table["mean_silhouette"], cmap=style.SEQUENTIAL, alpha=0.8
+    )
     for row in table.nlargest(40, "n_cells").itertuples():
         name = row.state if len(table) <= 12 else row.state.partition(" ")[0]
         ax.annotate(literal(name, 20), (row.mds_1, row.mds_2), (6, 5), textcoords="offset points", fontsize=8)

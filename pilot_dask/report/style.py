@@ -124,7 +124,9 @@ def level_legend(owner: Any, column: pd.Series, **place: Any) -> None:
 def name_ticks(axis: Any, names: Sequence[object], most: int = 45, **style: Any) -> None:
     """A label for each row or column, or none when they would not fit."""
     shown = list(names) if len(names) <= most else []
-    axis.set_ticks(range(len(shown)), [literal(name, 30) for name in shown], fontsize=9 if len(shown) < 25 else 7, **style)
+    axis.set_ticks(
+        range(len(shown)), [literal(name, 30) for name in shown], fontsize=9 if len(shown) < 25 else 7, **style
+    )
 
 
 def _plain(ax: Axes) -> Axes:

@@ -19,7 +19,10 @@ GRID = np.linspace(0, 1, 60)
 
 def state_trends(results: Results, states: Sequence[str] | None = None) -> Figure:
     """The proportions of some states along pseudotime; by default of those that change most."""
-    rows, proportions = _chosen(style.table_of(results, "state_trends"), "state", states), results.require_samples().to_df()
+    rows, proportions = (
+        _chosen(style.table_of(results, "state_trends"), "state", states),
+        results.require_samples().to_df(),
+    )
     return _panels(results, rows, rows["state"], lambda row: proportions[row["state"]], "proportion")
 
 
@@ -43,7 +46,13 @@ def modules(results: Results, state: str | None = None, *, ax: Axes | None = Non
 
     ax = style.new_axes(ax, 6.6, 4.8)
     image = ax.imshow(
-        curves, cmap=style.DIVERGING, vmin=-2.5, vmax=2.5, aspect="auto", extent=(0, 1, len(rows), 0), interpolation="nearest"
+        curves,
+        cmap=style.DIVERGING,
+        vmin=-2.5,
+        vmax=2.5,
+        aspect="auto",
+        extent=(0, 1, len(rows), 0),
+        interpolation="nearest",
     )
     sizes = rows.groupby(["module", "shape"], sort=False).size()
     ax.hlines(sizes.cumsum().iloc[:-1], 0, 1, color="white")
@@ -60,7 +69,9 @@ def enrichment(results: Results, state: str | None = None, *, ax: Axes | None = 
     ax = style.new_axes(ax, 8.4, 1.3 + 0.36 * len(rows))
     fills = np.where(rows["p_adj"] < style.ALPHA, style.DOWN, style.NEUTRAL)
     ax.barh(range(len(rows)), -np.log10(rows["p_adj"]), color=list(fills))
-    names = [f"{literal(row.gene_set, 60)}\n{literal(row.state, 20)}, {literal(row.genes, 40)}" for row in rows.itertuples()]
+    names = [
+        f"{literal(row.gene_set, 60)}\n{literal(row.state, 20)}, {literal(row.genes, 40)}" for row in rows.itertuples()
+    ]
     ax.set_yticks(range(len(rows)), names, fontsize=8)
     ax.set_xlabel("\N{MINUS SIGN}log10 adjusted p; grey: not significant")
     return ax
@@ -100,7 +111,7 @@ def _panels(
         values = values_of(row)
         seen = time[values.index]
         style.scatter(panel, seen, values, by[values.index], alpha=0.75, s=float(np.clip(1200 / len(time), 3, 22)))
-        is_seen = (GRID >= seen.min() - 0.02) & (GRID <= seen.max() + 0.02) if len(seen) else GRID >= 0
+        is_seen = (seen.min() - 0.02 <= GRID) & (seen.max() + 0.02 >= GRID) if len(seen) else GRID >= 0
         panel.plot(GRID[is_seen], curve[is_seen], color=style.INK)
         tested = "" if np.isnan(row["p_adj"]) else f", adjusted p = {row['p_adj']:.1g}"
         panel.set_title(f"{literal(title, 38)}\nR\N{SUPERSCRIPT TWO} = {row['r2']:.2f}{tested}", fontsize=9, y=1)
@@ -108,5 +119,7 @@ def _panels(
         panel.ticklabel_format(axis="y", useOffset=False, style="plain")
     figure.supxlabel("pseudotime", fontsize=10)
     figure.supylabel(label, fontsize=10, x=0.005)
-    style.legend(figure, by.cat.categories[:6], style.level_colors(by.cat.categories, by.name), loc="upper center", ncols=6)
+    style.legend(
+        figure, by.cat.categories[:6], style.level_colors(by.cat.categories, by.name), loc="upper center", ncols=6
+    )
     return figure

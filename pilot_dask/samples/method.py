@@ -52,6 +52,7 @@ class Method:
     `measure(cells, settings, engine, model)` learns its model from the cells, unless it is given a cohort's.
     `compare(left, right, model, settings, engine)` gives all distances within `left` when `right` is None.
     `reads` is what it compares: counts of states, or the cells' coordinates or expression.
+    `states` are `needed` (annotated, or by PAM), learnt by the `gmvae`, only `counted` for K, or `optional`.
     `options` names the settings that shape it.
     """
 
@@ -60,11 +61,13 @@ class Method:
     measure: Callable[[Cells, Settings, Engine, Arrays | None], Measured]
     compare: Callable[[Arrays, Arrays | None, Arrays, Settings, Engine], np.ndarray]
     reads: Literal["counts", "embedding", "expression"]
-    states: Literal["needed", "gmvae", "optional"] = "needed"
+    states: Literal["needed", "gmvae", "counted", "optional"] = "needed"
     options: tuple[str, ...] = ()
+    learns_from_embedding: bool = False
 
     def needs_embedding(self, settings: Settings) -> bool:
-        return self.reads == "embedding" or ("cost" in self.options and settings.cost in COST_METRICS)
+        has_metric_cost = "cost" in self.options and settings.cost in COST_METRICS
+        return self.reads == "embedding" or self.learns_from_embedding or has_metric_cost
 
 
 COST_METRICS = {

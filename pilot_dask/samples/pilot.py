@@ -22,7 +22,7 @@ def prior_of(counts: pd.DataFrame, weight: float) -> np.ndarray:
 
 def smoothed(counts: pd.DataFrame, prior: np.ndarray) -> np.ndarray:
     padded = np.ascontiguousarray(counts.to_numpy()) + prior
-    return padded / padded.sum(axis=1, keepdims=True)
+    return padded / np.maximum(padded.sum(axis=1, keepdims=True), 1e-300)
 
 
 def cost_file(cost: str) -> pd.DataFrame | None:
@@ -54,7 +54,9 @@ def state_cost(cells: Cells, metric: str, engine: Engine) -> np.ndarray:
             )
         cost = squareform(pdist(medians, COST_METRICS[metric]))
     if cost.max() <= (1e-14 if metric in ("cosine", "correlation") else 0):
-        raise InputError(f"With --cost {metric} all states are alike, so every distance would be 0. Try another --cost.")
+        raise InputError(
+            f"With --cost {metric} all states are alike, so every distance would be 0. Try another --cost."
+        )
     return cost
 
 

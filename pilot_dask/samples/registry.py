@@ -1,8 +1,18 @@
 """Every method, under the name that `--method` takes."""
 
-from pilot_dask.samples import pilot
+from pilot_dask.samples import composition, gaussians, gloscope, phemd, pilot, pseudobulk
 from pilot_dask.samples.method import Method
 
 METHODS: dict[str, Method] = {
     "pilot": pilot.PILOT,
+    "pilot-gm-vae": gaussians.PILOT_GM_VAE,
+    "pilot-gm": gaussians.PILOT_GM,
+    "bures": gaussians.BURES,
+    "qot": gaussians.QOT,
+    "gloscope": gloscope.GLOSCOPE,
+    "phemd": phemd.PHEMD,
+    "pseudobulk": pseudobulk.PSEUDOBULK,
+    "proportions": composition.PROPORTIONS,
+    "proportions-phate": composition.PROPORTIONS_PHATE,
+    "clr": composition.CLR,
 }

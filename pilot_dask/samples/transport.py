@@ -115,7 +115,9 @@ def _sinkhorn_tile(left: Arrays, right: Arrays, upper: bool, problem: tuple[np.n
     return np.maximum(between - own_rows[:, None] / 2 - own_columns / 2, 0)
 
 
-def _entropic(source: np.ndarray, targets: np.ndarray, cost: np.ndarray, entropy: float, relaxation: float) -> np.ndarray:
+def _entropic(
+    source: np.ndarray, targets: np.ndarray, cost: np.ndarray, entropy: float, relaxation: float
+) -> np.ndarray:
     """The entropic objective from one distribution to several, at the scalings that POT finds."""
     os.environ.setdefault("POT_BACKEND_DISABLE_PYTORCH", "1")
     import ot

@@ -35,7 +35,9 @@ class Medoids:
 
     def assign(self, blocks: Blocks, engine: Engine) -> np.ndarray:
         if blocks.n_features != self.features.shape[1]:
-            raise InputError(f"The medoids have {self.features.shape[1]} features, and these cells {blocks.n_features}.")
+            raise InputError(
+                f"The medoids have {self.features.shape[1]} features, and these cells {blocks.n_features}."
+            )
         return np.concatenate(engine.compute(blocks.each(_nearest_medoid, share(self)), "Assigning cells"))
 
 
@@ -139,7 +141,9 @@ class _State(dict[str, list[int]]):
     """Lists of cells by name, saved now and then and loaded again by a restarted run."""
 
     def __init__(self, path: Path | None) -> None:
-        super().__init__({name: rows.tolist() for name, rows in load_arrays(path).items()} if path and path.exists() else {})
+        super().__init__(
+            {name: rows.tolist() for name, rows in load_arrays(path).items()} if path and path.exists() else {}
+        )
         if self:
             log.info("PAM continues from its last checkpoint.")
         self.path, self.saved = path, time.monotonic()

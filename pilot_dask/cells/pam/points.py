@@ -1,5 +1,6 @@
 """Cells prepared for one metric, from which any tile of dissimilarities can be computed."""
 
+import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 
@@ -10,6 +11,7 @@ from pilot_dask.engine import Block, dense
 from pilot_dask.errors import InputError
 from pilot_dask.io.source import stored_values
 from pilot_dask.kernels import dissimilarity as kernels
+from pilot_dask.kernels.lanes import LANES, ROWS
 
 KINDS = {
     "l1": kernels.L1,
@@ -20,7 +22,8 @@ KINDS = {
 }
 # Up to this share of non-zeros, visiting only those beats a dense product.
 SPARSE_SHARE, FEWEST_SPARSE_FEATURES = 0.3, 64
-LANES = 64
+# Up to this width a slab fits the fastest cache, and BLAS would spend its time packing the operands.
+MOST_NARROW_FEATURES = 128
 
 
 @dataclass(frozen=True)
@@ -79,10 +82,7 @@ class Points(ABC):
 
 class DensePoints(Points):
     def __init__(self, cells: np.ndarray, kind: int, gene_means: np.ndarray) -> None:
-        n, width = cells.shape
-        padded = np.zeros((n, -(-width // 8) * 8 if kind == kernels.L1 else width))
-        values = padded[:, :width]
-        values[:] = cells
+        n, values = len(cells), cells.astype(float, order="C")
         self.is_empty = np.zeros(n, bool)
         if kind > kernels.L2:
             before = np.einsum("ij,ij->i", values, values)
@@ -93,11 +93,12 @@ class DensePoints(Points):
         # A shift changes no distance, and near the origin few digits are lost.
         values -= np.median(values[:: -(-n // 255)], axis=0)
         self.sizes = np.abs(values).sum(axis=1) if kind == kernels.L1 else np.einsum("ij,ij->i", values, values)
-        self.values, self.kind, self.nbytes = padded, kind, padded.nbytes
+        self.values, self.kind, self.nbytes = values, kind, values.nbytes
 
     def panel(self, cells: np.ndarray, dtype: type = np.float32) -> Panel:
         values = self.values[cells]
-        layout = values.T.astype(dtype, order="C" if self.kind == kernels.L1 else "K")
+        is_for_blas = self.kind != kernels.L1 and (ROWS == 1 or values.shape[1] > MOST_NARROW_FEATURES)
+        layout = values.astype(dtype).T if is_for_blas else _slabs(values, dtype)
         return Panel(cells, values, layout, self.sizes[cells].astype(dtype))
 
     def exact(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
@@ -106,11 +107,10 @@ class DensePoints(Points):
         return self._settle_empty(rows, columns, tile)
 
     def _quick(self, rows: np.ndarray, panel: Panel, tile: np.ndarray) -> None:
-        left = self.values.take(rows, axis=0).astype(tile.dtype)
-        if self.kind == kernels.L1:
-            kernels.l1_tile(left, panel.layout, tile)
+        if panel.layout.ndim == 2:
+            np.matmul(self.values.take(rows, axis=0).astype(tile.dtype), panel.layout, out=tile)
         else:
-            np.matmul(left, panel.layout, out=tile)
+            kernels.dense_tile(self.values, rows, panel.layout, self.kind == kernels.L1, tile)
 
     def _dense_rows(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return self.values, rows
@@ -138,10 +138,8 @@ class SparsePoints(Points):
         self.values, self.kind, self.nbytes = values, kind, values.data.nbytes + values.indices.nbytes
 
     def panel(self, cells: np.ndarray, dtype: type = np.float32) -> Panel:
-        values, lanes = self._dense_rows(cells)[0], min(LANES, len(cells))
-        slabs = np.zeros((-(-len(cells) // lanes), values.shape[1], lanes), dtype)
-        for slab, start in zip(slabs, range(0, len(cells), lanes)):
-            slab[:, : len(cells) - start] = values[start : start + lanes].T
+        values = self._dense_rows(cells)[0]
+        slabs = _slabs(values, dtype)
         return Panel(cells, values, slabs, self.sizes[cells].astype(dtype), (values @ self.centre).astype(dtype))
 
     def _quick(self, rows: np.ndarray, panel: Panel, tile: np.ndarray) -> None:
@@ -186,3 +184,13 @@ def require_finite(cells: Block) -> None:
 def _unit_scales(squares: np.ndarray, rounding: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     is_empty = squares <= rounding
     return ~is_empty / np.sqrt(np.where(is_empty, 1, squares)), is_empty
+
+
+def _slabs(cells: np.ndarray, dtype: type) -> np.ndarray:
+    """The cells as (slab, feature, lane), starting on a cache line so that no vector straddles two."""
+    shape = -(-len(cells) // LANES), cells.shape[1], LANES
+    spare = np.zeros(math.prod(shape) + 16, dtype)
+    slabs = spare[-spare.ctypes.data % 64 // spare.itemsize :][: math.prod(shape)].reshape(shape)
+    for slab, start in zip(slabs, range(0, len(cells), LANES)):
+        slab[:, : len(cells) - start] = cells[start : start + LANES].T
+    return slabs

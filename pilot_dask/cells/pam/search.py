@@ -154,7 +154,9 @@ def _revision(old: Assignment, new: Assignment, n_slots: int) -> Revision:
     return Revision(cells, slots, limits, n_slots)
 
 
-def _revised(strip: Strip, old: list[tuple[range, np.ndarray]] | None, revision: Revision) -> list[tuple[range, np.ndarray]]:
+def _revised(
+    strip: Strip, old: list[tuple[range, np.ndarray]] | None, revision: Revision
+) -> list[tuple[range, np.ndarray]]:
     """Each panel's columns and sums."""
     panels = []
     for at, (columns, tiles) in enumerate(strip.panels(revision.cells)):
@@ -165,7 +167,9 @@ def _revised(strip: Strip, old: list[tuple[range, np.ndarray]] | None, revision:
     return panels
 
 
-def _near_best(panels: list[tuple[range, np.ndarray]], question: tuple[np.ndarray, float]) -> tuple[np.ndarray, np.ndarray]:
+def _near_best(
+    panels: list[tuple[range, np.ndarray]], question: tuple[np.ndarray, float]
+) -> tuple[np.ndarray, np.ndarray]:
     (medoids, margin), start = question, panels[0][0].start
     scores = np.concatenate([sums[0] + (sums[1:].min(axis=0) if len(sums) > 1 else 0) for _, sums in panels])
     scores[medoids[(medoids >= start) & (medoids < start + len(scores))] - start] = np.inf

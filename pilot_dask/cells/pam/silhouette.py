@@ -40,7 +40,9 @@ def tiled_silhouettes(tiling: Tiling, labelings: Sequence[np.ndarray], kept: np.
     return np.concatenate(tiling.engine.compute(tasks, "Silhouettes"), axis=1)
 
 
-def filter_cells(tiling: Tiling, labels: np.ndarray, medoids: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, bool]:
+def filter_cells(
+    tiling: Tiling, labels: np.ndarray, medoids: np.ndarray, values: np.ndarray
+) -> tuple[np.ndarray, bool]:
     """Drop the lowest 15% and compute the silhouettes again, until 60% of the rest exceed 0.7.
 
     Returns each kept cell's last silhouette (NaN for the dropped), and whether that goal was reached before half

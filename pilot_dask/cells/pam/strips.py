@@ -48,7 +48,11 @@ class Strip:
         buffer, lines = np.empty((TILE_ROWS, len(columns)), np.float32), np.arange(TILE_ROWS)
         for start in range(0, len(rows), TILE_ROWS):
             some = rows[start : start + TILE_ROWS]
-            yield self.source.fill(some, panel, buffer[: len(some)]), lines[: len(some)], slice(start, start + TILE_ROWS)
+            yield (
+                self.source.fill(some, panel, buffer[: len(some)]),
+                lines[: len(some)],
+                slice(start, start + TILE_ROWS),
+            )
 
 
 @dataclass(frozen=True)
@@ -67,7 +71,12 @@ def panel_columns(columns: range) -> list[range]:
 
 
 def open_tiling(
-    matrix: Any, metric: str, engine: Engine, k: int, n_passes: float, announce: Callable[[float, float], None] | None = None
+    matrix: Any,
+    metric: str,
+    engine: Engine,
+    k: int,
+    n_passes: float,
+    announce: Callable[[float, float], None] | None = None,
 ) -> Tiling:
     """Plan for `n_passes` over the matrix with `k` sums a cell. `announce` is told the seconds that this will
     take and the share of tiles that are kept, before the work starts."""
@@ -141,7 +150,9 @@ def _exact_of(points: Task, n: int, engine: Engine) -> Callable[[np.ndarray, np.
     def exact(cells: np.ndarray, among: np.ndarray | None) -> np.ndarray:
         others = range(n) if among is None else among
         size = max(-(-len(others) // engine.slots), 4096 // len(cells))
-        parts = [task(_exact_rows, points, others[start : start + size], cells) for start in range(0, len(others), size)]
+        parts = [
+            task(_exact_rows, points, others[start : start + size], cells) for start in range(0, len(others), size)
+        ]
         return np.concatenate(engine.compute(parts)).T
 
     return exact
@@ -152,4 +163,6 @@ def _exact_rows(points: Points, rows: range | np.ndarray, cells: np.ndarray) -> 
 
 
 def _rows_of(blocks: Blocks, engine: Engine) -> Callable[[np.ndarray, np.ndarray | None], np.ndarray]:
-    return lambda cells, among: dense(blocks.take(cells, engine))[:, slice(None) if among is None else among].astype(float)
+    return lambda cells, among: dense(blocks.take(cells, engine))[:, slice(None) if among is None else among].astype(
+        float
+    )

@@ -1,13 +1,9 @@
-"""Every option, declared once: the command line and the Python functions both read these classes."""
+"""The options of the main job."""
 
-import csv
-import math
-import os
-from collections.abc import Mapping
-from dataclasses import dataclass, field, fields
-from typing import Any, Self
+from dataclasses import dataclass
 
-from pilot_dask.errors import InputError, listing, require_known
+from pilot_dask.errors import InputError, listing
+from pilot_dask.options.base import Options, option
 
 METHOD_NAMES = (
     "pilot",
@@ -25,94 +21,7 @@ METHOD_NAMES = (
 METRICS = ("l1", "l2", "pearson", "cosine", "centered-cosine")
 MAX_SAMPLES = 20_000
 MAX_STATES = 1_000
-
-
-def option(default: Any, metavar: str, about: str, **rules: Any) -> Any:
-    """Declare an option. `rules`: `choices`, `least`, `most`, `repeatable`, `flags`."""
-    return field(default=default, metadata={"metavar": metavar, "about": about, **rules})
-
-
-def as_list(value: Any) -> tuple[str, ...]:
-    """`A,B`, or a sequence, as names. A name that holds a comma goes in double quotes."""
-    if value is None:
-        return ()
-    if isinstance(value, str):
-        value = next(csv.reader([value], skipinitialspace=True), [])
-    return tuple(str(item).strip() for item in (value if hasattr(value, "__iter__") else [value]))
-
-
-def flag(name: str) -> str:
-    return "-k" if name == "k" else "--" + name.replace("_", "-")
-
-
-@dataclass(frozen=True, kw_only=True)
-class Options:
-    """Checks each value against its declaration, and puts it in one canonical form."""
-
-    def __post_init__(self) -> None:
-        for declared in fields(self):
-            value = getattr(self, declared.name)
-            if value is not None and declared.metadata:
-                object.__setattr__(self, declared.name, _canonical(value, declared))
-
-    @classmethod
-    def parse(cls, options: Mapping[str, Any]) -> Self:
-        for name in options:
-            require_known(name, cls.names(), "option")
-        return cls(**options)
-
-    @classmethod
-    def names(cls) -> list[str]:
-        return [declared.name for declared in fields(cls)]
-
-    @classmethod
-    def pick(cls, options: Mapping[str, Any]) -> dict[str, Any]:
-        """Those of the `options` that this class declares."""
-        return {name: options[name] for name in cls.names() if name in options}
-
-    def values(self, *groups: type["Options"]) -> dict[str, Any]:
-        """The values of some groups of options, or of all."""
-        return {name: getattr(self, name) for group in groups or [type(self)] for name in group.names()}
-
-
-def _canonical(value: Any, declared: Any) -> Any:
-    rules, name = declared.metadata, flag(declared.name)
-    if isinstance(value, os.PathLike):
-        return os.fspath(value)
-    if rules.get("repeatable"):
-        if isinstance(value, Mapping):
-            return tuple(_as_filter(column, levels) for column, levels in value.items())
-        return tuple(map(os.fspath, [value] if isinstance(value, str) else value))
-    if declared.type == tuple[str, ...]:
-        return as_list(value)
-    if "choices" in rules:
-        return require_known(str(value).lower(), rules["choices"], name)
-    if "least" in rules:
-        whole = declared.type in (int, int | None)
-        least, most = rules["least"], rules.get("most", math.inf)
-        if isinstance(value, str) or not (least <= value <= most and value < math.inf) or (whole and value % 1):
-            bounds = f"from {least:,} to {most:,}" if most < math.inf else f"of at least {least}"
-            raise InputError(f"{name} must be a {'whole ' * whole}number {bounds}, not {value!r}.")
-        return int(value) if whole else float(value)
-    return value
-
-
-def _as_filter(column: str, levels: Any) -> str:
-    names = [levels] if isinstance(levels, str) else as_list(levels)
-    return column + "=" + ",".join('"' + name.replace('"', '""') + '"' for name in names)
-
-
-@dataclass(frozen=True, kw_only=True)
-class EngineOptions(Options):
-    """Where it runs"""
-
-    threads: int | None = option(None, "N", "Local threads. Default: the cores this process may use.", least=1)
-    workers: int | None = option(None, "N", "Start a local cluster of N processes on loopback.", least=1)
-    scheduler: str | None = option(None, "ADDRESS", "Use a running Dask cluster.")
-    memory: str | None = option(
-        None, "SIZE", "Peak memory of the whole local run, as 4GB. Default: what is available."
-    )
-    quiet: bool = option(False, "", "Show no progress.")
+DEFAULT_FIT_CELLS = 50_000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -134,9 +43,7 @@ class AtlasOptions(Options):
     subset: tuple[str, ...] = option((), "COL=A,B", "Keep only these levels. Repeatable.", repeatable=True)
     exclude: tuple[str, ...] = option((), "COL=A,B", "Leave out these levels. Repeatable.", repeatable=True)
     min_cells: int = option(0, "N", "Drop samples with fewer cells. By default they are only flagged.", least=0)
-    split_by: str | None = option(
-        None, "COL", "Split each sample by this cell column; its parts share a subject."
-    )
+    split_by: str | None = option(None, "COL", "Split each sample by this cell column; its parts share a subject.")
     chunk_size: int | None = option(None, "ROWS", "Cells in a task. Changes no result.", least=1)
 
 
@@ -280,20 +187,3 @@ class Settings(
     StudyOptions,
 ):
     """Everything about a run but its atlas and where it runs."""
-
-
-@dataclass(frozen=True, kw_only=True)
-class SimulationOptions(SeedOptions):
-    """The simulated atlas"""
-
-    cells: int = option(100_000, "N", "Cells in all.", least=1)
-    samples: int = option(60, "N", "Samples.", least=1, most=MAX_SAMPLES)
-    states: int = option(10, "N", "Cell types.", least=1, most=MAX_STATES)
-    genes: int = option(500, "N", "Genes. 0 writes no X.", least=0)
-    dimensions: int = option(50, "N", "Width of the embedding, X_pca.", least=1)
-    depth: int = option(300, "N", "Mean molecules in a cell.", least=1)
-    effect: float = option(1.0, "SIZE", "Strength of everything that the disease does. 0 is a null.", least=0)
-    batch_effect: float = option(0.3, "SIZE", "Strength of the batch effect.", least=0)
-    samples_per_subject: int = option(1, "N", "Repeated samples from each patient.", least=1)
-    yield_ratio: float = option(1.0, "R", "Cells in a diseased sample over those in a healthy one.", least=0.01)
-    shuffle: bool = option(False, "", "Put the cells in random order rather than by sample.")

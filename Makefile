@@ -1,0 +1,34 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN = $(VENV)/bin
+INSTALL = $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
+
+.PHONY: demo test lint bench
+
+demo: $(VENV)/.product
+	$(BIN)/pilot-dask simulate -o demo/atlas.zarr --overwrite --quiet > /dev/null
+	$(BIN)/pilot-dask run demo/atlas.zarr --sample-key sample --cell-type-key cell_type \
+		--condition-key condition --condition-order healthy,mild,severe -o demo/results
+
+test: $(VENV)/.development
+	$(BIN)/python -m pytest -q
+
+lint: $(VENV)/.development
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: $(VENV)/.development
+	$(BIN)/python -m benchmarks $(ARGS)
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.product: pyproject.toml | $(BIN)/python
+	$(INSTALL) .
+	touch $@
+
+$(VENV)/.development: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) '.[gmvae,cluster,s3,dev]'
+	touch $@ $(VENV)/.product

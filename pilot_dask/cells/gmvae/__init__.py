@@ -1,0 +1,1 @@
+"""The Gaussian mixture variational autoencoder. Only `network` needs torch."""

@@ -1,0 +1,44 @@
+"""Running a function on all the cells of each sample, wherever they lie in the atlas."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from pilot_dask.cells.moments import group_members, n_lanes
+from pilot_dask.engine import Blocks, Engine
+
+
+def map_samples(
+    function: Callable[..., Any], blocks: Blocks, samples: np.ndarray, states: np.ndarray, *common: Any, engine: Engine
+) -> list[Any]:
+    """`function(a sample's cells, their states, *common)` for each sample, in order.
+
+    A task takes a run of samples and reads the blocks that hold them. It lets go of each sample once that is
+    complete, so an atlas sorted by sample streams through, and a shuffled one is read once for each run.
+    """
+    sizes = np.bincount(samples)
+    room = engine.worker_memory / (4 * engine.slots)
+    n_runs = max(2 * n_lanes(engine), int(8 * blocks.n_rows * blocks.n_features / room) + 1)
+    run_of = ((sizes.cumsum() - sizes) * n_runs // len(samples))[samples]
+    tasks = []
+    for run in np.unique(run_of):
+        mask = run_of == run
+        per_row = [samples[mask], states[mask]]
+        tasks += blocks.select(mask).densified().lanes(_each_sample, 1, sizes, function, common, per_row=per_row)
+    done = {sample: result for part in engine.compute(tasks, "Samples") for sample, result in part.items()}
+    return [done[sample] for sample in range(len(sizes))]
+
+
+def _each_sample(
+    parts: Iterator[tuple[np.ndarray, ...]], sizes: np.ndarray, function: Callable[..., Any], common: tuple[Any, ...]
+) -> dict[int, Any]:
+    waiting: dict[int, list[tuple[np.ndarray, np.ndarray]]] = {}
+    done, missing = {}, sizes.copy()
+    for block, samples, states in parts:
+        for sample, rows in group_members(samples):
+            waiting.setdefault(sample, []).append((block[rows], states[rows]))
+            missing[sample] -= len(rows)
+            if not missing[sample]:
+                done[sample] = function(*map(np.concatenate, zip(*waiting.pop(sample))), *common)
+    return done

@@ -1,0 +1,73 @@
+"""A few rows against LANES dense columns at once, with the sums held in vector registers.
+
+numba's own vectoriser keeps such sums in memory, which is two to four times slower, so this one loop is given
+to LLVM as explicit vectors. LLVM splits them to whatever width the processor has.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import binding, ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+LANES = 64
+# Only AVX-512 has the registers for several rows' sums.
+ROWS = 4 if binding.get_host_cpu_features().get("avx512f") else 1
+
+
+def _lane_sums(term: Callable[[Any, Any, Any], Any], n_rows: int) -> Any:
+    """Compiles to `sums[r] = sum(term(values[r, at], slab[index]) for at, index in enumerate(indices))`.
+
+    All arrays are C-ordered and unchecked: `values` has `n_rows` rows, and `slab` and `sums` LANES columns.
+    """
+
+    @intrinsic
+    def lane_sums(typing: Any, values: Any, indices: Any, slab: Any, sums: Any) -> Any:
+        def build(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+            data, columns, table, out = (
+                context.make_array(kind)(context, builder, array) for kind, array in zip(signature.args, arguments)
+            )
+            vector = ir.VectorType(context.get_value_type(sums.dtype), LANES)
+
+            def line(array: Any, at: Any) -> Any:
+                return builder.gep(builder.bitcast(array.data, vector.as_pointer()), [at])
+
+            totals = [cgutils.alloca_once_value(builder, vector(None)) for _ in range(n_rows)]
+            with cgutils.for_range(builder, columns.nitems) as loop:
+                y = builder.load(line(table, builder.load(builder.gep(columns.data, [loop.index]))), align=4)
+                for row, total in enumerate(totals):
+                    at = builder.add(loop.index, builder.mul(columns.nitems, loop.index.type(row)))
+                    value = context.cast(builder, builder.load(builder.gep(data.data, [at])), values.dtype, sums.dtype)
+                    single = builder.insert_element(vector(None), value, cgutils.int32_t(0))
+                    x = builder.shuffle_vector(single, single, ir.VectorType(cgutils.int32_t, LANES)(None))
+                    builder.store(builder.fadd(builder.load(total), term(builder, x, y), flags=["contract"]), total)
+            for row, total in enumerate(totals):
+                builder.store(builder.load(total), line(out, cgutils.intp_t(row)), align=4)
+
+        return types.void(values, indices, slab, sums), build
+
+    return lane_sums
+
+
+def _absolute(builder: Any, vector: Any) -> Any:
+    name = f"llvm.fabs.v{LANES}{vector.type.element.intrinsic_name}"
+    kind = ir.FunctionType(vector.type, [vector.type])
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), [vector])
+
+
+def _product(builder: Any, x: Any, y: Any) -> Any:
+    return builder.fmul(x, y, flags=["contract"])
+
+
+def _gap(builder: Any, x: Any, y: Any) -> Any:
+    return _absolute(builder, builder.fsub(x, y))
+
+
+def _gap_beyond_zero(builder: Any, x: Any, y: Any) -> Any:
+    return builder.fsub(_gap(builder, x, y), _absolute(builder, y))
+
+
+dense_products, dense_gaps = _lane_sums(_product, ROWS), _lane_sums(_gap, ROWS)
+sparse_products, sparse_gaps = _lane_sums(_product, 1), _lane_sums(_gap_beyond_zero, 1)

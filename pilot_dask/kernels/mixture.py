@@ -1,0 +1,126 @@
+"""Gaussian mixtures by EM, in steps that work on one block of rows or on many."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+ROWS_AT_ONCE = 2048
+# Rows that a component hardly claims are left out of its sums, which is most rows in many dimensions.
+NEGLIGIBLE = 1e-9
+MAX_STEPS, TOLERANCE = 100, 1e-3
+
+Sums = tuple[np.ndarray, np.ndarray, np.ndarray, float]
+
+
+class Mixture(NamedTuple):
+    weights: np.ndarray
+    means: np.ndarray
+    covariances: np.ndarray
+
+
+def log_joint(x: np.ndarray, mixture: Mixture) -> np.ndarray:
+    """Rows x components: the log of weight times density, in the precision of `x`."""
+    is_used = mixture.weights > 0
+    weights, means, covariances = (part[is_used] for part in mixture)
+    k, width = means.shape
+    whiteners = np.linalg.inv(np.linalg.cholesky(covariances))
+    constants = np.log(weights) + np.log(whiteners.diagonal(0, 1, 2)).sum(axis=1) - width / 2 * np.log(2 * np.pi)
+    centre = means.mean(axis=0).astype(x.dtype)
+    # One product whitens a row for every component; a last column of ones carries the means.
+    stacked = np.concatenate([whiteners, -whiteners @ (means - centre)[..., None]], axis=2).reshape(k * width, -1)
+    stacked, padded = stacked.T.astype(x.dtype), np.ones((ROWS_AT_ONCE, width + 1), x.dtype)
+    joint = np.full((len(x), len(is_used)), -np.inf)
+    for start in range(0, len(x), ROWS_AT_ONCE):
+        rows = x[start : start + ROWS_AT_ONCE]
+        padded[: len(rows), :-1] = rows - centre
+        white = (padded[: len(rows)] @ stacked).reshape(len(rows), k, width)
+        joint[start : start + len(rows), is_used] = constants - np.einsum("nkd,nkd->nk", white, white) / 2
+    return joint
+
+
+def posterior(joint: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's shares among the components, and its log density."""
+    top = joint.max(axis=1, keepdims=True)
+    shares = np.exp(np.maximum(joint - top, -100))
+    totals = shares.sum(axis=1, keepdims=True)
+    return shares / totals, (top + np.log(totals))[:, 0]
+
+
+def weighted_sums(x: np.ndarray, shares: np.ndarray, origins: np.ndarray, log_likelihood: float = 0.0) -> Sums:
+    """Each component's weight, and first and second moments about its origin. Sums of blocks add up."""
+    k, width = origins.shape
+    sizes, firsts, seconds = np.zeros(k), np.zeros((k, width)), np.zeros((k, width, width))
+    for component, share in enumerate(shares.T):
+        rows = np.flatnonzero(share > NEGLIGIBLE)
+        root = np.sqrt(share[rows], dtype=float)
+        deviations = (x[rows] - origins[component]) * root[:, None]
+        sizes[component], firsts[component], seconds[component] = (
+            root @ root,
+            root @ deviations,
+            deviations.T @ deviations,
+        )
+    return sizes, firsts, seconds, log_likelihood
+
+
+def expect(x: np.ndarray, mixture: Mixture) -> Sums:
+    shares, log_density = posterior(log_joint(x, mixture))
+    return weighted_sums(x, shares, mixture.means, log_density.sum())
+
+
+def maximise(
+    sums: Sums, origins: np.ndarray, ridge: float, prior: np.ndarray | None = None, strength: float = 0
+) -> Mixture:
+    """Each covariance is drawn to `prior` as if by `strength` rows, and gets a `ridge`."""
+    sizes, firsts, seconds, _ = sums
+    shifts = firsts / np.maximum(sizes, 1e-300)[:, None]
+    scatter = seconds - firsts[:, :, None] * shifts[:, None] + (0 if prior is None else strength * prior)
+    covariances = scatter / np.maximum(sizes + strength, 1e-300)[:, None, None] + ridge * np.eye(origins.shape[1])
+    return Mixture(sizes / sizes.sum(), origins + shifts, covariances)
+
+
+def fit_mixture(x: np.ndarray, k: int, rng: np.random.Generator, ridge: float, strength: float) -> Mixture:
+    """EM from k-means. The prior is the covariance within those first clusters; unused components weigh 0."""
+    labels, centres = k_means(x, k, rng)
+    sums = weighted_sums(x, np.eye(k)[labels], centres)
+    prior, previous = sums[2].sum(axis=0) / len(x), -np.inf
+    mixture = maximise(sums, centres, ridge, prior, strength)
+    for _ in range(MAX_STEPS if k > 1 else 0):
+        sums = expect(x, mixture)
+        mixture = maximise(sums, mixture.means, ridge, prior, strength)
+        if abs(sums[3] - previous) < TOLERANCE * len(x):
+            break
+        previous = sums[3]
+    return mixture
+
+
+def k_means(x: np.ndarray, k: int, rng: np.random.Generator, n_starts: int = 1) -> tuple[np.ndarray, np.ndarray]:
+    """Labels and centres: the best of some runs of Lloyd's steps from a greedy k-means++ start."""
+    mean = x.mean(axis=0, dtype=float)
+    x = x - mean
+    norms = np.einsum("ij,ij->i", x, x)
+
+    def squared_to(centres: np.ndarray) -> np.ndarray:
+        return np.maximum(np.einsum("ij,ij->i", centres, centres)[:, None] - 2 * centres @ x.T + norms, 0)
+
+    def one_run() -> tuple[float, np.ndarray, np.ndarray]:
+        centres = np.repeat(x[rng.integers(len(x), size=1)], k, axis=0)
+        nearest = squared_to(centres[:1])[0]
+        for at in range(1, k):
+            trials = x[
+                np.searchsorted(nearest.cumsum(), rng.random(4 + int(np.log(k))) * nearest.sum()).clip(0, len(x) - 1)
+            ]
+            options = np.minimum(squared_to(trials), nearest)
+            best = options.sum(axis=1).argmin()
+            centres[at], nearest = trials[best], options[best]
+        loss = np.inf
+        for _ in range(MAX_STEPS):
+            squared = squared_to(centres)
+            labels, previous, loss = squared.argmin(axis=0), loss, squared.min(axis=0).sum()
+            members = (labels == np.arange(k)[:, None]).astype(float)
+            sizes = members.sum(axis=1, keepdims=True)
+            centres = np.where(sizes > 0, members @ x / np.maximum(sizes, 1), centres)
+            if previous - loss <= TOLERANCE * loss:
+                break
+        return loss, labels, centres + mean
+
+    return min((one_run() for _ in range(n_starts)), key=lambda run: run[0])[1:]

@@ -1,0 +1,79 @@
+"""The options of the other commands."""
+
+from dataclasses import dataclass
+
+from pilot_dask.errors import InputError
+from pilot_dask.options.base import Options, option
+from pilot_dask.options.run import MAX_SAMPLES, MAX_STATES, SeedOptions
+
+
+@dataclass(frozen=True, kw_only=True)
+class SimulationOptions(SeedOptions):
+    """The simulated atlas"""
+
+    cells: int = option(100_000, "N", "Cells in all.", least=1)
+    samples: int = option(60, "N", "Samples.", least=1, most=MAX_SAMPLES)
+    states: int = option(10, "N", "Cell types.", least=1, most=MAX_STATES)
+    genes: int = option(500, "N", "Genes. 0 writes no X.", least=0)
+    dimensions: int = option(50, "N", "Width of the embedding, X_pca.", least=1)
+    depth: int = option(300, "N", "Mean molecules in a cell.", least=1)
+    effect: float = option(1.0, "SIZE", "Strength of everything that the disease does. 0 is a null.", least=0)
+    batch_effect: float = option(0.3, "SIZE", "Strength of the batch effect.", least=0)
+    samples_per_subject: int = option(1, "N", "Repeated samples from each patient.", least=1)
+    yield_ratio: float = option(1.0, "R", "Cells in a diseased sample over those in a healthy one.", least=0.01)
+    shuffle: bool = option(False, "", "Put the cells in random order rather than by sample.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class InferenceOptions(Options):
+    """The tests"""
+
+    samples: str | None = option(None, "SHEET", "More sample covariates (CSV, TSV, xlsx).")
+    subject_key: str | None = option(None, "COL", "The patient, when one gives several samples. Default: the run's.")
+    adjust: tuple[str, ...] = option((), "A,B", "Covariates that the tests adjust for.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class AbundanceOptions(InferenceOptions):
+    """Abundance"""
+
+    design: str | None = option(None, "FORMULA", "As '~ donor + condition'. C(x) takes a number as levels.")
+    term: str | None = option(None, "NAME", "The term to test, all its levels jointly. Default: the last.")
+    contrast: tuple[str, ...] = option((), "TERM,LEVEL,BASELINE", "Compare two levels instead.")
+    control: str | None = option(None, "LEVEL", "The term's baseline. Default: its first level.")
+    test: str = option(
+        "moderated", "NAME", "Only the default holds its level on real data.", choices=("moderated", "lrt", "qlf")
+    )
+    sample_key: str | None = option(None, "COL", "The sheet's column of ids. Default: the first.")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.contrast and (len(self.contrast) != 3 or self.term not in (None, self.contrast[0])):
+            raise InputError("--contrast takes TERM,LEVEL,BASELINE, and goes without --term.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class GeneOptions(InferenceOptions):
+    """Genes"""
+
+    state: tuple[str, ...] = option((), "NAME", "Only this state. Repeatable. Default: all.", repeatable=True)
+    gene_sets: tuple[str, ...] = option(
+        (), "FILE.gmt", "Gene sets to test for enrichment. Repeatable.", repeatable=True
+    )
+    level: str = option("sample", "UNIT", "What the curves are fitted to.", choices=("sample", "cell"))
+    layer: str | None = option(None, "NAME", "Where the counts are: a layer, X or raw. Default: as in the run.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class SurvivalOptions(SeedOptions, InferenceOptions):
+    """Survival"""
+
+    time_key: str | None = option(None, "COL", "The time to the event, or to the last follow-up.")
+    event_key: str | None = option(None, "COL", "1 where the event happened, 0 where the patient was censored.")
+    gene: tuple[str, ...] = option((), "NAME", "Also split at this gene's median. Repeatable.", repeatable=True)
+    state: tuple[str, ...] = option((), "NAME", "Also split at this state's median share. Repeatable.", repeatable=True)
+    cohort: str | None = option(
+        None,
+        "TABLE",
+        "Test the genes in this outside cohort instead: a row for each patient, with time, event and genes.",
+    )

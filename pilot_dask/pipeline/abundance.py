@@ -1,0 +1,175 @@
+"""Differential abundance: by a formula, and inside a run."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from pilot_dask import schema
+from pilot_dask.analysis.abundance import Hypothesis, abundance_table, level_contrast, whole_term
+from pilot_dask.analysis.design import Study, UntestableError
+from pilot_dask.analysis.formula import parse_formula, term_columns
+from pilot_dask.engine import ClientLike
+from pilot_dask.errors import InputError, listing, require_known
+from pilot_dask.io.results import Results, open_results
+from pilot_dask.io.tables import TableLike, join_sheet, read_counts, read_sheet
+from pilot_dask.labels import as_labels, as_text, is_categorical
+from pilot_dask.options import AbundanceOptions
+from pilot_dask.pipeline.comparison import counted_samples
+from pilot_dask.pipeline.study import study_of
+from pilot_dask.pipeline.workspace import Output, Workspace, digest, location_of, log, open_workspace
+
+MAX_CONTRASTS = 12
+
+
+def differential_abundance(
+    counts: TableLike, samples: TableLike, design: str, *, client: ClientLike = None, **options: Any
+) -> pd.DataFrame:
+    """Test each state's abundance, with samples as the replicates.
+
+    Parameters
+    ----------
+    counts
+        Cells by sample (rows) and state (columns).
+    samples
+        Their covariates, matched by id.
+    design
+        A formula over those, as ``"~ donor + condition"``. It is never evaluated as code.
+    **options
+        `term` (default: the last) or `contrast` as ``(term, level, baseline)``; `test`, one of ``moderated``
+        (the default, which holds its level), ``lrt`` and ``qlf``; `control`, `adjust`, `subject_key`.
+
+    Returns
+    -------
+    DataFrame
+        `state`, `term`, `log2_fc`, `statistic`, `p` and `p_adj`. A joint test has no fold change.
+
+    Examples
+    --------
+    >>> differential_abundance(counts, samples, "~ batch + disease", contrast=("disease", "IPF", "COPD"))  # doctest: +SKIP
+    """
+    chosen = AbundanceOptions.parse(options | {"design": design, "samples": samples})
+    table, notes = read_counts(counts), list[str]()
+    found = _test(table, _sheet_for(table, chosen, notes), chosen, notes)
+    for note in notes:
+        log.warning(note)
+    return found
+
+
+def abundance(
+    source: str, *, output: Output, overwrite: bool = False, client: ClientLike = None, **options: Any
+) -> Results:
+    """`pilot-dask abundance`, on a results folder or a count table."""
+    chosen, notes = AbundanceOptions.parse(options), list[str]()
+    earlier = open_results(source) if Path(source).is_dir() else None
+    if earlier is None:
+        if chosen.samples is None:
+            raise InputError("A count table needs --samples, the sheet with the design's columns.")
+        counts = read_counts(source)
+        covariates = _sheet_for(counts, chosen, notes)
+    else:
+        samples = earlier.require_samples(schema.N_CELLS)
+        counts, covariates = samples.to_df(schema.COUNTS), samples.obs
+        if chosen.samples is not None:
+            covariates = covariates.assign(**_sheet_for(counts, chosen, notes))
+        chosen = replace(chosen, subject_key=chosen.subject_key or earlier.facts.get("subject"))
+    table = _test(counts, covariates, chosen, notes)
+
+    subject = {"location": location_of(source), "fingerprint": digest(counts), "term": table["term"].iloc[0]}
+    with open_workspace(output, "abundance", subject, chosen.values(), overwrite) as workspace:
+        workspace.note(*notes)
+        workspace.facts.update(subject=chosen.subject_key, adjust=list(chosen.adjust))
+        tables = {"abundance": table}
+        if earlier and "cell_map" in earlier.tables:
+            tables["cell_map"], workspace.facts["cell_map_axes"] = (
+                earlier.tables["cell_map"],
+                earlier.facts["cell_map_axes"],
+            )
+        return workspace.publish(
+            Results({}, counted_samples(covariates, counts, 0.1), tables=tables), [table, covariates]
+        )
+
+
+def condition_abundance(results: Results, workspace: Workspace) -> Results:
+    """The default test of the condition: of all its levels together, and of each against the first."""
+    samples, name = results.require_samples(), workspace.facts["condition"]
+    if name is None or samples.n_vars < 2:
+        return results
+    tables, notes = [], list[str]()
+    for hypothesis in condition_hypotheses(samples.obs[name], is_joint_too=True):
+        try:
+            study = study_of(samples.obs, workspace.facts)
+            tables.append(abundance_table(samples.to_df(schema.COUNTS), hypothesis, study, "moderated", notes))
+        except UntestableError as error:
+            notes.append(f"No abundance test of {hypothesis.label}. {error}")
+    workspace.note(*notes)
+    return (
+        replace(results, tables={**results.tables, "abundance": pd.concat(tables, ignore_index=True)})
+        if tables
+        else results
+    )
+
+
+def condition_hypotheses(condition: pd.Series, is_joint_too: bool = False) -> list[Hypothesis]:
+    baseline, *levels = condition.cat.categories
+    joint = [whole_term(condition)] if is_joint_too and len(levels) > 1 else []
+    return joint + [level_contrast(condition, level, baseline) for level in levels[:MAX_CONTRASTS]]
+
+
+def _sheet_for(counts: pd.DataFrame, options: AbundanceOptions, notes: list[str]) -> pd.DataFrame:
+    assert options.samples is not None
+    given: Any = options.samples
+    sheet = read_sheet(given, options.sample_key, [options.subject_key, *options.contrast[:1]])
+    if isinstance(given, pd.DataFrame):
+        # A categorical's own order says which level is the baseline.
+        for name in (name for name in sheet if name in given and is_categorical(given[name])):
+            order = [as_text(level) for level in given[name].cat.categories]
+            sheet[name] = sheet[name].cat.reorder_categories(
+                [each for each in order if each in sheet[name].cat.categories]
+            )
+    joined = join_sheet(sheet, counts.index, notes)
+    return joined.apply(lambda column: column.cat.remove_unused_categories() if is_categorical(column) else column)
+
+
+def _test(counts: pd.DataFrame, covariates: pd.DataFrame, options: AbundanceOptions, notes: list[str]) -> pd.DataFrame:
+    if options.design is None:
+        raise InputError("--design is missing. Give a formula such as '~ condition' or '~ donor + condition'.")
+    terms, columns = parse_formula(options.design, covariates)
+    by_name = {":".join(term): term for term in terms}
+    wanted = options.contrast[0] if options.contrast else options.term or list(by_name)[-1]
+    term = by_name[
+        require_known(wanted.removeprefix("C(").removesuffix(")") if wanted not in by_name else wanted, by_name, "term")
+    ]
+    others = {name: each for name, each in by_name.items() if each != term}
+    for name in (name for name, each in others.items() if set(term) < set(each)):
+        raise InputError(
+            f"{wanted!r} is part of the interaction {name!r}, so it has no one effect. Test that, or drop it."
+        )
+
+    hypothesis = _hypothesis(term, columns, options)
+    held = pd.concat([hypothesis.held, *(term_columns(each, columns) for each in others.values())], axis=1)
+    for name in (*options.adjust, *filter(None, [options.subject_key])):
+        require_known(name, covariates.columns, "sample column")
+    subjects = (
+        pd.Series(as_labels(covariates[options.subject_key]), name=options.subject_key) if options.subject_key else None
+    )
+    lacking = columns.index[pd.concat([columns, covariates[list(options.adjust)]], axis=1).isna().any(axis=1)]
+    if len(lacking):
+        notes.append(f"The abundance test leaves out {listing(lacking)}, which miss a value of the design.")
+    study = Study(covariates[list(options.adjust)], subjects, tuple(others))
+    return abundance_table(counts, replace(hypothesis, held=held), study, options.test, notes)
+
+
+def _hypothesis(term: tuple[str, ...], columns: pd.DataFrame, options: AbundanceOptions) -> Hypothesis:
+    if len(term) > 1:
+        return Hypothesis(":".join(term), ":".join(term), term_columns(term, columns), columns[[]])
+    column = columns[term[0]]
+    if options.contrast:
+        return level_contrast(
+            column if is_categorical(column) else pd.Series(as_labels(column), name=term[0]), *options.contrast[1:]
+        )
+    if options.control is not None and is_categorical(column):
+        control = require_known(as_text(options.control), column.cat.categories, f"{column.name} level")
+        column = column.cat.reorder_categories([control, *column.cat.categories.drop(control)])
+    return whole_term(column)

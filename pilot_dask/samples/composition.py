@@ -1,0 +1,75 @@
+"""Methods that turn each sample's counts of states into a point."""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+from scipy.spatial.distance import cdist
+
+from pilot_dask.engine import Engine
+from pilot_dask.engine.pairs import all_pairs
+from pilot_dask.options import Settings
+from pilot_dask.samples.method import Arrays, Cells, Measured, Method
+from pilot_dask.samples.phate import phate, place_on_phate
+from pilot_dask.samples.pilot import smoothed
+
+PSEUDOCOUNT = 0.5
+
+
+def between_points(metric: str) -> Callable[..., np.ndarray]:
+    """The `compare` of a method whose measure is `points`."""
+    return partial(_compare, metric)
+
+
+def _compare(
+    metric: str, left: Arrays, right: Arrays | None, model: Arrays, settings: Settings, engine: Engine
+) -> np.ndarray:
+    return all_pairs(_tile, left, right, metric, engine=engine, pair_seconds=1e-8 + 1e-9 * left["points"].shape[1])
+
+
+def _tile(left: Arrays, right: Arrays, upper: bool, metric: str) -> np.ndarray:
+    if metric == "euclidean":
+        return cdist(left["points"], right["points"])
+    # As half the squared distance of unit vectors, equal samples are at exactly 0.
+    units = (
+        each["points"] / np.linalg.norm(each["points"], axis=1, keepdims=True).clip(1e-300) for each in (left, right)
+    )
+    return cdist(*units, "sqeuclidean") / 2
+
+
+def measure_proportions(cells: Cells, settings: Settings, engine: Engine, model: Arrays | None) -> Measured:
+    return Measured({"points": smoothed(cells.counts, np.zeros(1))}, {})
+
+
+def measure_clr(cells: Cells, settings: Settings, engine: Engine, model: Arrays | None) -> Measured:
+    logs = np.log(cells.counts.to_numpy() + PSEUDOCOUNT)
+    return Measured({"points": logs - logs.mean(axis=1, keepdims=True)}, {})
+
+
+def measure_phate(cells: Cells, settings: Settings, engine: Engine, model: Arrays | None) -> Measured:
+    proportions = smoothed(cells.counts, np.zeros(1))
+    model = model or {"proportions": proportions, "embedding": phate(proportions)}
+    return Measured({"points": place_on_phate(proportions, model["proportions"], model["embedding"])}, model)
+
+
+PROPORTIONS = Method(
+    "the cosine distance between their proportions of states",
+    "",
+    measure_proportions,
+    between_points("cosine"),
+    "counts",
+)
+PROPORTIONS_PHATE = Method(
+    "the distance in a PHATE embedding of their proportions of states",
+    "",
+    measure_phate,
+    between_points("euclidean"),
+    "counts",
+)
+CLR = Method(
+    "the Euclidean distance between their centred log-ratios of counts of states, with a pseudocount of 0.5",
+    "",
+    measure_clr,
+    between_points("euclidean"),
+    "counts",
+)

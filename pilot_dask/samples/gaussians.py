@@ -1,0 +1,125 @@
+"""Methods that describe each sample as a mixture of Gaussians, and transport one mixture to another."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from pilot_dask.cells.moments import group_members, grouped_means, grouped_scatter, n_lanes
+from pilot_dask.cells.per_sample import map_samples
+from pilot_dask.engine import Engine
+from pilot_dask.errors import InputError
+from pilot_dask.kernels.mixture import Mixture, fit_mixture
+from pilot_dask.options import Settings
+from pilot_dask.samples.method import Arrays, Cells, Measured, Method
+from pilot_dask.samples.mixture_transport import mixture_distances
+
+PAPER_RIDGE, RELATIVE_RIDGE = 1e-4, 1e-6
+CELLS_PER_COMPONENT = 10
+
+
+def measure_states(cells: Cells, settings: Settings, engine: Engine, model: Arrays | None) -> Measured:
+    """One Gaussian for each sample and state, drawn toward the state's pooled one where cells are few."""
+    blocks, sizes = cells.embedding, cells.counts.to_numpy()
+    require_room(sizes.size * (2 + n_lanes(engine) * (engine.client is None)), blocks.n_features, engine)
+    means = grouped_means(blocks, cells.groups, sizes.size, engine)[0]
+    scatter = grouped_scatter(blocks, cells.groups, means, engine).reshape(*sizes.shape, blocks.n_features, -1)
+    means, n = means.reshape(*sizes.shape, -1), sizes[..., None]
+    model = model or _pooled(sizes, means, scatter, engine)
+
+    strength = strength_of(settings, blocks.n_features)
+    if strength:
+        means = (n * means + strength * model["means"]) / (n + strength)
+        scatter += strength * model["covariances"]
+        scatter /= (np.maximum(n - 1, 0) + strength)[..., None]
+    else:
+        scatter /= np.maximum(n - 1, 1)[..., None]
+        scatter += PAPER_RIDGE * np.eye(blocks.n_features)
+    weights = sizes / sizes.sum(axis=1, keepdims=True)
+    return Measured({"weights": weights, "means": means, "covariances": scatter}, model)
+
+
+def measure_by_em(cells: Cells, settings: Settings, engine: Engine, model: Arrays | None) -> Measured:
+    model = model or {"k": np.array(settings.k or cells.counts.shape[1])}
+    return Measured(fit_samples(one_mixture, cells, int(model["k"]), settings, engine), model)
+
+
+def measure_qot(cells: Cells, settings: Settings, engine: Engine, model: Arrays | None) -> Measured:
+    return Measured(fit_samples(_two_per_state, cells, 2 * cells.counts.shape[1], settings, engine), {})
+
+
+def fit_samples(fit: Callable[..., Mixture], cells: Cells, k: int, settings: Settings, engine: Engine) -> Arrays:
+    """`fit(a sample's cells, their states, k, strength of the prior, seed)` for every sample."""
+    width = cells.embedding.n_features
+    require_room(2 * len(cells.counts) * k, width, engine)
+    common = k, strength_of(settings, width), settings.seed
+    mixtures = map_samples(fit, cells.embedding, cells.samples, cells.states, *common, engine=engine)
+    return dict(zip(Mixture._fields, map(np.stack, zip(*mixtures))))
+
+
+def one_mixture(x: np.ndarray, states: Any, k: int, strength: float, seed: int) -> Mixture:
+    """Up to `k` components, as many as the cells can support; the rest weigh 0."""
+    n_used, ridge = int(np.clip(len(x) // CELLS_PER_COMPONENT, 1, k)), RELATIVE_RIDGE * x.var(axis=0).mean()
+    fitted = fit_mixture(x, n_used, np.random.default_rng(seed), (ridge if strength else 0) or PAPER_RIDGE, strength)
+    return Mixture(*(np.concatenate([part, np.zeros((k - n_used, *part.shape[1:]))]) for part in fitted))
+
+
+def _two_per_state(x: np.ndarray, states: np.ndarray, k: int, strength: float, seed: int) -> Mixture:
+    whole = Mixture(np.zeros(k), np.zeros((k, x.shape[1])), np.zeros((k, x.shape[1], x.shape[1])))
+    for state, rows in group_members(states):
+        pair = one_mixture(x[rows], None, 2, strength, seed)
+        for target, values in zip(whole, pair._replace(weights=pair.weights * len(rows) / len(x))):
+            target[2 * state : 2 * state + 2] = values
+    return whole
+
+
+def strength_of(settings: Settings, n_features: int) -> float:
+    return n_features if settings.shrinkage is None else settings.shrinkage
+
+
+def require_room(n_covariances: int, width: int, engine: Engine) -> None:
+    if (n_bytes := 8 * n_covariances * width**2) > engine.memory:
+        raise InputError(
+            f"Covariances of {width:,} features for these samples and states need {n_bytes / 1e9:.1f}GB, and "
+            f"{engine.memory / 1e9:.1f}GB are allowed. Use a narrower --embedding or fewer states, or raise --memory."
+        )
+
+
+def _pooled(sizes: np.ndarray, means: np.ndarray, scatter: np.ndarray, engine: Engine) -> Arrays:
+    """Each state's Gaussian over all samples, and the cost between those."""
+    totals = sizes.sum(axis=0)
+    centres = np.einsum("lk,lkd->kd", sizes, means) / totals[:, None]
+    spread = ((means - centres) * np.sqrt(sizes)[..., None]).transpose(1, 0, 2)
+    covariances = (scatter.sum(axis=0) + spread.mT @ spread) / np.maximum(totals - 1, 1)[:, None, None]
+    alone = {"weights": np.ones((len(totals), 1)), "means": centres[:, None], "covariances": covariances[:, None]}
+    return {"means": centres, "covariances": covariances, "cost": mixture_distances(alone, None, engine)}
+
+
+def compare(left: Arrays, right: Arrays | None, model: Arrays, settings: Settings, engine: Engine) -> np.ndarray:
+    return mixture_distances(left, right, engine, is_squared=settings.method == "qot")
+
+
+BURES = Method(
+    "the optimal transport cost, with Bures-Wasserstein ground costs, between their mixtures of one Gaussian per state",
+    "Joodaki et al. 2025",
+    measure_states,
+    compare,
+    reads="embedding",
+    options=("shrinkage",),
+)
+PILOT_GM_VAE = replace(BURES, states="gmvae")
+PILOT_GM = replace(
+    BURES,
+    description="the optimal transport cost, with Bures-Wasserstein ground costs, between Gaussian mixtures fitted "
+    "to each by EM",
+    measure=measure_by_em,
+    states="counted",
+)
+QOT = replace(
+    BURES,
+    description="the optimal transport cost, with squared Bures-Wasserstein ground costs, between their mixtures of "
+    "two Gaussians per state, as in QOT",
+    citation="",
+    measure=measure_qot,
+)

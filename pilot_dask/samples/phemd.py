@@ -1,0 +1,36 @@
+"""PhEMD: transport between frequencies of states, along a tree through the states."""
+
+import numpy as np
+from scipy.sparse import csgraph
+from scipy.spatial.distance import pdist, squareform
+
+from pilot_dask.cells.moments import grouped_means
+from pilot_dask.engine import Engine
+from pilot_dask.options import Settings
+from pilot_dask.samples.method import Arrays, Cells, Measured, Method
+from pilot_dask.samples.pilot import smoothed
+from pilot_dask.samples.transport import emd
+
+
+def measure(cells: Cells, settings: Settings, engine: Engine, model: Arrays | None) -> Measured:
+    if model is None:
+        centres = grouped_means(cells.embedding, cells.states, cells.counts.shape[1], engine)[0]
+        # SciPy takes a length of zero for no edge.
+        tree = csgraph.minimum_spanning_tree(csgraph.csgraph_from_dense(squareform(pdist(centres) + 1e-300)))
+        model = {"cost": csgraph.shortest_path(tree, directed=False)}
+    return Measured({"proportions": smoothed(cells.counts, np.zeros(1))}, model)
+
+
+def compare(left: Arrays, right: Arrays | None, model: Arrays, settings: Settings, engine: Engine) -> np.ndarray:
+    return emd(left["proportions"], None if right is None else right["proportions"], model["cost"], engine)
+
+
+PHEMD = Method(
+    "the optimal transport cost between their frequencies of states, along the minimum spanning tree of the "
+    "states' means, after PhEMD",
+    "",
+    measure,
+    compare,
+    reads="counts",
+    learns_from_embedding=True,
+)

@@ -1,0 +1,85 @@
+"""Pseudobulk: each sample as the sum of its cells."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from pilot_dask.cells.moments import n_lanes
+from pilot_dask.engine import Block, Engine
+from pilot_dask.engine.pairs import all_pairs
+from pilot_dask.errors import InputError, listing
+from pilot_dask.kernels.sparse import add_rows
+from pilot_dask.options import Settings
+from pilot_dask.samples.composition import between_points
+from pilot_dask.samples.method import Arrays, Cells, Measured, Method
+
+N_COMPONENTS = 50
+
+
+def measure(cells: Cells, settings: Settings, engine: Engine, model: Arrays | None) -> Measured:
+    blocks, genes, is_counts = cells.open_expression()
+    shape = len(cells.counts), blocks.n_features
+    sums = engine.reduce(blocks.lanes(_sums, n_lanes(engine), shape, per_row=[cells.samples]), label="Pseudobulk")
+    if not np.isfinite(sums).all():
+        raise InputError(f"The features {listing(genes[~np.isfinite(sums).all(axis=0)])} hold NaN or infinite values.")
+    if model is not None:
+        columns = pd.Index(genes).get_indexer(model["genes"])
+        if (columns < 0).any() or is_counts == ("axes" in model):
+            raise InputError(
+                "The atlas has another feature space than the cohort: other genes, or another normalisation."
+            )
+        sums = sums[:, columns]
+    if is_counts:
+        return Measured({"counts": sums}, model or {"genes": genes})
+
+    means = sums / cells.counts.to_numpy().sum(axis=1, keepdims=True)
+    if model is None:
+        centre, span = means.mean(axis=0), np.where(np.ptp(means, axis=0) > 0, np.ptp(means, axis=0), np.inf)
+        axes = np.linalg.svd((means - centre) / span, full_matrices=False)[2][:N_COMPONENTS].T
+        model = {"genes": genes, "centre": centre, "axes": axes / span[:, None]}
+    return Measured({"points": (means - model["centre"]) @ model["axes"]}, model)
+
+
+def compare(left: Arrays, right: Arrays | None, model: Arrays, settings: Settings, engine: Engine) -> np.ndarray:
+    if "points" in left:
+        return between_points("cosine")(left, right, model, settings, engine)
+    return all_pairs(_poisson_tile, left, right, engine=engine, pair_seconds=1e-8 * left["counts"].shape[1] + 1e-6)
+
+
+def _sums(parts: Iterator[tuple[Block, np.ndarray]], shape: tuple[int, int]) -> np.ndarray:
+    sums = np.zeros(shape)
+    for block, samples in parts:
+        rows = sparse.csr_matrix(block)
+        add_rows(rows.data, rows.indices, rows.indptr, samples.astype(np.int64), sums)
+    return sums
+
+
+def _poisson_tile(left: Arrays, right: Arrays, upper: bool) -> np.ndarray:
+    """Witten's (2011) log likelihood ratio that two samples share their genes' rates, with her prior of 1."""
+    tile = np.zeros((len(left["counts"]), len(right["counts"])))
+    logs_left, logs_right = (np.einsum("lg,lg->l", each["counts"], np.log1p(each["counts"])) for each in (left, right))
+    step = max(1, 2**15 // left["counts"].shape[1])
+    for i, x in enumerate(left["counts"]):
+        for start in range(i + 1 if upper else 0, tile.shape[1], step):
+            y = right["counts"][start : start + step]
+            both = x + y
+            share = x.sum() / np.maximum(both.sum(axis=1, keepdims=True), 1)
+            total = logs_left[i] + logs_right[start : start + step]
+            for seen, expected in ((x, share * both), (y, (1 - share) * both)):
+                # N - N d, with d = (x + 1) / (N + 1); and x log d, less the part that is summed above.
+                total += (expected * (expected - seen) / (expected + 1) - seen * np.log(expected + 1)).sum(axis=1)
+            tile[i, start : start + step] = total
+    return np.maximum(tile, 0)
+
+
+PSEUDOBULK = Method(
+    "Witten's Poisson distance between their summed counts or, without counts, the cosine distance between the "
+    "principal components of their scaled means",
+    "",
+    measure,
+    compare,
+    reads="expression",
+    states="optional",
+)
