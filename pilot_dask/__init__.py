@@ -11,6 +11,7 @@ _HOMES = {
     "engine.cluster": ["connect"],
     "io.atlas": ["open_atlas"],
     "io.convert": ["convert"],
+    "io.inspection": ["inspect_atlas"],
     "io.results": ["open_results"],
     "cells.gmvae.fit": ["fit_gmvae"],
     "cells.gmvae.model": ["load_gmvae"],
@@ -24,6 +25,12 @@ _HOMES = {
     "analysis.trajectory": ["trajectory"],
     "pipeline.abundance": ["differential_abundance"],
     "pipeline.clusters": ["cluster_atlas"],
+    "pipeline.combination": ["combine"],
+    "pipeline.evaluation": ["evaluate"],
+    "pipeline.genes": ["genes"],
+    "pipeline.plans": ["transport_plan"],
+    "pipeline.projection": ["project"],
+    "pipeline.survival": ["survival"],
     "pipeline.run": ["analyze", "run", "sample_distances"],
 }
 _HOME_OF = {name: home for home, names in _HOMES.items() for name in names}

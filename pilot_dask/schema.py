@@ -31,6 +31,7 @@ SAMPLE_COLUMNS = (
 # samples.layers (samples x states), .obsp (samples x samples), .varp (states x states), .obsm (samples x 2)
 COUNTS = "counts"
 DISTANCES = "distances"
+RAW_DISTANCES = "raw_distances"
 COST = "cost"
 DIFFUSION_MAP = "X_diffmap"
 

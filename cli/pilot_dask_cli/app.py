@@ -22,6 +22,7 @@ Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace other resu
 SheetKey = Annotated[
     str | None, typer.Option("--sample-key", metavar="COL", help="The sheet's column of ids. Default: the first.")
 ]
+MovedAtlas = Annotated[str | None, typer.Option("--atlas", metavar="PATH", help="The atlas, if it has moved.")]
 RUN_OPTIONS = (declared.AtlasOptions, declared.Settings)
 
 

@@ -6,7 +6,7 @@ import typer
 
 import pilot_dask
 from pilot_dask import options as declared
-from pilot_dask_cli.app import RUN_OPTIONS, Atlas, Output, Overwrite, Results, SheetKey, app
+from pilot_dask_cli.app import RUN_OPTIONS, Atlas, MovedAtlas, Output, Overwrite, Results, SheetKey, app
 from pilot_dask_cli.declare import with_options
 
 
@@ -69,6 +69,73 @@ def abundance(
     from pilot_dask.pipeline.abundance import abundance
 
     return abundance(source, output=output, overwrite=overwrite, **options)
+
+
+@app.command()
+@with_options(declared.GeneOptions)
+def genes(results: Results, atlas: MovedAtlas = None, **options: Any) -> object:
+    """Gene trends, state-specific tests, differential expression, modules and gene sets."""
+    return pilot_dask.genes(results, atlas=atlas, **options)
+
+
+@app.command()
+@with_options(declared.SurvivalOptions)
+def survival(results: Results, atlas: MovedAtlas = None, **options: Any) -> object:
+    """Kaplan-Meier, log-rank and Cox by pseudotime, subgroup, gene or state."""
+    return pilot_dask.survival(results, atlas=atlas, **options)
+
+
+@app.command()
+@with_options(engine=False)
+def explain(
+    results: Results,
+    source: Annotated[str, typer.Argument(metavar="FROM", help="A sample, or a level of the condition.")],
+    target: Annotated[str, typer.Argument(metavar="TO", help="Another.")],
+    by: Annotated[str | None, typer.Option("--by", metavar="COL", help="They are levels of this column.")] = None,
+) -> object:
+    """Why two samples or groups differ: which states' mass moves where."""
+    from pilot_dask.pipeline.plans import explain
+
+    found = explain(results, source, target, by)
+    plans = found.tables["transport_plans"]
+    moves = plans[(plans["contrast"] == plans["contrast"].iloc[0]) & (plans["source"] != plans["target"])]
+    return f"{moves.head(12).to_string(index=False)}\nReport: {results}/report.html"
+
+
+@app.command()
+@with_options(declared.AtlasOptions, declared.ComparisonOptions)
+def evaluate(
+    datasets: Annotated[
+        list[str], typer.Argument(metavar="ATLAS...", help="Atlases, count tables, or a .toml list of them.")
+    ],
+    output: Output,
+    methods: Annotated[
+        str, typer.Option("--methods", metavar="A,B", help="Default: all.", show_default=False)
+    ] = ",".join(declared.METHOD_NAMES),
+    overwrite: Overwrite = False,
+    **options: Any,
+) -> object:
+    """Score methods against the condition, side by side."""
+    return pilot_dask.evaluate(datasets, methods, output=output, overwrite=overwrite, **options)
+
+
+@app.command()
+@with_options(declared.AtlasOptions)
+def project(results: Results, atlas: Atlas, output: Output, overwrite: Overwrite = False, **options: Any) -> object:
+    """Place new samples on a finished cohort, without changing it."""
+    return pilot_dask.project(results, atlas, output=output, overwrite=overwrite, **options)
+
+
+@app.command()
+@with_options(declared.StudyOptions, declared.AnalysisOptions, declared.SeedOptions)
+def combine(
+    results: Annotated[list[str], typer.Argument(metavar="RESULTS...", help="A results folder for each modality.")],
+    output: Output,
+    overwrite: Overwrite = False,
+    **options: Any,
+) -> object:
+    """One analysis from several modalities, matched by sample id."""
+    return pilot_dask.combine(results, output=output, overwrite=overwrite, **options)
 
 
 @app.command()

@@ -56,11 +56,12 @@ def local_widths(distances: np.ndarray) -> np.ndarray:
     """Each row's distance to a near neighbour. Its own duplicates are no neighbours."""
     n = distances.shape[1]
     rank = int(np.clip(n // 3, min(2, n - 1), 40))
-    widths = np.empty(len(distances))
-    for at, row in enumerate(distances):
-        apart = row[row > 1e-12 * row.max()]
-        widths[at] = np.partition(apart, min(rank, len(apart)) - 1)[min(rank, len(apart)) - 1] if len(apart) else 1
-    return widths
+    widths = []
+    for start in range(0, len(distances), 256):
+        rows = np.sort(distances[start : start + 256], axis=1)
+        n_duplicates = (rows <= 1e-12 * rows[:, -1:]).sum(axis=1)
+        widths.append(rows[np.arange(len(rows)), np.minimum(n_duplicates + rank, n) - 1])
+    return np.maximum(np.concatenate(widths), 1e-100)
 
 
 def _kernel(distances: np.ndarray, widths: np.ndarray, reach: float) -> np.ndarray:

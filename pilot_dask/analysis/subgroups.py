@@ -90,3 +90,11 @@ def _merged(distances: np.ndarray, labels: np.ndarray, wanted: int) -> np.ndarra
         kept, gone = sorted(np.unravel_index(between.argmin(), between.shape))
         labels = np.where(labels == gone, kept, labels - (labels > gone))
     return labels
+
+
+def nearest_subgroups(distances: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """For each row of distances to the cohort: the vote of its nearest samples, the nearer the louder."""
+    k = int(np.clip(len(labels) // 5, 1, 5))
+    nearest = np.argpartition(distances, k - 1, axis=1)[:, :k]
+    votes = 1 / np.maximum(np.take_along_axis(distances, nearest, axis=1), 1e-150)
+    return (np.eye(labels.max() + 1)[labels[nearest]] * votes[..., None]).sum(axis=1).argmax(axis=1)

@@ -24,6 +24,22 @@ def trend_design(pseudotime: pd.Series, study: Study, usable: np.ndarray | None 
 def trends(means: np.ndarray, variances: np.ndarray, design: Design) -> pd.DataFrame:
     """For each column of `means` (samples x features), which have these sampling `variances`: the best Huber
     curve, and in `statistic`, `df` and `p` one F test of any linear or quadratic trend."""
+    test, losses, curves = _fit(means, variances, design, True)
+    # Schwarz's criterion chooses the model.
+    n = design.n_units
+    best = (n * np.log(np.maximum(losses, 1e-14)) + np.log(n) * np.array([1, 1, 2])).argmin(axis=1)
+    rows = np.arange(len(best))
+    return describe_curves(MODELS[best], 1 - losses[rows, best], curves[rows, best]).join(test)
+
+
+def trend_statistics(means: np.ndarray, variances: np.ndarray, design: Design) -> pd.DataFrame:
+    """The test of `trends`, without the curves."""
+    return _fit(means, variances, design, False)[0]
+
+
+def _fit(
+    means: np.ndarray, variances: np.ndarray, design: Design, with_curves: bool
+) -> tuple[pd.DataFrame, np.ndarray, np.ndarray]:
     y, noise = design.mean(means).T, (design.total(variances) / design.sizes**2).T
     # The kernel works on a unit scale, and a feature that the nuisance explains whole has no trend.
     centre, scale = y.mean(axis=1, keepdims=True), design.residuals(y.T).std(axis=0)[:, None]
@@ -37,11 +53,12 @@ def trends(means: np.ndarray, variances: np.ndarray, design: Design) -> pd.DataF
         null,
         models,
         design.residual_df,
+        with_curves,
     )
     curves *= scale[:, None]
     curves[:, :, 0] += centre
     p = special.fdtrc(design.n_tested, design.residual_df, statistic)
-    return best_curves(losses, curves, design.n_units).assign(statistic=statistic, df=design.n_tested, p=p)
+    return pd.DataFrame({"statistic": statistic, "df": design.n_tested, "p": p}), losses, curves
 
 
 def model_columns(design: Design) -> tuple[np.ndarray, tuple[np.ndarray, np.ndarray, np.ndarray]]:
@@ -51,18 +68,15 @@ def model_columns(design: Design) -> tuple[np.ndarray, tuple[np.ndarray, np.ndar
     return full[:n_nuisance], (linear, np.delete(full, n_nuisance, axis=0) if design.n_tested == 2 else linear, full)
 
 
-def best_curves(losses: np.ndarray, curves: np.ndarray, n_units: int) -> pd.DataFrame:
-    """Choose each feature's model by Schwarz's criterion, and describe its curve."""
-    best = (n_units * np.log(np.maximum(losses, 1e-14)) + np.log(n_units) * np.array([1, 1, 2])).argmin(axis=1)
-    rows = np.arange(len(best))
-    table = pd.DataFrame(curves[rows, best], columns=COEFFICIENTS)
+def describe_curves(models: np.ndarray, r2: np.ndarray, coefficients: np.ndarray) -> pd.DataFrame:
+    table = pd.DataFrame(coefficients, columns=COEFFICIENTS)
     slope, curvature = table["linear"].to_numpy(), table["quadratic"].to_numpy()
-    turn = np.divide(-slope, 2 * curvature, out=np.zeros(len(best)), where=curvature != 0)
+    turn = np.divide(-slope, 2 * curvature, out=np.zeros(len(r2)), where=curvature != 0)
     is_turning, change = (turn > 0.2) & (turn < 0.8), slope + curvature
     pattern = np.select(
         [is_turning & (curvature > 0), is_turning, change > 0, change < 0], ["dip", "peak", "up", "down"], "flat"
     )
-    summary = {"model": MODELS[best], "r2": (1 - losses[rows, best]).clip(0, 1), "pattern": pattern.astype(object)}
+    summary = {"model": models, "r2": r2.clip(0, 1), "pattern": pattern.astype(object)}
     return pd.concat([pd.DataFrame({**summary, "change": change}), table], axis=1)
 
 

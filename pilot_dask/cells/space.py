@@ -17,13 +17,17 @@ PCA_GENES, PCA_COMPONENTS = 2_000, 50
 
 @dataclass(frozen=True)
 class Space:
-    """A recipe: read `matrix`, normalise it, keep the features named `genes`, and project them on `axes`."""
+    """A recipe: read `matrix`, normalise it, keep the features named `genes`, and project them on `axes`.
+
+    `width` is that of a stored embedding, by which another atlas's is checked.
+    """
 
     matrix: str
     normalize: str = "none"
     genes: np.ndarray | None = None
     mean: np.ndarray | None = None
     axes: np.ndarray | None = None
+    width: int | None = None
 
     def blocks(self, atlas: Atlas, keep: np.ndarray) -> Blocks:
         columns = None if self.genes is None else feature_columns(atlas, self.matrix, self.genes)
@@ -44,11 +48,13 @@ class Space:
 
     @classmethod
     def from_arrays(cls, arrays: dict[str, Any]) -> Self:
-        return cls(**{name: value if value.ndim else str(value) for name, value in arrays.items()})
+        return cls(**{name: value if value.ndim else value.item() for name, value in arrays.items()})
 
 
 def stored_space(atlas: Atlas, matrix: str) -> Space:
-    return Space(matrix, genes=feature_names(atlas, matrix) if matrix == "X" else None)
+    return Space(
+        matrix, genes=feature_names(atlas, matrix) if matrix == "X" else None, width=atlas.blocks(matrix).n_features
+    )
 
 
 def gene_space(

@@ -235,7 +235,7 @@ def emd_tile(left: np.ndarray, right: np.ndarray, cost: np.ndarray, upper: bool)
 
 @kernel
 def plan_of(basis: Basis) -> np.ndarray:
-    plan = np.zeros((len(basis.cheapest),) * 2)
+    plan = np.zeros((len(basis.cheapest), len(basis.cheapest)))
     for node in range(1, len(basis.parent)):
         source, sink, flow = arc(basis, node)
         plan[source, sink] = flow

@@ -3,7 +3,17 @@
 import numpy as np
 
 from pilot_dask.kernels import vector_kernel
-from pilot_dask.kernels.regression import HUBER_DELTA, explained, fit, huber_fit, new_fit, robust_scale
+from pilot_dask.kernels.regression import (
+    CONVERGED,
+    HUBER_DELTA,
+    MAX_STEPS,
+    explained,
+    fit,
+    huber_fit,
+    huber_loss,
+    new_fit,
+    robust_scale,
+)
 
 # Patients always differ a little, so no sample outweighs a typical one more than this many times.
 MAX_WEIGHT = 10.0
@@ -17,6 +27,7 @@ def fit_trends(
     null: np.ndarray,
     models: tuple[np.ndarray, np.ndarray, np.ndarray],
     residual_df: int,
+    with_curves: bool,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Fit each row of `means`, whose entries have these sampling `variances`, to the `null` columns and to three
     models that end in t, in t squared, and in both.
@@ -58,6 +69,8 @@ def fit_trends(
         unexplained = fit(fits[2], full, groups, scores, precision)
         signal = explained(fits[2], n_tested)
         statistic[feature] = signal / n_tested / (max(unexplained, 1e-16 * signal, 1e-20) / residual_df)
+        if not with_curves:
+            continue
 
         # One scale, the largest model's, serves all four losses, so that they can be compared.
         fit(fits[2], full, groups, y, precision)
@@ -78,3 +91,38 @@ def fit_trends(
                     level -= work.coefficients[at] * columns[at, unit] / n
             curves[feature, model, 0] = level
     return statistic, losses, curves
+
+
+@vector_kernel
+def fit_cells(
+    values: np.ndarray, owners: np.ndarray, sizes: np.ndarray, columns: np.ndarray, limit: float
+) -> tuple[float, np.ndarray, np.ndarray]:
+    """Huber's fit to the single cells of one gene: its non-zero `values`, whose samples are `owners`, and the zeros
+    that make up each sample's size. Returns the loss, the coefficients and each sample's fitted value."""
+    n = len(sizes)
+    groups, zeros = np.zeros(n, np.int64), np.empty(n)
+    work, fitted, weights, means = new_fit(columns, groups), np.zeros(n), np.empty(n), np.empty(n)
+    for sample in range(n):
+        zeros[sample] = sizes[sample]
+    for owner in owners:
+        zeros[owner] -= 1
+    loss = np.inf
+    for step in range(MAX_STEPS):
+        reach, before, loss = limit if step else 1e100, loss, 0.0
+        for sample in range(n):
+            weights[sample], means[sample] = zeros[sample] * reach / max(abs(fitted[sample]), reach), 0.0
+            loss += zeros[sample] * huber_loss(fitted[sample], reach)
+        for at in range(len(values)):
+            residual = values[at] - fitted[owners[at]]
+            weight = reach / max(abs(residual), reach)
+            weights[owners[at]] += weight
+            means[owners[at]] += weight * values[at]
+            loss += huber_loss(residual, reach)
+        if step > 1 and before - loss <= CONVERGED**2 * loss:
+            break
+        for sample in range(n):
+            means[sample] /= weights[sample]
+        fit(work, columns, groups, means, weights)
+        for sample in range(n):
+            fitted[sample] = means[sample] - work.basis[-1, sample]
+    return loss, work.coefficients, fitted

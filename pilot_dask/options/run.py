@@ -89,6 +89,12 @@ class MethodOptions(Options):
     """The distance between samples"""
 
     method: str = option("pilot", "NAME", "How samples are compared.", choices=METHOD_NAMES)
+
+
+@dataclass(frozen=True, kw_only=True)
+class DistanceOptions(Options):
+    """The distance between samples"""
+
     prior: float = option(0.1, "C", "Weight of the prior that smooths the proportions.", least=0)
     cost: str = option(
         "cosine",
@@ -176,14 +182,10 @@ class BootstrapOptions(Options):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Settings(
-    BootstrapOptions,
-    AnalysisOptions,
-    GmvaeOptions,
-    PamOptions,
-    StateOptions,
-    MethodOptions,
-    SeedOptions,
-    StudyOptions,
-):
+class ComparisonOptions(GmvaeOptions, PamOptions, StateOptions, DistanceOptions, SeedOptions, StudyOptions):
+    """What `evaluate` shares with a run: all that leads to the distances, but the method."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings(BootstrapOptions, AnalysisOptions, ComparisonOptions, MethodOptions):
     """Everything about a run but its atlas and where it runs."""

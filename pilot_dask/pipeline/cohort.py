@@ -53,18 +53,14 @@ def load_cohort(
 ) -> Cohort:
     options, source = atlas.options, atlas.source
     notes: list[str] = []
-    if options.sample_key is None:
-        raise missing_sample_key(atlas)
-    donors = as_labels(source.column(options.sample_key))
-    _require_samples(len(donors.categories), source.n_cells, options.sample_key)
+    donors, samples = sample_labels(atlas)
+    assert options.sample_key is not None
     cell_types = as_labels(source.column(options.cell_type_key)) if options.cell_type_key else None
     levelled = [study.condition_key, study.subject_key]
     sheet = None if study.samples is None else read_sheet(study.samples, options.sample_key, levelled)
 
     required = [(f"no {options.sample_key!r}", donors.codes >= 0)]
-    samples = donors
     if options.split_by:
-        samples = _split(donors, as_labels(source.column(options.split_by)))
         required.append((f"no {options.split_by!r}", samples.codes >= 0))
     if cell_types is not None and needs_cell_type:
         required.append((f"no {options.cell_type_key!r}", cell_types.codes >= 0))
@@ -84,6 +80,16 @@ def load_cohort(
         for name, column in joined.set_axis(covariates.index).items():
             covariates[name] = as_covariate(column)
     return Cohort(keep, samples, None if cell_types is None else as_labels(cell_types[keep]), covariates, notes)
+
+
+def sample_labels(atlas: Atlas) -> tuple[pd.Categorical, pd.Categorical]:
+    """Each cell's sample, before and after `--split-by`."""
+    key, parts = atlas.options.sample_key, atlas.options.split_by
+    if key is None:
+        raise missing_sample_key(atlas)
+    donors = as_labels(atlas.source.column(key))
+    _require_samples(len(donors.categories), len(donors), key)
+    return donors, _split(donors, as_labels(atlas.source.column(parts))) if parts else donors
 
 
 def _require_samples(n_samples: int, n_cells: int, key: str) -> None:

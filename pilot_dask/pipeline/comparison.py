@@ -12,16 +12,17 @@ from pilot_dask.cells.space import feature_names
 from pilot_dask.engine import Blocks, Engine
 from pilot_dask.errors import InputError, listing
 from pilot_dask.io.arrays import nest, unnest
-from pilot_dask.io.atlas import Atlas
+from pilot_dask.io.atlas import Atlas, open_atlas
+from pilot_dask.io.counts import STATE_COLUMN, TABLE_SUFFIXES, open_counts
 from pilot_dask.io.results import Results
 from pilot_dask.labels import cross_count
-from pilot_dask.options import MethodOptions, SeedOptions, Settings
+from pilot_dask.options import DistanceOptions, MethodOptions, SeedOptions, Settings
 from pilot_dask.pipeline.cohort import Cohort, load_cohort
 from pilot_dask.pipeline.coordinates import Coordinates, Plan, plan_embedding, plan_pam_space, require_expression
 from pilot_dask.pipeline.preflight import check_workers
 from pilot_dask.pipeline.states import States, find_states, state_source
 from pilot_dask.pipeline.study import roles_in
-from pilot_dask.pipeline.workspace import Stage, Workspace
+from pilot_dask.pipeline.workspace import Stage, Workspace, location_of
 from pilot_dask.samples.method import Cells, Measured
 from pilot_dask.samples.pilot import cost_file, prior_of, smoothed
 from pilot_dask.samples.registry import METHODS
@@ -77,6 +78,17 @@ class Request:
         source = self.atlas.source
         identity = {"sample_key": self.atlas.options.sample_key, "method": self.settings.method}
         return {"location": source.location, "fingerprint": source.fingerprint, **identity}
+
+
+def open_cells(source: Any, options: dict[str, Any], settings: Settings) -> Atlas:
+    """An atlas, or a count table. A table of cells needs states to be counted, so one without is counted already."""
+    is_table = isinstance(source, pd.DataFrame) or str(location_of(source)).lower().endswith(TABLE_SUFFIXES)
+    is_counted = (
+        options.get("cell_type_key") in (None, STATE_COLUMN)
+        and not settings.k
+        and METHODS[settings.method].reads == "counts"
+    )
+    return (open_counts if is_table and is_counted else open_atlas)(source, **options)
 
 
 def check_request(atlas: Atlas, settings: Settings, fewest_samples: int) -> Request:
@@ -168,7 +180,7 @@ def measure_and_compare(
         measured = method.measure(cells, settings, engine, None)
         return nest("samples", measured.samples) | nest("model", measured.model)
 
-    options = settings.values(MethodOptions, SeedOptions) | {"k": settings.k}
+    options = settings.values(MethodOptions, DistanceOptions, SeedOptions) | {"k": settings.k}
     depends = [read, cells.counts, cells.samples, cells.states, options, cost_file(settings.cost)]
     measures = workspace.stage("measures", depends, measure)
     measured = Measured(unnest("samples", measures.values), unnest("model", measures.values))

@@ -18,6 +18,7 @@ from pilot_dask.cells.space import feature_names
 from pilot_dask.engine import Engine
 from pilot_dask.io.atlas import NARROW, Atlas
 from pilot_dask.io.results import Results
+from pilot_dask.pipeline.revisit import kept_cells
 from pilot_dask.pipeline.study import study_of
 from pilot_dask.pipeline.workspace import Workspace
 from pilot_dask.samples.method import Cells
@@ -48,7 +49,7 @@ def feature_drivers(
     if "X" not in atlas.source.matrices or atlas.source.matrices["X"].n_features > NARROW:
         return results
     samples = results.require_samples()
-    keep = np.unpackbits(results.model["keep"], count=atlas.source.n_cells).astype(bool)
+    keep = kept_cells(results, atlas)
 
     def summarise() -> dict[str, Any]:
         blocks = normalized(atlas.blocks("X").select(keep), "log1p" if atlas.holds_counts("X") else "none")

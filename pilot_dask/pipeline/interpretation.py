@@ -4,11 +4,13 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from pilot_dask import schema
 from pilot_dask.analysis.associations import associations
 from pilot_dask.analysis.distances import isolation, outlier_limit
+from pilot_dask.analysis.removal import Removal, check_removal, plan_removal
 from pilot_dask.analysis.subgroups import subgroups
 from pilot_dask.analysis.trajectory import Trajectory, trajectory
 from pilot_dask.engine import Engine
@@ -17,14 +19,15 @@ from pilot_dask.io.arrays import nest
 from pilot_dask.io.results import Results
 from pilot_dask.options import AnalysisOptions, Settings
 from pilot_dask.pipeline.study import study_of
-from pilot_dask.pipeline.workspace import Stage, Workspace
+from pilot_dask.pipeline.workspace import Stage, Workspace, digest
 
 
-def check_analysis(covariates: pd.DataFrame, options: AnalysisOptions) -> None:
+def check_analysis(covariates: pd.DataFrame, roles: Mapping[str, Any], options: AnalysisOptions) -> None:
     if options.root is not None:
         require_known(str(options.root), covariates.index, "sample")
     if options.remove is not None:
-        require_known(options.remove, covariates.columns, "sample column")
+        name = require_known(schema.covariate_name(options.remove), covariates.columns, "sample column")
+        check_removal(covariates[name], covariates.get(roles["condition"]))
     if (options.n_subgroups or 0) > len(covariates):
         raise InputError(f"Cannot make {options.n_subgroups} subgroups of {len(covariates)} samples.")
 
@@ -32,6 +35,13 @@ def check_analysis(covariates: pd.DataFrame, options: AnalysisOptions) -> None:
 def interpret(results: Results, distances: Stage, settings: Settings, workspace: Workspace, engine: Engine) -> Results:
     """Add the subgroups, the pseudotime and the covariate tests to results that have distances."""
     samples, facts = results.require_samples(), workspace.facts
+    if removal := removal_for(distances["matrix"], samples.obs, settings):
+        samples.obsp[schema.RAW_DISTANCES], name = distances["matrix"], schema.covariate_name(str(settings.remove))
+        cleaned = removal.apply(distances["matrix"], np.arange(samples.n_obs))
+        samples.obsp[schema.DISTANCES] = cleaned = np.triu(cleaned, 1) + np.triu(cleaned, 1).T
+        distances = Stage(digest([distances, removal.basis]), {"matrix": cleaned})
+        # The tests must pay for the degrees of freedom that were taken out.
+        facts["adjust"] = list(dict.fromkeys([*facts["adjust"], name]))
     matrix = pd.DataFrame(distances["matrix"], samples.obs_names, samples.obs_names, copy=False)
     covariates = samples.obs.drop(columns=schema.FEW_CELLS, errors="ignore")
     controls = controls_of(covariates, facts)
@@ -72,6 +82,10 @@ def interpret(results: Results, distances: Stage, settings: Settings, workspace:
     tests = workspace.stage("associations", [groups, path, covariates, roles, settings.permutations], test)
     tables = {**results.tables, "associations": tests["table"]}
     return replace(results, tables=tables, model={**results.model, **nest("trajectory", path.values)})
+
+
+def removal_for(distances: np.ndarray, covariates: pd.DataFrame, options: AnalysisOptions) -> Removal | None:
+    return plan_removal(distances, covariates[schema.covariate_name(options.remove)]) if options.remove else None
 
 
 def controls_of(covariates: pd.DataFrame, roles: Mapping[str, Any]) -> list[str]:

@@ -6,17 +6,25 @@ import numpy as np
 import pandas as pd
 
 from pilot_dask.engine import ClientLike, Engine, engine_for
-from pilot_dask.io.atlas import AtlasLike, open_atlas
-from pilot_dask.io.counts import TABLE_SUFFIXES, open_counts
+from pilot_dask.io.atlas import AtlasLike
 from pilot_dask.io.results import Results
 from pilot_dask.io.tables import TableLike, join_sheet, read_sheet, read_square
 from pilot_dask.options import AnalysisOptions, AtlasOptions, SeedOptions, Settings, StudyOptions, split_options
 from pilot_dask.pipeline.abundance import condition_abundance
+from pilot_dask.pipeline.bootstrap import with_bootstrap
 from pilot_dask.pipeline.cell_map import with_cell_map
-from pilot_dask.pipeline.comparison import Comparison, Request, check_request, compare_samples, require_samples
+from pilot_dask.pipeline.comparison import (
+    Comparison,
+    Request,
+    check_request,
+    compare_samples,
+    open_cells,
+    require_samples,
+)
 from pilot_dask.pipeline.drivers import feature_drivers, state_drivers
 from pilot_dask.pipeline.interpretation import check_analysis, interpret
-from pilot_dask.pipeline.study import assign_roles
+from pilot_dask.pipeline.plans import with_group_plans
+from pilot_dask.pipeline.study import assign_roles, roles_in
 from pilot_dask.pipeline.workspace import Output, Stage, Workspace, digest, location_of, open_workspace
 from pilot_dask.samples.registry import METHODS
 
@@ -48,14 +56,14 @@ def run(
     >>> results = run(atlas, condition_key="disease", control="healthy", output="results")  # doctest: +SKIP
     """
     request, engine = request_for(atlas, options, FEWEST_SAMPLES), engine_for(client)
-    check_analysis(request.cohort.covariates, request.settings)
+    check_analysis(*roles_in(request.atlas, request.cohort, request.settings, []), request.settings)
     with open_workspace(output, "run", request.subject, _parameters(request), overwrite) as workspace:
         comparison = compare_samples(request, workspace, engine)
         results = analyse_comparison(comparison, request.settings, workspace, engine)
-        assert comparison.cells is not None
+        results = with_bootstrap(results, comparison, request.settings, workspace, engine)
+        assert comparison.cells is not None and comparison.states is not None
         is_circular = workspace.facts["is_circular"] = METHODS[request.settings.method].reads != "counts"
         results = feature_drivers(results, request.atlas, comparison.cells, is_circular, workspace, engine)
-        assert comparison.states is not None
         results = with_cell_map(results, comparison.space, comparison.states.labels, workspace)
         return workspace.publish(results, comparison.covariates)
 
@@ -113,8 +121,8 @@ def analyze(
     require_samples(square.index, FEWEST_SAMPLES)
     notes: list[str] = []
     covariates = square[[]] if sheet is None else join_sheet(sheet, square.index, notes)
-    check_analysis(covariates, settings)
     covariates, roles = assign_roles(covariates, settings, notes)
+    check_analysis(covariates, roles, settings)
 
     given = Stage(digest(square), {"matrix": square.to_numpy()})
     subject = {"location": location_of(matrix), "fingerprint": given.key}
@@ -127,22 +135,14 @@ def analyze(
 
 def analyse_comparison(comparison: Comparison, settings: Settings, workspace: Workspace, engine: Engine) -> Results:
     results = interpret(comparison.results(settings), comparison.distances, settings, workspace, engine)
-    return condition_abundance(state_drivers(results, workspace), workspace)
+    results = condition_abundance(state_drivers(results, workspace), workspace)
+    return with_group_plans(results, workspace.facts["condition"])
 
 
 def request_for(atlas: AtlasLike | pd.DataFrame, options: dict[str, Any], fewest_samples: int) -> Request:
     about_atlas, rest = split_options(options, [AtlasOptions], [Settings])
     settings = Settings(**rest)
-    is_table = isinstance(atlas, pd.DataFrame) or str(location_of(atlas)).lower().endswith(TABLE_SUFFIXES)
-    # A table of cells needs states to be counted, so one that comes without is counted already.
-    if (
-        is_table
-        and not about_atlas.get("cell_type_key")
-        and not settings.k
-        and METHODS[settings.method].reads == "counts"
-    ):
-        return check_request(open_counts(atlas, **about_atlas), settings, fewest_samples)  # type: ignore[arg-type]
-    return check_request(open_atlas(atlas, **about_atlas), settings, fewest_samples)
+    return check_request(open_cells(atlas, about_atlas, settings), settings, fewest_samples)
 
 
 def _parameters(request: Request) -> dict[str, Any]:

@@ -53,14 +53,16 @@ def find_states(
 ) -> States:
     source = workspace.facts["states"] = state_source(atlas, settings)
     if source in ("annotation", "none"):
-        return States(annotated_states(atlas, cohort))
+        return States(annotated_states(atlas, cohort.cell_types, len(cohort.samples)))
     assert space is not None
     samples, size = cohort.samples.codes, settings.fit_cells or DEFAULT_FIT_CELLS
     if source == "pam":
         assert settings.k is not None
         stage = pam_stage(space, samples, size, [settings.k], False, settings, workspace)
     else:
-        k = settings.k or len(annotated_states(atlas, cohort).categories.drop(UNLABELLED, errors="ignore"))
+        k = settings.k or len(
+            annotated_states(atlas, cohort.cell_types, len(cohort.samples)).categories.drop(UNLABELLED, errors="ignore")
+        )
         stage = gmvae_stage(space, samples, size, k, settings, workspace)
     return named_states(stage, space, cohort.cell_types, workspace)
 
@@ -109,12 +111,9 @@ def as_states(codes: np.ndarray, names: np.ndarray, states: pd.Index) -> pd.Cate
     return pd.Categorical.from_codes(states.get_indexer(pd.Index(names, dtype=object))[codes], states)
 
 
-def annotated_states(atlas: Atlas, cohort: Cohort) -> pd.Categorical:
-    labels = cohort.cell_types
+def annotated_states(atlas: Atlas, labels: pd.Categorical | None, n_cells: int) -> pd.Categorical:
     if labels is None:
-        return pd.Categorical.from_codes(
-            np.zeros(len(cohort.samples), np.int8), pd.Index([schema.ALL_CELLS], dtype=object)
-        )
+        return pd.Categorical.from_codes(np.zeros(n_cells, np.int8), pd.Index([schema.ALL_CELLS], dtype=object))
     if len(labels.categories) > MAX_STATES:
         raise InputError(
             f"--cell-type-key {atlas.options.cell_type_key!r} has {len(labels.categories):,} values; "

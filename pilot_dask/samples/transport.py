@@ -79,7 +79,7 @@ def emd_seconds(n_states: int) -> float:
     return 3e-7 + 8e-9 * n_states**2
 
 
-def transport_plan(source: np.ndarray, target: np.ndarray, cost: np.ndarray) -> np.ndarray:
+def optimal_plan(source: np.ndarray, target: np.ndarray, cost: np.ndarray) -> np.ndarray:
     """(K, K): the mass that an optimal plan moves from each state of `source` to each of `target`."""
     basis = transport.first_basis(np.ascontiguousarray(cost, float))
     transport.solve(basis, source / source.sum(), target / target.sum())

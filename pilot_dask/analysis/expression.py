@@ -1,0 +1,58 @@
+"""Differential expression of pseudobulk: TMM (Robinson and Oshlack 2010), voom (Law et al. 2014), moderated t."""
+
+import numpy as np
+import pandas as pd
+
+from pilot_dask.analysis.design import Design
+from pilot_dask.analysis.moderated import linear_fit, moderated_test
+
+RATIO_TRIM, LEVEL_TRIM, SPAN = 0.3, 0.05, 0.5
+FEWEST_FOR_TREND = 10
+
+
+def effective_sizes(counts: np.ndarray) -> np.ndarray:
+    """Library sizes of genes x samples counts, corrected by the trimmed mean of log ratios to a typical sample."""
+    from scipy.stats import rankdata
+
+    counts = counts[counts.any(axis=1)]
+    totals = np.maximum(counts.sum(axis=0), 1)
+    quartiles = np.quantile(counts, 0.75, axis=0) / totals
+    typical = (
+        np.abs(quartiles - quartiles.mean()).argmin() if np.median(quartiles) else np.sqrt(counts).sum(axis=0).argmax()
+    )
+
+    def is_central(values: np.ndarray, trim: float) -> np.ndarray:
+        cut, ranks = int(len(values) * trim), rankdata(values)
+        return (ranks >= cut + 1) & (ranks <= len(values) - cut)
+
+    logs = np.zeros(len(totals))
+    for sample, total in enumerate(totals):
+        y, z = counts[:, [sample, typical]][(counts[:, sample] > 0) & (counts[:, typical] > 0)].T
+        p, q = y / total, z / totals[typical]
+        kept = is_central(np.log2(p / q), RATIO_TRIM) & is_central(np.log2(p * q), LEVEL_TRIM)
+        if kept.any():
+            logs[sample] = np.average(
+                np.log2(p / q)[kept], weights=1 / np.maximum((1 - p) / y + (1 - q) / z, 1e-12)[kept]
+            )
+    return totals * 2 ** (logs - logs.mean())
+
+
+def voom_test(counts: np.ndarray, design: Design, sizes: np.ndarray | None = None) -> pd.DataFrame:
+    """The moderated test of genes x units counts, weighted by how the variance falls with the count."""
+    from statsmodels.nonparametric.smoothers_lowess import lowess
+
+    offsets = np.log2((effective_sizes(counts) if sizes is None else sizes) + 1)
+    values = np.log2(counts + 0.5) - offsets
+    if len(counts) < FEWEST_FOR_TREND:
+        return moderated_test(values, design)
+    fit = linear_fit(values, design)
+    level, spread = values.mean(axis=1) + offsets.mean(), (fit.residual / design.residual_df) ** 0.25
+    with np.errstate(all="ignore"):
+        x, y = lowess(spread, level, SPAN, 3, 0.01 * np.ptp(level)).T
+    y = np.maximum(np.nan_to_num(y, nan=spread.mean()), max(spread.mean() / 10, 1e-6))
+    return moderated_test(values, design, np.interp(values - fit.residuals + offsets, x, y) ** -4)
+
+
+def trend_test(values: np.ndarray, design: Design, weights: np.ndarray | None = None) -> pd.DataFrame:
+    """The moderated test of normalised genes x units values, whose prior variance follows their mean."""
+    return moderated_test(values, design, weights, values.mean(axis=1) if len(values) >= FEWEST_FOR_TREND else None)

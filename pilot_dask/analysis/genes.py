@@ -1,0 +1,117 @@
+"""Every test of one state's genes, from its profile."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from pilot_dask.analysis.abundance import Hypothesis
+from pilot_dask.analysis.design import Design, Study, UntestableError, with_p_values
+from pilot_dask.analysis.expression import effective_sizes, trend_test, voom_test
+from pilot_dask.analysis.trends import top_points, trend_design, trend_statistics, trends_of_means
+from pilot_dask.cells.profiles import Profile
+
+# A pseudobulk of fewer cells is mostly zeros, whose logarithm depends on the library size alone.
+FEWEST_CELLS = 10
+# For the same reason a gene must reach this mean count in the smaller libraries.
+FEWEST_COUNTS = 1.0
+
+
+@dataclass(frozen=True)
+class GeneStudy:
+    """`contrasts` pairs each comparison with whether its groups were learnt from the data."""
+
+    ids: pd.Index
+    pseudotime: pd.Series | None
+    study: Study
+    contrasts: Sequence[tuple[Hypothesis, bool]]
+    is_circular: bool
+
+
+def analyse_state(
+    profile: Profile, state: str, is_all: bool, about: GeneStudy
+) -> tuple[dict[str, pd.DataFrame], list[str]]:
+    """Tables whose `feature` is still a column number; and what could not be tested."""
+    tables, skipped, names = {}, [], {"state": state, "feature": profile.genes}
+    if not len(profile.genes):
+        return {}, ["genes"]
+    if about.pseudotime is not None:
+        try:
+            trends = trends_of_means(profile.means, profile.sizes, profile.spread, about.pseudotime, about.study)
+            tables["gene_trends"] = trends.assign(**names)
+            tables["gene_trend_points"] = top_points(tables["gene_trends"], profile.means, profile.sizes, about.ids)
+            if profile.others is not None:
+                found = specificity(profile, profile.others, about.pseudotime, about.study)
+                tables["gene_specificity"] = pd.DataFrame(names).join(found)
+        except UntestableError:
+            skipped.append("trends")
+
+    contrasts = []
+    for hypothesis, is_learnt in about.contrasts:
+        try:
+            design = about.study.design(hypothesis.tested, hypothesis.name, _is_large(profile), hypothesis.held)
+            contrasts.append(
+                _contrast(profile, design, state, hypothesis.label, is_learnt and (is_all or about.is_circular))
+            )
+        except UntestableError:
+            skipped.append(hypothesis.label)
+    if profile.peers is not None:
+        with suppress(UntestableError):
+            contrasts.append(_against_peers(profile, profile.peers, state, about.study))
+    if contrasts:
+        tables["differential_expression"] = pd.concat(contrasts)
+    return tables, skipped
+
+
+def specificity(own: Profile, others: Profile, pseudotime: pd.Series, study: Study) -> pd.DataFrame:
+    """The Wald test, as an F, that the difference between a state and the other cells of its sample has a trend."""
+    design = trend_design(pseudotime, study, (own.sizes > 0) & (others.sizes > 0))
+    noise = sum(each.spread / np.maximum(each.sizes, 1)[:, None] for each in (own, others))
+    return trend_statistics(own.means - others.means, np.asarray(noise), design)
+
+
+def _is_large(profile: Profile) -> np.ndarray:
+    return profile.sizes >= (1 if profile.counts is None else FEWEST_CELLS)
+
+
+def _contrast(profile: Profile, design: Design, state: str, label: str, is_circular: bool) -> pd.DataFrame:
+    genes = profile.genes
+    if profile.counts is None:
+        # The weights are those of a typical gene: its variance between cells, over that between samples.
+        means, inverse_sizes = (
+            design.mean(profile.means).T,
+            design.mean(1 / np.maximum(profile.sizes, 1)[:, None]) / design.sizes,
+        )
+        total = (design.residuals(means.T) ** 2).sum(axis=0) / (design.residual_df + design.n_tested)
+        sampling = np.median(profile.spread / np.maximum(total, 1e-300)) * inverse_sizes.ravel()
+        weights = 1 / (max(1 - sampling.mean(), 0.1 * np.median(sampling), 1e-6) + sampling)
+        found = trend_test(means, design, np.broadcast_to(weights, means.shape))
+        is_logged = means.min() >= 0 and means.max() < 15
+        found["effect"] /= np.log(2) if is_logged else 1
+    else:
+        counts = design.total(profile.counts).T
+        if not counts.any():
+            raise UntestableError("There are no counts.")
+        sizes = effective_sizes(counts)
+        is_kept = counts.sum(axis=1) / sizes.sum() * np.quantile(sizes, 0.25) >= FEWEST_COUNTS
+        if not is_kept.any():
+            raise UntestableError("There are too few counts.")
+        found, genes = voom_test(counts[is_kept], design, sizes), genes[is_kept]
+    columns = {"state": state, "contrast": label, "feature": genes, "log2_fc": found["effect"], "t": found["statistic"]}
+    return with_p_values(pd.DataFrame(columns), found["p"].to_numpy(), is_circular)
+
+
+def _against_peers(own: Profile, peers: Profile, state: str, study: Study) -> pd.DataFrame:
+    """Paired by sample, or by patient. The clusters were learnt from expression, so this only describes them."""
+    n, counts = len(own.sizes), None if own.counts is None else np.vstack([own.counts, peers.counts])
+    both = Profile(
+        own.genes, np.append(own.sizes, peers.sizes), np.vstack([own.means, peers.means]), own.spread, counts
+    )
+    pairs = np.arange(n) if study.subjects is None else study.subjects.array.codes
+    paired = Study(pd.DataFrame(index=range(2 * n)), pd.Series(pd.Categorical(np.tile(pairs, 2)), name="sample"))
+    design = paired.design(
+        pd.DataFrame(np.repeat([1.0, 0.0], n)), "state", np.tile(_is_large(own) & _is_large(peers), 2)
+    )
+    return _contrast(both, design, state, f"state: {state} vs its unchanged peers", is_circular=True)

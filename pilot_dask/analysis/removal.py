@@ -1,0 +1,64 @@
+"""Taking a technical covariate out of the distances."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from scipy import linalg
+
+from pilot_dask.analysis.design import encode
+from pilot_dask.errors import InputError, listing
+
+# Past this share of the condition's variation, too little of it would be left.
+MAX_CONFOUNDING = 0.7
+
+
+@dataclass(frozen=True)
+class Removal:
+    """Regression of the samples' principal coordinates on a covariate, done on the distances themselves.
+
+    The condition takes no part, so nothing of its labels leaks into the distances. `basis` is the covariate's
+    orthonormal basis Q; with S the squared distances, `spread` is SQ.
+    """
+
+    basis: np.ndarray
+    spread: np.ndarray
+
+    def apply(self, distances: np.ndarray, like: np.ndarray) -> np.ndarray:
+        """Each row has distances to the cohort, from a sample with the covariate of the cohort's sample `like`."""
+        squared, q, own = distances**2, self.basis, self.basis[like]
+        curvature = q.T @ self.spread / 2
+        # d'^2 = d^2 + (u_i - u_j).(q_i - q_j), where u = SQ - Q (Q'SQ) / 2.
+        rows, columns = squared @ q - own @ curvature, self.spread - q @ curvature
+        squared += (rows * own).sum(axis=1)[:, None] + (columns * q).sum(axis=1)
+        squared -= np.hstack([rows, own]) @ np.hstack([q, columns]).T
+        return np.sqrt(np.maximum(squared, 0, out=squared), out=squared)
+
+
+def plan_removal(distances: np.ndarray, covariate: pd.Series) -> Removal:
+    basis = _basis(covariate)
+    return Removal(basis, distances**2 @ basis)
+
+
+def check_removal(covariate: pd.Series, condition: pd.Series | None) -> None:
+    name = covariate.name
+    if covariate.isna().any():
+        raise InputError(f"--remove {name!r} is missing for the samples {listing(covariate.index[covariate.isna()])}.")
+    rank = _basis(covariate).shape[1]
+    if not 0 < rank <= len(covariate) - 3:
+        raise InputError(
+            f"--remove {name!r} has {covariate.nunique()} values among {len(covariate)} samples, so it cannot be removed."
+        )
+    if condition is not None:
+        known = condition.notna()
+        overlap = linalg.svdvals(_basis(covariate[known]).T @ _basis(condition[known])).max(initial=0) ** 2
+        if overlap > MAX_CONFOUNDING:
+            raise InputError(
+                f"--remove {name!r} is confounded with the condition {condition.name!r} (it explains {overlap:.0%} of a "
+                "difference between its levels), so removing it would remove the condition too."
+            )
+
+
+def _basis(column: pd.Series) -> np.ndarray:
+    values = encode(column, few_are_levels=True).to_numpy()
+    return linalg.orth(values - values.mean(axis=0), 1e-9) if values.size else values
