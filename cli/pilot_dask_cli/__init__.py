@@ -1,5 +1,6 @@
 """The `pilot-dask` command: parse, call, print."""
 
+import errno
 import gc
 import logging
 import signal
@@ -7,7 +8,8 @@ import sys
 from collections.abc import Sequence
 
 from pilot_dask.errors import InputError
-from pilot_dask_cli import commands, input_commands  # noqa: F401  (they register themselves)
+from pilot_dask.io.credentials import redacted
+from pilot_dask_cli import cluster_commands, commands, input_commands  # noqa: F401  (they register themselves)
 from pilot_dask_cli.app import app
 
 
@@ -25,7 +27,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
     except InputError as error:
         _fail(str(error), 2)
     except OSError as error:
-        _fail(f"{error}. Finished stages are kept: the same command continues from them.", 1)
+        is_full = error.errno in (errno.ENOSPC, errno.EDQUOT)
+        cause = "The disk is full: no space is left for the results. Free some" if is_full else error
+        _fail(f"{cause}. Finished stages are kept: the same command continues from them.", 1)
     finally:
         log.removeHandler(handler)
         if arguments is None:
@@ -33,5 +37,5 @@ def main(arguments: Sequence[str] | None = None) -> None:
 
 
 def _fail(message: str, status: int) -> None:
-    print(f"Error: {message}", file=sys.stderr)
+    print(f"Error: {redacted(message)}", file=sys.stderr)
     sys.exit(status)

@@ -1,18 +1,24 @@
-"""Choosing where work runs: local threads, local processes or a running cluster."""
+"""Choosing where work runs: local threads, local processes, SLURM jobs or a running cluster."""
 
 import logging
 from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import Any
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
+import dask
 from dask.system import CPU_COUNT
 
-from pilot_dask.engine.memory import available_memory, parse_memory
-from pilot_dask.engine.scheduler import Engine, limit_blas
+from pilot_dask.engine.blas import limit_blas
+from pilot_dask.engine.memory import BASELINE_BYTES, available_memory, parse_memory
+from pilot_dask.engine.scheduler import Engine
+from pilot_dask.engine.security import HTTP_ADDRESS, LOOPBACK, NO_ROUTES, require_extra, security_of, tls_files
+from pilot_dask.engine.workers import check_cluster
 from pilot_dask.errors import InputError
 from pilot_dask.options import EngineOptions
 
-LOOPBACK = "127.0.0.1"
+if TYPE_CHECKING:
+    from distributed import Client, LocalCluster
 
 
 @contextmanager
@@ -22,7 +28,8 @@ def connect(**options: Any) -> Iterator[Engine]:
     Parameters
     ----------
     **options
-        The command line's options for where work runs: `threads`, `workers`, `scheduler`, `memory`, `quiet`.
+        The command line's options for where work runs: `threads`, `workers`, `scheduler`, `scheduler_file`,
+        `slurm`, `tls`, `wait`, `performance_report`, `memory`, `quiet`.
 
     Examples
     --------
@@ -31,33 +38,84 @@ def connect(**options: Any) -> Iterator[Engine]:
     2
     """
     chosen = EngineOptions.parse(options)
-    workers, scheduler, progress = chosen.workers, chosen.scheduler, not chosen.quiet
-    if workers and scheduler:
-        raise InputError("Give either --workers or --scheduler, not both.")
     limit = available_memory() if chosen.memory is None else parse_memory(chosen.memory)
     threads = chosen.threads or CPU_COUNT
-    if not workers and not scheduler:
-        with limit_blas(threads):
-            yield Engine(None, threads, limit, progress)
-        return
+    report = chosen.performance_report and _report_path(chosen.performance_report)
+    with ExitStack() as stack:
+        client = None
+        if chosen.workers or chosen.is_remote:
+            client = _open_client(chosen, threads, limit, stack)
+            check_cluster(client, chosen.wait)
+            if report:
+                stack.enter_context(_performance_report(client, report))
+        else:
+            stack.enter_context(limit_blas(threads))
+        yield Engine(client, threads, limit, not chosen.quiet, wait=chosen.wait)
 
-    from distributed import Client, LocalCluster
 
-    if scheduler:
-        with Client(scheduler, set_as_default=False) as client:
-            yield Engine(client, threads, limit, progress)
-        return
-    assert workers
-    with (
-        LocalCluster(
-            n_workers=workers,
-            threads_per_worker=max(1, threads // workers),
-            memory_limit=limit // (workers + 1),
-            host=LOOPBACK,
-            dashboard_address=f"{LOOPBACK}:0",
-            worker_dashboard_address=f"{LOOPBACK}:0",
-            silence_logs=logging.ERROR,
-        ) as cluster,
-        Client(cluster, set_as_default=False) as client,
-    ):
-        yield Engine(client, threads, limit, progress)
+def _open_client(chosen: EngineOptions, threads: int, limit: int, stack: ExitStack) -> "Client":
+    from distributed import Client, Security
+
+    security = None
+    if chosen.has_tls:
+        security = security_of(tls_files(chosen.tls, chosen.tls_ca_file, chosen.tls_cert, chosen.tls_key))
+    stack.enter_context(dask.config.set(NO_ROUTES))
+    if chosen.workers:
+        target = stack.enter_context(_local_cluster(chosen.workers, threads, limit))
+    elif chosen.slurm:
+        for module in ("dask_jobqueue", "cryptography"):
+            require_extra(module, "--slurm")
+        from pilot_dask.engine.slurm import slurm_cluster
+
+        target = stack.enter_context(slurm_cluster(chosen.slurm, security))
+    else:
+        from pilot_dask.engine.running import reach
+
+        target = reach(chosen.scheduler, chosen.scheduler_file, security or Security())
+    client = Client(target, security=security, set_as_default=False)
+    stack.callback(client.close)
+    return client
+
+
+def _local_cluster(workers: int, threads: int, limit: int) -> "LocalCluster":
+    from distributed import LocalCluster
+
+    # This process, which also holds the scheduler, gets a share like a worker's.
+    share = limit // (workers + 1)
+    if share < BASELINE_BYTES:
+        raise InputError(
+            f"{limit / 1e9:.1f}GB are too little for {workers} workers, which need "
+            f"{(workers + 1) * BASELINE_BYTES / 1e9:.1f}GB. Raise --memory, or use fewer --workers or just --threads."
+        )
+    return LocalCluster(
+        n_workers=workers,
+        threads_per_worker=max(1, threads // workers),
+        memory_limit=share,
+        host=LOOPBACK,
+        dashboard_address=HTTP_ADDRESS,
+        scheduler_kwargs={"dashboard": False},
+        # A task's error is raised in this process, so the workers need not print it as well.
+        silence_logs=logging.CRITICAL,
+    )
+
+
+def _report_path(name: str) -> Path:
+    path = Path(name)
+    if path.is_dir() or path.suffix.lower() != ".html":
+        raise InputError(f"--performance-report names a page to write, so it must end in .html, unlike {name}.")
+    return path
+
+
+@contextmanager
+def _performance_report(client: "Client", path: Path) -> Iterator[None]:
+    from distributed import performance_report
+
+    if not client.get_versions(packages=["bokeh"])["scheduler"]["packages"].get("bokeh"):
+        raise InputError("--performance-report needs bokeh on the scheduler. Install the `cluster` extra there.")
+    report = performance_report(str(path), mode="inline")
+    with client.as_current():
+        report.__enter__()
+    yield
+    # Only after a success: asking a lost scheduler for its report would hide the first error.
+    with client.as_current():
+        report.__exit__(None, None, None)

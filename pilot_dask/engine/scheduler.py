@@ -2,19 +2,18 @@
 
 import sys
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
-from functools import lru_cache
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-import dask
 from dask import threaded
 from dask.system import CPU_COUNT
-from threadpoolctl import ThreadpoolController
 
+from pilot_dask.engine.blas import limit_blas
 from pilot_dask.engine.memory import available_memory
 from pilot_dask.engine.progress import Progress
-from pilot_dask.engine.tasks import Task, add, fold, graph_of, share, shared, task
+from pilot_dask.engine.tasks import Task, add, fold, graph_of, share
+from pilot_dask.engine.workers import workers_of
+from pilot_dask.options.engine import WAIT_SECONDS
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -22,13 +21,17 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Engine:
-    """Local threads, or the cluster behind `client`. `memory` bounds the whole local run, in bytes."""
+    """Local threads, or the cluster behind `client`. `memory` bounds the whole local run, in bytes.
+
+    `wait` is how many seconds the cluster may be without workers.
+    """
 
     client: "Client | None" = None
     threads: int = CPU_COUNT
     memory: int = field(default_factory=available_memory)
     show_progress: bool = True
     resources: Mapping[str, float] | None = None
+    wait: float = WAIT_SECONDS
 
     @property
     def slots(self) -> int:
@@ -40,12 +43,12 @@ class Engine:
         """The bytes that all workers together may hold."""
         if self.client is None:
             return self.memory
-        workers = self.client.scheduler_info(n_workers=-1)["workers"].values()
+        workers = workers_of(self.client).values()
         return sum(worker["memory_limit"] or self.memory // len(workers) for worker in workers)
 
     def on_resource(self, name: str) -> "Engine":
         """An engine whose tasks run on workers with this Dask resource, if the cluster has any."""
-        workers = self.client.scheduler_info(n_workers=-1)["workers"].values() if self.client else []
+        workers = workers_of(self.client).values() if self.client else []
         return replace(self, resources={name: 1}) if any(name in each["resources"] for each in workers) else self
 
     def progress(self, label: str | None, total: float | None) -> Progress:
@@ -73,8 +76,11 @@ class Engine:
         self, keep: Sequence[Task], fetch: Sequence[Task], counted: Sequence[Task], label: str | None
     ) -> tuple[list[Task], list[Any]]:
         with self.progress(label, len(counted)) as progress, limit_blas(1):
-            run = self._run_on_threads if self.client is None else self._run_on_cluster
-            return run(keep, fetch, counted, progress)
+            if self.client is None:
+                return self._run_on_threads(keep, fetch, counted, progress)
+            from pilot_dask.engine.remote import run_round
+
+            return run_round(self.client, keep, fetch, counted, progress, self.resources, self.wait)
 
     def _run_on_threads(
         self, keep: Sequence[Task], fetch: Sequence[Task], counted: Sequence[Task], progress: Progress
@@ -85,26 +91,6 @@ class Engine:
             graph_of(outputs), [each.key for each in outputs], num_workers=self.threads, callbacks=[count]
         )
         return [share(result) for result in results[: len(keep)]], list(results[len(keep) :])
-
-    def _run_on_cluster(
-        self, keep: Sequence[Task], fetch: Sequence[Task], counted: Sequence[Task], progress: Progress
-    ) -> tuple[list[Task], list[Any]]:
-        from distributed import as_completed
-
-        assert self.client is not None
-        # Waiting on a marker, not on the task itself, lets the cluster free each partial result.
-        markers = [task(_finished, each) for each in counted] if progress.label or not fetch else []
-        outputs = [*keep, *(task(shared, each) if each.future else each for each in fetch), *markers]
-        if not outputs:
-            return [], []
-        with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1TB"}):
-            keys = [each.key for each in outputs]
-            futures = self.client.get(graph_of(outputs), keys, sync=False, resources=self.resources)
-        first_marker = len(keep) + len(fetch)
-        for _ in as_completed(futures[first_marker:], with_results=True, loop=self.client.loop):
-            progress.advance()
-        kept = [Task(future.key, {}, future=future) for future in futures[: len(keep)]]
-        return kept, self.client.gather(futures[len(keep) : first_marker])
 
 
 ClientLike: TypeAlias = "Client | Engine | None"
@@ -120,18 +106,3 @@ def engine_for(client: ClientLike) -> Engine:
         except ValueError:
             return Engine()
     return Engine(client)
-
-
-def limit_blas(threads: int) -> AbstractContextManager[Any]:
-    """Dask supplies the threads; a BLAS that starts its own would oversubscribe the cores."""
-    return _thread_pools(len(sys.modules)).limit(limits=threads, user_api="blas")
-
-
-@lru_cache(maxsize=1)
-def _thread_pools(n_modules: int) -> ThreadpoolController:
-    """Finding the loaded libraries takes milliseconds, so it is repeated only after an import."""
-    return ThreadpoolController()
-
-
-def _finished(result: Any) -> None:
-    return None

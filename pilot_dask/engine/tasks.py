@@ -4,6 +4,7 @@ Dask's own collections cost milliseconds to build and optimise, which iterative 
 so tasks are written straight to its task specification.
 """
 
+import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import reduce
@@ -12,6 +13,9 @@ from uuid import uuid4
 
 from dask import task_spec
 from dask.utils import funcname
+
+import pilot_dask
+from pilot_dask.engine.blas import limit_blas
 
 FAN_IN = 4
 
@@ -73,9 +77,15 @@ class Stream(Step):
 
 class _Runner:
     def __init__(self, step: Step) -> None:
-        self.step, self.keys = step, list(step.needs)
+        self.step, self.keys, self.version = step, list(step.needs), pilot_dask.__version__
 
     def __call__(self, *results: Any) -> Any:
+        # A worker that joined late has not been through the check at the start.
+        if self.version != pilot_dask.__version__:
+            raise ChildProcessError(f"A worker has pilot-dask {pilot_dask.__version__}, not {self.version}. Stop it")
+        if _is_on_worker():
+            # Never lifted: the limit is the whole process's, and its other threads are running tasks too.
+            limit_blas(1)
         return self.step.evaluate(dict(zip(self.keys, results)))
 
 
@@ -119,6 +129,11 @@ def add(left: Any, right: Any) -> Any:
 
 def shared(value: Any) -> Any:
     return value
+
+
+def _is_on_worker() -> bool:
+    worker = sys.modules.get("distributed.worker")
+    return hasattr(getattr(worker, "thread_state", None), "execution_state")
 
 
 def _new_key(function: Callable[..., Any]) -> str:

@@ -19,6 +19,7 @@ from pilot_dask import schema
 from pilot_dask.errors import InputError, listing
 from pilot_dask.io.arrays import load_arrays, save_arrays
 from pilot_dask.io.atomic import move, remove, replacing
+from pilot_dask.io.credentials import redacted
 from pilot_dask.io.results import MANIFEST, PRODUCT, read_manifest
 
 STAGES = ".stages"
@@ -97,11 +98,13 @@ def lock_folder(location: str | os.PathLike[str]) -> Iterator[Folder]:
     """Take the folder for this run. If the input proves bad before any results exist, no trace is left."""
     path = Path(location)
     if "://" in str(location) or (path.exists() and not path.is_dir()):
-        raise InputError(f"The results need a local folder, and {location} is not one.")
+        raise InputError(f"The results need a local folder, and {redacted(str(location))} is not one.")
+    # Looked at before the manifest, which a run that starts at this moment writes before anything else.
+    stages = {each.name for each in (path / STAGES).glob("[!.]*")} - {LOCK, MANIFEST}
+    present = [name for name in RESERVED if os.path.lexists(path / name)] + [STAGES] * bool(stages)
     is_fresh = read_manifest(path) is None
     if is_fresh:
-        visible = [*(path / STAGES).glob("[!.]*")]
-        _refuse_foreign(path, [*RESERVED, *([STAGES] if {each.name for each in visible} - {LOCK, MANIFEST} else [])])
+        _refuse_foreign(path, present)
     created = [folder for folder in (path / STAGES, path, *path.parents) if not folder.exists()]
     try:
         (path / STAGES).mkdir(parents=True, exist_ok=True)
@@ -129,9 +132,9 @@ def lock_folder(location: str | os.PathLike[str]) -> Iterator[Folder]:
 
 
 def as_json(value: Any) -> str:
-    """Strict JSON: NumPy values become plain ones, and NaN becomes null."""
+    """Strict JSON: NumPy values become plain ones, NaN becomes null, and URLs lose their credentials."""
     plain = json.loads(json.dumps(value, default=lambda item: item.tolist()), parse_constant=lambda _: None)
-    return json.dumps(plain, indent=1, ensure_ascii=False)
+    return redacted(json.dumps(plain, indent=1, ensure_ascii=False))
 
 
 def _refuse_foreign(folder: Path, names: Iterable[str]) -> None:

@@ -1,5 +1,6 @@
 """Opening an h5ad file or a zarr store, here or in object storage."""
 
+import errno
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -12,6 +13,11 @@ import h5py
 import zarr
 
 from pilot_dask.errors import InputError
+from pilot_dask.io.credentials import has_userinfo, redacted
+
+# HDF5 reads in small scattered pieces, for which the usual read-ahead of 50 MB is mostly waste.
+REMOTE_BLOCK_BYTES = 2**21
+NETWORK_LIBRARIES = ("aiobotocore", "aiohttp", "botocore")
 
 
 @dataclass(frozen=True)
@@ -24,7 +30,7 @@ class Store:
 
     @contextmanager
     def open(self) -> Iterator[Any]:
-        """The root group. Whatever goes wrong while it is read is blamed on the file."""
+        """The root group. What goes wrong while it is read is blamed on the file, unless a network or disk failed."""
         try:
             with ExitStack() as stack:
                 root = self._root(stack)
@@ -32,15 +38,30 @@ class Store:
         except (InputError, MemoryError):
             raise
         except Exception as error:
+            if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT):
+                raise
+            # Not chained, since a library's own message may quote the whole URL.
+            place, cause = redacted(self.url), redacted(str(error))
+            if self.is_remote and _is_network_fault(error):
+                raise ConnectionError(f"Cannot reach {place} ({cause})") from None
             kind = "zarr store" if self.is_zarr else "h5ad file"
-            raise InputError(
-                f"Cannot read {self.url}: it is truncated, damaged or no AnnData {kind} ({error})."
-            ) from error
+            raise InputError(f"Cannot read {place}: it is truncated, damaged or no AnnData {kind} ({cause}).") from None
+
+    @property
+    def is_remote(self) -> bool:
+        return "://" in self.url
+
+    def __repr__(self) -> str:
+        return f"Store({redacted(self.url)!r})"
 
     def _root(self, stack: ExitStack) -> Any:
-        is_local = "://" not in self.url
         if not self.is_zarr:
-            file = self.url if is_local else stack.enter_context(fsspec.open(self.url))
+            file = self.url
+            if self.is_remote:
+                filesystem, path = fsspec.core.url_to_fs(self.url)
+                file = stack.enter_context(
+                    filesystem.open(path, block_size=REMOTE_BLOCK_BYTES, cache_type="blockcache")
+                )
             return stack.enter_context(h5py.File(file, "r"))
         if not self.url.lower().endswith(".zip"):
             return zarr.open_group(self.url, mode="r")
@@ -50,11 +71,39 @@ class Store:
 
 
 def locate(location: str) -> Store:
-    filesystem, path = fsspec.core.url_to_fs(location)
-    if not filesystem.exists(path):
+    location = location.removeprefix("file://")
+    if "://" in location:
+        return _locate_remote(location)
+    path = Path(location).expanduser()
+    if not path.exists():
         raise InputError(f"There is no file or folder {location}.")
-    url = location if "://" in location else str(Path(path).resolve())
-    return Store(url, filesystem.isdir(path) or path.lower().endswith(".zip"))
+    return Store(str(path.resolve()), path.is_dir() or path.suffix.lower() == ".zip")
+
+
+def _locate_remote(url: str) -> Store:
+    shown, is_s3 = redacted(url), url.startswith(("s3://", "s3a://"))
+    if is_s3 and has_userinfo(url):
+        raise InputError(f"Write the address as {shown}, and set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY instead.")
+    if shown.lower().endswith(".zip"):
+        raise InputError(f"A zipped store is read from a local disk only. Download {shown}, or upload it unzipped.")
+    try:
+        filesystem, path = fsspec.core.url_to_fs(url)
+        filesystem.invalidate_cache()
+        return Store(url.rstrip("/"), filesystem.info(path)["type"] == "directory")
+    except ImportError as error:
+        fix = "Install the `s3` extra: pip install '.[s3]' in the source folder." if is_s3 else error
+        raise InputError(f"A package for reading {shown} is missing. {fix}") from None
+    except FileNotFoundError:
+        raise InputError(f"There is no file or folder {shown}, or it is not open to these credentials.") from None
+    except Exception as error:
+        raise InputError(
+            f"Cannot open {shown} ({redacted(str(error))}). Check the credentials and the endpoint's address."
+        ) from None
+
+
+def _is_network_fault(error: Exception) -> bool:
+    library = type(error).__module__.partition(".")[0]
+    return library in NETWORK_LIBRARIES or isinstance(error, ConnectionError | TimeoutError | PermissionError)
 
 
 def _top_folder(archive: str) -> str:

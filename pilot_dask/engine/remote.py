@@ -1,0 +1,105 @@
+"""One round of tasks on a Dask cluster: placing them, and watching them until they finish."""
+
+import time
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import CancelledError
+from contextlib import contextmanager, suppress
+from itertools import cycle
+from typing import Any
+
+import dask
+from distributed import Client, Future, KilledWorker
+from distributed.comm import CommClosedError
+
+from pilot_dask.engine.progress import Progress
+from pilot_dask.engine.tasks import Task, graph_of, shared, task
+from pilot_dask.engine.workers import await_workers
+
+TICK_SECONDS = 1.0
+
+
+def run_round(
+    client: Client,
+    keep: Sequence[Task],
+    fetch: Sequence[Task],
+    counted: Sequence[Task],
+    progress: Progress,
+    resources: Mapping[str, float] | None,
+    wait: float,
+) -> tuple[list[Task], list[Any]]:
+    wanted = [task(shared, each) if each.future else each for each in (*keep, *fetch)]
+    if not wanted:
+        return [], []
+    # Waiting on a marker, not on a partial result itself, lets the cluster free that result.
+    is_reduction = len(counted) > len(wanted)
+    markers = [task(_finished, each) for each in counted] if is_reduction and progress.label else []
+    outputs = [*wanted, *markers]
+    with _explained(client):
+        with (
+            dask.annotate(**({"resources": dict(resources)} if resources else _spread(counted, client))),
+            dask.config.set({"distributed.admin.large-graph-warning-threshold": "1TB"}),
+        ):
+            futures = client.get(graph_of(outputs), [each.key for each in outputs], sync=False)
+        try:
+            _watch(futures, futures[len(wanted) :] or futures, client, progress, wait)
+            fetched = client.gather(futures[len(keep) : len(wanted)])
+        except BaseException:
+            # A traceback keeps the futures alive, and with them the work on somebody's cluster.
+            for future in futures:
+                future.release()
+            raise
+    return [Task(future.key, {}, future=future) for future in futures[: len(keep)]], fetched
+
+
+def _spread(tasks: Sequence[Task], client: Client) -> dict[str, Any]:
+    """Annotations that deal out a few tasks with common inputs, which Dask would pile on the inputs' worker.
+
+    It spreads many tasks by itself, and one with an input of its own should follow that. The places are wishes:
+    a task moves if its worker dies, or if another falls idle.
+    """
+    uses = Counter(need.key for each in tasks for need in each.needs)
+    free = [each.key for each in tasks if each.needs and all(uses[need.key] > 1 for need in each.needs)]
+    threads = client.nthreads() if len(free) > 1 else {}
+    if len(threads) < 2 or len(free) > 2 * sum(threads.values()):
+        return {}
+    slots = sorted((at, address) for address, count in threads.items() for at in range(count))
+    places = defaultdict(list, {key: [address] for key, (_, address) in zip(free, cycle(slots))})
+    return {"workers": places.__getitem__, "allow_other_workers": True}
+
+
+def _watch(futures: list[Future], counted: list[Future], client: Client, progress: Progress, wait: float) -> None:
+    tick = time.monotonic()
+    for future in futures:
+        while not future.done():
+            with suppress(TimeoutError):
+                future.exception(timeout=TICK_SECONDS)
+            if time.monotonic() - tick < TICK_SECONDS:
+                continue
+            if any(each.status in ("error", "cancelled") for each in futures):
+                client.gather([each for each in futures if each.status in ("error", "cancelled")])
+            progress.advance(sum(each.done() for each in counted) - progress.done)
+            if not await_workers(client, wait):
+                raise ConnectionError(f"For {wait:g} s every worker has been gone, or paused for lack of memory")
+            tick = time.monotonic()
+        if future.status != "finished":
+            future.result()
+
+
+@contextmanager
+def _explained(client: Client) -> Iterator[None]:
+    try:
+        yield
+    except KilledWorker as error:
+        raise ChildProcessError(
+            f"Several workers in a row died in the task {error.task}, most likely for lack of memory. "
+            "Give each more memory or fewer threads, or lower --chunk-size"
+        ) from error
+    except Exception as error:
+        if client.status == "running" and not isinstance(error, CancelledError | CommClosedError):
+            raise
+        raise ConnectionError("The connection to the scheduler was lost") from error
+
+
+def _finished(result: Any) -> None:
+    return None

@@ -1,0 +1,61 @@
+"""What a cluster must have for work to go on: workers that can take tasks, with this version of the package."""
+
+import logging
+import time
+from typing import TYPE_CHECKING, Any
+
+from pilot_dask import __version__
+from pilot_dask.errors import InputError, listing
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+POLL_SECONDS, QUIET_SECONDS = 0.25, 3.0
+log = logging.getLogger("pilot_dask")
+
+
+def workers_of(client: "Client") -> dict[str, dict[str, Any]]:
+    return client.scheduler_info(n_workers=-1)["workers"]
+
+
+def check_cluster(client: "Client", wait: float) -> None:
+    if not workers_of(client):
+        # An adaptive cluster starts workers only once it has a task.
+        demand = client.submit(int, pure=False)
+        has_workers = await_workers(client, wait)
+        demand.cancel()
+        if not has_workers:
+            raise InputError(
+                f"The scheduler at {client.scheduler.address} has no workers after {wait:g} s. "
+                "Start some or look at their logs, or give them longer with --wait."
+            )
+    found = client.get_versions(packages=["pilot_dask"])
+    for name, member in {"the scheduler": found["scheduler"], **found["workers"]}.items():
+        version = member["packages"].get("pilot_dask")
+        if version != __version__:
+            has = f"pilot-dask {version}" if version else "no pilot-dask"
+            raise InputError(
+                f"The cluster has {has} on {listing([name])}, and this client has {__version__}. "
+                "Install the same version on the scheduler and every worker, and restart them."
+            )
+
+
+def await_workers(client: "Client", wait: float) -> bool:
+    """Whether a worker can take tasks within `wait` seconds. Time in a batch system's queue is not counted."""
+    start = since = time.monotonic()
+    is_announced = False
+    while not any(worker["status"] == "running" for worker in workers_of(client).values()):
+        now = time.monotonic()
+        if now - since >= wait:
+            if workers_of(client) or not _expects_workers(client.cluster):
+                return False
+            since = now
+        if now - start > QUIET_SECONDS and not is_announced:
+            log.info("Waiting for workers.")
+            is_announced = True
+        time.sleep(POLL_SECONDS)
+    return True
+
+
+def _expects_workers(cluster: Any) -> bool:
+    return cluster.has_jobs() if hasattr(cluster, "has_jobs") else bool(getattr(cluster, "plan", None))
