@@ -36,3 +36,59 @@ def cli(capsys):
         return (stop.value.code or 0, *capsys.readouterr())
 
     return run
+
+
+ROLES = {"sample_key": "sample", "cell_type_key": "cell_type", "condition_key": "condition"}
+ROLES["condition_order"] = "healthy,mild,severe"
+
+
+@pytest.fixture(scope="session")
+def roles():
+    """The options that say what the simulated atlas's columns mean."""
+    return dict(ROLES)
+
+
+@pytest.fixture(scope="session")
+def flags():
+    return [part for name, value in ROLES.items() for part in ("--" + name.replace("_", "-"), value)]
+
+
+@pytest.fixture(scope="session")
+def simulated(tmp_path_factory):
+    import pilot_dask
+
+    path = tmp_path_factory.mktemp("simulated") / "atlas.zarr"
+    return pilot_dask.simulate(path, cells=12_000, samples=36, states=8, genes=240, dimensions=10, depth=600, seed=1)
+
+
+@pytest.fixture
+def adata(simulated):
+    """The simulated atlas in memory, to change freely."""
+    import anndata
+
+    return anndata.read_zarr(simulated)
+
+
+@pytest.fixture(scope="session")
+def finished(simulated, tmp_path_factory):
+    """The results of a default run on the simulated atlas. Copy the folder before changing it."""
+    import pilot_dask
+
+    return pilot_dask.run(simulated, output=tmp_path_factory.mktemp("finished") / "results", **ROLES)
+
+
+@pytest.fixture
+def make_atlas():
+    """An AnnData from one matrix of cells for each sample."""
+    import anndata
+    import numpy as np
+    import pandas as pd
+
+    def make(cells, states=None, **by_sample):
+        owner = np.repeat(np.arange(len(cells)), [len(each) for each in cells])
+        obs = pd.DataFrame({"sample": [f"s{at}" for at in owner]}, [f"c{at}" for at in range(len(owner))])
+        obs = obs.assign(**{name: np.asarray(values)[owner] for name, values in by_sample.items()})
+        obs = obs if states is None else obs.assign(cell_type=np.concatenate(states).astype(str))
+        return anndata.AnnData(obs=obs, obsm={"X_pca": np.concatenate(cells)})
+
+    return make

@@ -101,7 +101,7 @@ def plant_truth(size: SimulationOptions, rng: np.random.Generator) -> Truth:
     trends = np.where(np.arange(size.genes) % 10 == 0, np.resize(np.repeat(GENE_TRENDS, 10), size.genes), "none")
     genes = pd.DataFrame({"trend": trends}, _names("gene", size.genes))
     is_marker = rng.random((size.states, size.genes)) < 0.1
-    log_rates = rng.normal(0, 1, size.genes) + is_marker * rng.normal(1, 0.5, is_marker.shape)
+    log_rates = rng.normal(0, 1, size.genes) + is_marker * rng.normal(2, 0.5, is_marker.shape)
     # Trending genes are not among the most abundant, or every other gene's share would follow them.
     log_rates[:, trends != "none"] = -0.5
     centres = rng.normal(0, 2, (size.states, size.dimensions)) / np.arange(1, size.dimensions + 1) ** 0.25
@@ -194,5 +194,6 @@ def _expression(truth: Truth, size: SimulationOptions, sample: int) -> np.ndarra
         return np.random.default_rng([size.seed, kind, index]).normal(size=(*shape, size.genes))
 
     patient = 0.2 * noise(3, subject) + 0.1 * noise(4, sample) + 0.1 * noise(5, sample, size.states)
+    effect = size.effect if size.gene_effect is None else size.gene_effect
     technical = 0.2 * size.batch_effect * noise(6, batch)
-    return special.softmax(truth.log_rates + size.effect * disease + patient + technical, axis=1)
+    return special.softmax(truth.log_rates + effect * disease + patient + technical, axis=1)

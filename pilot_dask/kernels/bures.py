@@ -11,7 +11,7 @@ from pilot_dask.kernels.transport import arc, first_basis, solve, total_cost
 STEP, N_NODES, TOP_NODE = 0.3, 96, 5.0
 # Squaring the matrix loses the singular values under about this share of the largest.
 SQUARING_ERROR = 2e-8
-WANTED_ERROR = 1e-7
+WANTED_ERROR = 1e-9
 
 
 class Mixtures(NamedTuple):
@@ -121,7 +121,7 @@ def squared_cost(left: Mixtures, i: int, a: int, right: Mixtures, j: int, b: int
     product = np.dot(f, g)
     # An eigenvalue s^2 that is off by 1e-16 of the largest moves its root by at most this.
     top = p[-1] * q[-1]
-    error = len(p) * min(SQUARING_ERROR * top, 2e-16 * top**2 / (p[0] * q[0] + 1e-300)) + 1e-12 * traces
+    error = len(p) * min(SQUARING_ERROR * top, 2e-16 * top**2 / (p[0] * q[0] + 1e-300)) + 2e-13 * traces
     if error < WANTED_ERROR * (shift + most / 2):
         fidelity = trace_of_root(np.dot(product, product.T))
     else:

@@ -31,13 +31,12 @@ def flag(name: str) -> str:
 
 @dataclass(frozen=True, kw_only=True)
 class Options:
-    """Checks each value against its declaration, and puts it in one canonical form."""
+    """Checks each value against its declaration, and puts it in one canonical form. None means the default."""
 
     def __post_init__(self) -> None:
         for declared in fields(self):
             value = getattr(self, declared.name)
-            if value is not None and declared.metadata:
-                object.__setattr__(self, declared.name, _canonical(value, declared))
+            object.__setattr__(self, declared.name, declared.default if value is None else _canonical(value, declared))
 
     @classmethod
     def parse(cls, options: Mapping[str, Any]) -> Self:

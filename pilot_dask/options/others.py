@@ -18,6 +18,7 @@ class SimulationOptions(SeedOptions):
     dimensions: int = option(50, "N", "Width of the embedding, X_pca.", least=1)
     depth: int = option(300, "N", "Mean molecules in a cell.", least=1)
     effect: float = option(1.0, "SIZE", "Strength of everything that the disease does. 0 is a null.", least=0)
+    gene_effect: float | None = option(None, "SIZE", "The same for the genes alone. Default: --effect.", least=0)
     batch_effect: float = option(0.3, "SIZE", "Strength of the batch effect.", least=0)
     samples_per_subject: int = option(1, "N", "Repeated samples from each patient.", least=1)
     yield_ratio: float = option(1.0, "R", "Cells in a diseased sample over those in a healthy one.", least=0.01)

@@ -1,0 +1,15 @@
+"""Run benchmarks by name. Each checks that its answers agree with the peer's, and prints Markdown tables."""
+
+import argparse
+from importlib import import_module
+
+SPEED = ["whole_run", "transport", "pam", "mixtures", "genes", "methods", "scaling", "kernels"]
+OTHERS = ["sweep", "calibration", "quality"]
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
+    parser.add_argument("names", nargs="*", metavar="NAME", help=f"default: {' '.join(SPEED)}; also {' '.join(OTHERS)}")
+    parser.add_argument("--quick", action="store_true", help="smaller sizes, about ten minutes in all")
+    arguments = parser.parse_args()
+    for name in arguments.names or SPEED:
+        import_module(f"benchmarks.{name}").run(arguments.quick)

@@ -1,0 +1,78 @@
+"""Timing, peers' environments, simulated atlases and printing."""
+
+import os
+import shutil
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pilot_dask
+
+os.environ.setdefault("POT_BACKEND_DISABLE_PYTORCH", "1")
+HERE = Path(__file__).resolve().parent
+WORK, SHARED = HERE / ".work", HERE.parents[1] / "shared"
+COMMAND = [sys.executable, "-m", "pilot_dask_cli"]
+KEYS = ["--sample-key", "sample", "--cell-type-key", "cell_type"]
+PEERS = {
+    "pilotpy": ["pilotpy==2.0.15", "scikit-learn<1.6", "numpy<2"],
+    "patpy": ["--constraint", HERE.parent / "constraints.txt", "torch", "patpy", "pynndescent", "phate"],
+}
+
+
+def timed(function, repeats=1):
+    """The best of some runs, in seconds, and the last result."""
+    seconds = []
+    for _ in range(repeats):
+        start = time.perf_counter()
+        result = function()
+        seconds.append(time.perf_counter() - start)
+    return min(seconds), result
+
+
+def process(*arguments):
+    """A whole process's seconds and peak memory in GB. Bytecode is cached, as after a normal installation."""
+    environment = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
+    launcher = [sys.executable, HERE / "peak.py", *map(str, arguments)]
+    WORK.mkdir(exist_ok=True)
+    done = subprocess.run(launcher, cwd=WORK, env=environment | {"MPLBACKEND": "Agg"}, capture_output=True, text=True)
+    if done.returncode:
+        raise RuntimeError(done.stderr)
+    return tuple(map(float, done.stdout.split()))
+
+
+def command(*arguments, output, repeats=1):
+    """`process` of a pilot-dask command into a fresh results folder; the fastest of some runs."""
+    runs = []
+    for _ in range(repeats):
+        shutil.rmtree(WORK / output, ignore_errors=True)
+        runs.append(process(*COMMAND, *arguments, "-o", WORK / output))
+    return min(runs)
+
+
+def peer_python(name):
+    folder = WORK / name
+    if not (folder / "ready").exists():
+        subprocess.run([sys.executable, "-m", "venv", folder], check=True)
+        subprocess.run([folder / "bin/pip", "install", "--quiet", *PEERS[name]], check=True, capture_output=True)
+        (folder / "ready").touch()
+    return folder / "bin/python"
+
+
+def atlas(**size):
+    """A simulated atlas, kept for the next run."""
+    path = WORK / ("_".join(f"{name}{value}" for name, value in size.items()) + ".zarr")
+    return path if path.exists() else pilot_dask.simulate(path, **size)
+
+
+def table(title, header, rows):
+    """Print a Markdown table, each row as soon as it is measured."""
+    print(f"\n### {title}\n\n| {' | '.join(header)} |\n|{' --- |' * len(header)}", flush=True)
+    for row in rows:
+        cells = (f"{cell:,.0f}" if isinstance(cell, int) or (isinstance(cell, float) and cell >= 100) else
+                 f"{cell:.3g}" if isinstance(cell, float) else str(cell) for cell in row)  # fmt: skip
+        print(f"| {' | '.join(cells)} |", flush=True)
+
+
+def ratio(theirs, ours, target):
+    return f"{theirs / ours:.1f}x ({target}x{'' if theirs / ours >= target else ', missed'})"

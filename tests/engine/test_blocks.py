@@ -1,0 +1,46 @@
+import dask.array as da
+import numpy as np
+import pytest
+import scipy.sparse
+import sparse
+from scipy.spatial.distance import cdist
+
+from pilot_dask.engine import Engine, as_blocks, dense
+from pilot_dask.engine.pairs import all_pairs
+from pilot_dask.engine.tasks import graph_of
+
+X = np.random.default_rng(0).poisson(0.7, (53, 6)).astype(float)
+FORMS = {
+    "numpy": np.asfortranarray,
+    "csr": scipy.sparse.csr_array,
+    "csc": scipy.sparse.csc_matrix,
+    "pydata": sparse.COO.from_numpy,
+    "dask": lambda x: da.from_array(x, chunks=(11, 4)),
+    "dask of pydata": lambda x: da.from_array(x, chunks=(11, 4)).map_blocks(sparse.COO.from_numpy),
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize("rows", [None, 1, 7])
+def test_every_kind_of_matrix_gives_its_rows(form, rows):
+    blocks, engine = as_blocks(FORMS[form](X), rows), Engine()
+    copies = np.arange(len(X)) % 3
+    np.testing.assert_array_equal(dense(engine.compute([blocks.select(copies).whole()])[0]), X.repeat(copies, axis=0))
+    np.testing.assert_array_equal(dense(blocks.take(np.array([40, 2, 40]), engine)), X[[40, 2, 40]])
+
+
+def test_reading_and_transforming_a_block_is_one_task():
+    tasks = as_blocks(X, 10).select(np.arange(len(X)) < 25).map(np.sqrt).each(np.sum)
+    assert len(graph_of(tasks)) == 3
+    assert Engine().reduce(tasks) == pytest.approx(np.sqrt(X[:25]).sum())
+
+
+def euclidean(left, right, upper):
+    return cdist(left["x"], right["x"])
+
+
+@pytest.mark.parametrize("seconds", [1, 1e-3, 1e-9])
+def test_the_tiling_changes_no_pair(seconds):
+    options = {"engine": Engine(), "pair_seconds": seconds}
+    np.testing.assert_array_equal(all_pairs(euclidean, {"x": X}, None, **options), cdist(X, X))
+    np.testing.assert_array_equal(all_pairs(euclidean, {"x": X[:9]}, {"x": X}, **options), cdist(X[:9], X))
