@@ -2,7 +2,6 @@
 
 import inspect
 import logging
-import sys
 from collections.abc import Callable
 from dataclasses import Field, fields
 from functools import wraps
@@ -10,6 +9,7 @@ from typing import Annotated, Any
 
 import typer
 
+from pilot_dask.io.credentials import redacted
 from pilot_dask.options import EngineOptions, Options, flag
 
 Command = Callable[..., Any]
@@ -36,9 +36,9 @@ def with_options(*groups: type[Options], engine: bool = True) -> Callable[[Comma
                 else:
                     outcome = command(**given)
             except KeyboardInterrupt:
-                print("Interrupted. The same command continues from the finished stages.", file=sys.stderr)
-                raise typer.Exit(1) from None
-            print(outcome)
+                # Under another name, which Typer lets through.
+                raise InterruptedError from None
+            print(redacted(str(outcome)))
 
         own = [each for each in inspect.signature(command).parameters.values() if each.kind != each.VAR_KEYWORD]
         declared = {

@@ -42,14 +42,13 @@ def connect(**options: Any) -> Iterator[Engine]:
     threads = chosen.threads or CPU_COUNT
     report = chosen.performance_report and _report_path(chosen.performance_report)
     with ExitStack() as stack:
+        stack.enter_context(limit_blas(threads))
         client = None
         if chosen.workers or chosen.is_remote:
             client = _open_client(chosen, threads, limit, stack)
             check_cluster(client, chosen.wait)
             if report:
                 stack.enter_context(_performance_report(client, report))
-        else:
-            stack.enter_context(limit_blas(threads))
         yield Engine(client, threads, limit, not chosen.quiet, wait=chosen.wait)
 
 
@@ -63,8 +62,7 @@ def _open_client(chosen: EngineOptions, threads: int, limit: int, stack: ExitSta
     if chosen.workers:
         target = stack.enter_context(_local_cluster(chosen.workers, threads, limit))
     elif chosen.slurm:
-        for module in ("dask_jobqueue", "cryptography"):
-            require_extra(module, "--slurm")
+        require_extra("dask_jobqueue", "--slurm")
         from pilot_dask.engine.slurm import slurm_cluster
 
         target = stack.enter_context(slurm_cluster(chosen.slurm, security))
@@ -94,6 +92,8 @@ def _local_cluster(workers: int, threads: int, limit: int) -> "LocalCluster":
         host=LOOPBACK,
         dashboard_address=HTTP_ADDRESS,
         scheduler_kwargs={"dashboard": False},
+        # Ctrl-C reaches every process of a terminal. This one hears it and closes the workers in good order.
+        preload=["import signal\nsignal.signal(signal.SIGINT, signal.SIG_IGN)"],
         # A task's error is raised in this process, so the workers need not print it as well.
         silence_logs=logging.CRITICAL,
     )

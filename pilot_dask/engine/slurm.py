@@ -5,8 +5,9 @@ import logging
 import shutil
 import subprocess
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import yaml
@@ -14,7 +15,14 @@ from dask_jobqueue.core import Job
 from dask_jobqueue.slurm import SLURMCluster, SLURMJob
 from distributed import Security
 
-from pilot_dask.engine.security import HTTP_ADDRESS, NO_DASHBOARD, NO_ROUTES_ENVIRONMENT
+from pilot_dask.engine.security import (
+    HTTP_ADDRESS,
+    NO_DASHBOARD,
+    NO_ROUTES_ENVIRONMENT,
+    security_of,
+    tls_files,
+    write_certificates,
+)
 from pilot_dask.errors import InputError, require_known
 
 JOB_SETTINGS = {name for job in (Job, SLURMJob) for name in inspect.signature(job.__init__).parameters}
@@ -37,12 +45,16 @@ def slurm_cluster(file: str, security: Security | None) -> Iterator[Cluster]:
     settings = read_settings(file)
     if shutil.which("sbatch") is None:
         raise InputError("--slurm submits jobs, and there is no sbatch here. Run it on a login node, or in a job.")
-    jobs = settings.pop("jobs")
-    try:
-        cluster = Cluster(**settings, protocol="tls", security=security or True, silence_logs=logging.CRITICAL)
-    except (ValueError, TypeError) as error:
-        raise InputError(f"Cannot use {file}: {error}") from None
-    with cluster:
+    jobs, shared = settings.pop("jobs"), Path(settings.pop("shared_temp_directory")).expanduser()
+    with ExitStack() as stack:
+        try:
+            if security is None:
+                folder = stack.enter_context(TemporaryDirectory(prefix=".pilot-dask-tls-", dir=shared))
+                security = security_of(tls_files(str(write_certificates(folder))))
+            cluster = Cluster(**settings, protocol="tls", security=security, silence_logs=logging.CRITICAL)
+        except (ValueError, TypeError, OSError, RuntimeError) as error:
+            raise InputError(f"Cannot start the cluster that {file} describes: {error}") from None
+        stack.enter_context(cluster)
         # A refusal from sbatch would otherwise be logged from a background task, while the run waits for ever.
         script = cluster.job_script()
         trial = subprocess.run(["sbatch", "--test-only"], input=script, capture_output=True, text=True)
@@ -60,13 +72,16 @@ def read_settings(file: str) -> dict[str, Any]:
         raise InputError(f"Cannot read the SLURM settings in {file}: {' '.join(str(error).split())}") from None
     if not isinstance(given, dict):
         raise InputError(f"{file} must hold one setting a line, as `cores: 8`.")
-    settings = {"jobs": 1, "job_name": "pilot-dask", "shared_temp_directory": str(Path.cwd())}
+    settings = {"jobs": 1, "job_name": "pilot-dask", "shared_temp_directory": "."}
     for name, value in given.items():
         settings[require_known(str(name).replace("-", "_"), SETTINGS, "SLURM setting")] = value
     if not {"cores", "memory"} <= set(settings):
         raise InputError(f"{file} must give each job's size, as `cores: 8` and `memory: 32GB`.")
     if not isinstance(settings["jobs"], int) or settings["jobs"] < 1:
         raise InputError(f"`jobs` in {file} must be a whole number of at least 1, not {settings['jobs']!r}.")
+
+    if not isinstance(settings.get("walltime", ""), str):
+        raise InputError(f'Put the `walltime` in {file} in quotes, as "4:00:00": without them it is read as a number.')
 
     def listed(name: str) -> list[str]:
         value: Any = settings.get(name) or []

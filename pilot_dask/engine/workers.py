@@ -2,10 +2,11 @@
 
 import logging
 import time
+from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
 
 from pilot_dask import __version__
-from pilot_dask.errors import InputError, listing
+from pilot_dask.errors import InputError
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -29,13 +30,11 @@ def check_cluster(client: "Client", wait: float) -> None:
                 f"The scheduler at {client.scheduler.address} has no workers after {wait:g} s. "
                 "Start some or look at their logs, or give them longer with --wait."
             )
-    found = client.get_versions(packages=["pilot_dask"])
-    for name, member in {"the scheduler": found["scheduler"], **found["workers"]}.items():
-        version = member["packages"].get("pilot_dask")
+    for name, version in _versions(client).items():
         if version != __version__:
-            has = f"pilot-dask {version}" if version else "no pilot-dask"
+            has = f"pilot-dask {version}" if isinstance(version, str) else "no pilot-dask"
             raise InputError(
-                f"The cluster has {has} on {listing([name])}, and this client has {__version__}. "
+                f"The cluster has {has} on {name}, and this client has {__version__}. "
                 "Install the same version on the scheduler and every worker, and restart them."
             )
 
@@ -55,6 +54,18 @@ def await_workers(client: "Client", wait: float) -> bool:
             is_announced = True
         time.sleep(POLL_SECONDS)
     return True
+
+
+def _versions(client: "Client") -> dict[str, str | Exception]:
+    # Asked through the standard library, which every member has.
+    question = resolve_name, "pilot_dask:__version__"
+    try:
+        found = {"the scheduler": client.run_on_scheduler(*question)}
+    except ImportError as error:
+        found = {"the scheduler": error}
+    answers = client.run(*question, on_error="return")
+    # A worker that dies just now is left out: the run can do without it.
+    return found | {f"the worker {name}": each for name, each in answers.items() if not isinstance(each, OSError)}
 
 
 def _expects_workers(cluster: Any) -> bool:
