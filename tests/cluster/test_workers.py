@@ -1,0 +1,206 @@
+"""Workers that share the work, die, join late or are wrong."""
+
+import os
+import shutil
+import signal
+from concurrent.futures import ThreadPoolExecutor
+
+import fsspec
+import numpy as np
+import pytest
+from dask.utils import key_split
+from distributed import Client, LocalCluster, WorkerPlugin, get_task_stream
+
+import pilot_dask
+from pilot_dask import InputError
+from pilot_dask.cells.medians import grouped_medians
+from pilot_dask.cells.moments import grouped_means, grouped_scatter
+from pilot_dask.cells.pca import principal_axes
+from pilot_dask.cells.variable_genes import variable_genes
+from pilot_dask.engine import Engine, as_blocks, share, task
+
+RNG = np.random.default_rng(0)
+CELLS, GROUPS = RNG.normal(size=(4000, 8)), RNG.integers(0, 5, 4000)
+COUNTS = RNG.poisson(RNG.gamma(2, 1, 200), (4000, 200))
+PROPORTIONS, COST = RNG.dirichlet(np.ones(40), 300), 1 - np.eye(40)
+BLOCKS = as_blocks(CELLS, 250)
+ON_LOOPBACK = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "scheduler_kwargs": {"dashboard": False}}
+
+
+def moments(engine):
+    return grouped_scatter(BLOCKS, GROUPS, grouped_means(BLOCKS, GROUPS, 5, engine)[0], engine)
+
+
+# Each heavy stage, and the name of the tasks that do its work.
+STAGES = {
+    "medians": ("survey", lambda engine: grouped_medians(BLOCKS, GROUPS, 5, engine)),
+    "pca": ("gram", lambda engine: principal_axes(BLOCKS, 3, engine)[1]),
+    "pam": ("revised", lambda engine: pilot_dask.pam(CELLS, 5, client=engine).labels),
+    "moments": ("scatter_sums", moments),
+    "transport": ("emd_tile", lambda engine: pilot_dask.pairwise_emd(PROPORTIONS, COST, client=engine)),
+    "variable genes": ("gene_sums", lambda engine: variable_genes(as_blocks(COUNTS, 250), 20, engine)),
+}
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    with LocalCluster(n_workers=2, threads_per_worker=1, memory_limit="2GB", **ON_LOOPBACK) as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def client(cluster):
+    with Client(cluster, set_as_default=False) as client:
+        client.wait_for_workers(2, timeout=120)
+        yield client
+
+
+def arm(client, name, mark, nth=1):
+    """The first worker to start its `nth` task of this name is killed, and leaves `mark`."""
+
+    class Killer(WorkerPlugin):
+        started = 0
+
+        def transition(self, key, start, finish, **_):
+            self.started += finish == "executing" and key_split(key) == name
+            if self.started == nth:
+                try:
+                    mark.touch(exist_ok=False)
+                except FileExistsError:
+                    return
+                os.kill(os.getpid(), signal.SIGKILL)
+
+    client.register_plugin(Killer(), name="killer")
+
+
+@pytest.mark.parametrize("stage", STAGES)
+def test_a_stage_uses_all_workers_and_survives_one(stage, client, tmp_path):
+    name, compute = STAGES[stage]
+    expected = compute(Engine())
+    with get_task_stream(client) as stream:
+        np.testing.assert_allclose(compute(Engine(client)), expected, atol=1e-9)
+    assert len({record["worker"] for record in stream.data if key_split(record["key"]) == name}) == 2
+
+    # From its second task on, a worker takes finished results with it; PAM's include its tiles and running sums.
+    arm(client, name, tmp_path / "killed", 6 if stage == "pam" else 2)
+    np.testing.assert_allclose(compute(Engine(client)), expected, atol=1e-9)
+    assert (tmp_path / "killed").exists()
+
+
+def test_the_gene_pass_survives_a_worker(job, client, tmp_path):
+    for name in ("threads", "cluster"):
+        shutil.copytree(job.answer, tmp_path / name)
+    pilot_dask.genes(tmp_path / "threads")
+    arm(client, "sum_lane", tmp_path / "killed")
+    pilot_dask.genes(tmp_path / "cluster", client=client)
+    assert (tmp_path / "killed").exists()
+    job.check(tmp_path / "cluster", tmp_path / "threads")
+
+
+def test_an_atlas_that_workers_cannot_read(small_atlas, client, tmp_path):
+    # Each process has a memory file system of its own.
+    url, options = "memory://atlas.zarr", {"sample_key": "sample", "cell_type_key": "cell_type", "client": client}
+    fsspec.filesystem("memory").put(str(small_atlas), url, recursive=True)
+    with pytest.raises(InputError, match="2 of 2 workers cannot read memory://atlas"):
+        pilot_dask.run(url, output=tmp_path / "results", **options)
+    assert not (tmp_path / "results").exists()
+
+    other = pilot_dask.simulate(tmp_path / "other.zarr", cells=100, samples=5)
+    client.run(lambda: fsspec.filesystem("memory").put(str(other), url, recursive=True))
+    with pytest.raises(InputError, match="2 of 2 workers see other data"):
+        pilot_dask.run(url, **options)
+
+
+def test_a_worker_with_another_version(job, client, cli, tmp_path):
+    def pretend(version):
+        __import__("pilot_dask").__version__ = version
+
+    address = min(client.nthreads())
+    client.run(pretend, "0.0.1", workers=[address])
+    try:
+        status, _, error = cli(*job.command(tmp_path), "--scheduler", client.scheduler.address)
+        assert status == 2 and f"pilot-dask 0.0.1 on the worker {address}" in error
+        common = share(-1)
+        with pytest.raises(ChildProcessError, match=r"has pilot-dask 0\.0\.1"):
+            Engine(client).compute([task(abs, common), task(abs, common)])
+    finally:
+        client.run(pretend, pilot_dask.__version__, workers=[address])
+
+
+@pytest.fixture
+def empty():
+    """A scheduler without workers."""
+    with (
+        LocalCluster(n_workers=0, threads_per_worker=1, processes=False, protocol="tcp", **ON_LOOPBACK) as cluster,
+        Client(cluster.scheduler_address, set_as_default=False) as client,
+    ):
+        yield cluster, client
+
+
+def test_no_workers(job, empty, cli, tmp_path):
+    status, _, error = cli(*job.command(tmp_path), "--scheduler", empty[0].scheduler_address, "--wait", 0)
+    assert status == 2 and "has no workers" in error
+    with pytest.raises(ConnectionError, match="every worker has been gone"):
+        Engine(empty[1], wait=0).compute([task(abs, -1)])
+
+
+def test_a_lost_scheduler(empty, programs):
+    cluster, client = empty
+    with ThreadPoolExecutor(1) as pool:
+        outcome = pool.submit(Engine(client).compute, [task(abs, -1)])
+        programs.until(lambda: cluster.scheduler.tasks)
+        cluster.close()
+        with pytest.raises(ConnectionError, match="scheduler was lost"):
+            outcome.result(120)
+
+
+def test_a_late_worker_gets_work(empty, programs, tmp_path):
+    cluster, client = empty
+
+    def work(at):
+        """The first task to start holds its worker until another task has started elsewhere."""
+        import time
+
+        (tmp_path / f"started-{at}").touch()
+        deadline = time.monotonic() + 120
+        while len([*tmp_path.glob("started-*")]) < 2 and time.monotonic() < deadline:
+            time.sleep(0.02)
+        return __import__("distributed").get_worker().address
+
+    cluster.scale(1)
+    with ThreadPoolExecutor(1) as pool:
+        outcome = pool.submit(Engine(client).compute, [task(work, at) for at in range(12)])
+        programs.until(lambda: [*tmp_path.glob("started-*")])
+        cluster.scale(2)
+        assert len(set(outcome.result(180))) == 2
+
+
+def test_epochs_run_where_the_gpu_resource_is(empty):
+    pytest.importorskip("torch")
+    cluster, client = empty
+    cluster.scale(3)
+    client.wait_for_workers(3, timeout=120)
+    chosen = cluster.workers[2]
+    cluster.sync(chosen.set_resources, GPU=1)
+    with get_task_stream(client) as stream:
+        pilot_dask.fit_gmvae(CELLS[:600], 3, epochs=4, patience=0, client=client)
+    epochs = [record["worker"] for record in stream.data if key_split(record["key"]) == "epoch"]
+    assert len(epochs) >= 4 and set(epochs) == {chosen.address}
+
+
+def test_a_task_that_kills_every_worker(client, monkeypatch, cluster):
+    monkeypatch.setattr(cluster.scheduler, "allowed_failures", 0)
+    with pytest.raises(ChildProcessError, match="lack of memory"):
+        Engine(client).compute([task(os._exit, 1)])
+
+
+def test_pam_keeps_within_small_workers():
+    cells = RNG.normal(size=(20_000, 4))
+    with pilot_dask.connect(workers=2, memory="2.1GB", quiet=True) as engine:
+        before = set(engine.client.nthreads())
+        # The matrix alone takes 1.6 GB, and the two workers have 1.4 GB.
+        medoids = pilot_dask.pam(cells, 2, client=engine).medoids
+        assert set(engine.client.nthreads()) == before
+        peaks = engine.client.run(lambda dask_worker: max(dask_worker.monitor.quantities["memory"]))
+        assert max(peaks.values()) < 700e6
+    np.testing.assert_array_equal(medoids, pilot_dask.pam(cells, 2).medoids)
