@@ -1,6 +1,7 @@
 """Ids and levels as text, spelt the same whether they came from an atlas, a sheet or an option."""
 
 import re
+import unicodedata
 from typing import Any
 
 import numpy as np
@@ -18,10 +19,15 @@ IDENTIFIER = re.compile(
 def as_text(value: Any) -> str:
     """Whole numbers lose their `.0`, which a column with gaps gains when it is stored as floats."""
     if isinstance(value, bytes):
-        return value.decode().strip()
+        value = value.decode(errors="replace")
     if isinstance(value, float | np.floating) and float(value).is_integer():
         return str(int(value))
-    return str(value).strip()
+    return plain_text(str(value)).strip()
+
+
+def plain_text(text: str) -> str:
+    """One spelling for what looks the same: macOS stores accents apart, and pasted text has no-break spaces."""
+    return unicodedata.normalize("NFC", text).replace("\N{NO-BREAK SPACE}", " ")
 
 
 def as_labels(values: Any) -> pd.Categorical:
@@ -55,3 +61,18 @@ def cross_count(rows: pd.Categorical, columns: pd.Categorical) -> pd.DataFrame:
     pairs = (rows.codes.astype(np.intp) + 1) * shape[1] + columns.codes + 1
     counts = np.bincount(pairs, minlength=shape[0] * shape[1]).reshape(shape)
     return pd.DataFrame(counts[1:, 1:], rows.categories, columns.categories)
+
+
+def per_sample(column: pd.Series, samples: pd.Categorical) -> pd.Series | None:
+    """The column's one value in each sample, ignoring gaps; None if a sample has two."""
+    is_plain = isinstance(column.dtype, np.dtype) and column.dtype.kind in "biuf"
+    coded = None if is_plain else pd.Categorical(column)
+    values = column.to_numpy() if coded is None else coded.codes
+    is_known = (values == values if coded is None else values >= 0) & (samples.codes >= 0)
+    rows = np.flatnonzero(is_known)
+    owners = samples.codes[rows].astype(np.intp)
+    witness = np.full(len(samples.categories), -1)
+    witness[owners] = rows
+    if (values[witness][owners] != values[rows]).any():
+        return None
+    return column.iloc[witness].set_axis(samples.categories).where(witness >= 0)

@@ -11,8 +11,8 @@ from anndata import AnnData
 
 from pilot_dask.engine import Blocks, as_blocks
 from pilot_dask.errors import InputError, require_known
-from pilot_dask.io.source import MemorySource, Source
-from pilot_dask.io.stored import open_stored
+from pilot_dask.io.inputs import Reading, open_source
+from pilot_dask.io.source import Source
 from pilot_dask.options import AtlasOptions, as_list
 
 NARROW = 100
@@ -64,19 +64,23 @@ class Atlas:
                 return FROM_COLUMNS + wanted
             require_known(wanted, keys + ["X"] * ("X" in matrices), "embedding")
             return f"obsm/{wanted}" if wanted in keys else "X"
-        usable = [key for key in keys if not FOR_DISPLAY.search(key)]
-        ranked = [key for key in usable if INTEGRATED.search(key)]
-        ranked += [key for name in ("x_pca", "pca") for key in usable if key.lower() == name]
-        if ranked:
-            return f"obsm/{ranked[0]}"
+        if default := self.default_obsm():
+            return default
         if "X" in matrices and matrices["X"].n_features <= NARROW and not self.holds_counts("X"):
             return "X"
         return None
 
+    def default_obsm(self) -> str | None:
+        """An integrated embedding, else the principal components."""
+        usable = [name for name in self.source.matrices if name.startswith("obsm/") and not FOR_DISPLAY.search(name)]
+        ranked = [name for name in usable if INTEGRATED.search(name)]
+        ranked += [name for usual in ("obsm/x_pca", "obsm/pca") for name in usable if name.lower() == usual]
+        return next(iter(ranked), None)
+
     def expression(self) -> Expression | None:
         """Where the counts are, else X taken as normalised; None in an atlas without features."""
         matrices = self.source.matrices
-        named = {name.removeprefix("layers/").removesuffix("/X"): name for name in matrices if "obsm/" not in name}
+        named = {name.removeprefix("layers/").removesuffix("/X"): name for name in matrices if name[:5] != "obsm/"}
         if self.options.layer is not None:
             matrix = named[require_known(self.options.layer, named, "layer")]
             return Expression(matrix, self.holds_counts(matrix))
@@ -86,9 +90,7 @@ class Atlas:
         return Expression("X", False) if "X" in matrices else None
 
     def holds_counts(self, matrix: str) -> bool:
-        values = self.source.peek(matrix).astype(float)
-        values = values[np.isfinite(values)]
-        return bool((values >= 0).all() and (values == values.round()).all())
+        return self.source.holds_counts(matrix)
 
     def _numeric_columns(self, matrix: str) -> np.ndarray:
         names = as_list(matrix.removeprefix(FROM_COLUMNS))
@@ -99,7 +101,7 @@ class Atlas:
         return np.column_stack([column.to_numpy(float, na_value=np.nan) for column in columns])
 
 
-AtlasLike: TypeAlias = Atlas | AnnData | str | os.PathLike[str]
+AtlasLike: TypeAlias = Atlas | AnnData | pd.DataFrame | str | os.PathLike[str]
 
 
 def open_atlas(source: AtlasLike, **options: Any) -> Atlas:
@@ -108,7 +110,8 @@ def open_atlas(source: AtlasLike, **options: Any) -> Atlas:
     Parameters
     ----------
     source
-        An AnnData, or the path or URL of an h5ad file or a zarr store.
+        An AnnData, a DataFrame of cells, or the path of anything that `convert` reads. An h5ad file or a zarr
+        store may be a URL.
     **options
         The command line's options about the atlas: `sample_key`, `cell_type_key`, `embedding`, `layer`,
         `modality`, `subset`, `exclude`, `min_cells`, `split_by`, `chunk_size`.
@@ -120,12 +123,7 @@ def open_atlas(source: AtlasLike, **options: Any) -> Atlas:
     if isinstance(source, Atlas):
         return Atlas(source.source, AtlasOptions.parse(source.options.values() | options))
     chosen = AtlasOptions.parse(options)
-    return Atlas(open_source(source, chosen.modality), chosen)
-
-
-def open_source(source: AnnData | str | os.PathLike[str], modality: str | None = None) -> Source:
-    if isinstance(source, AnnData):
-        return MemorySource(source)
-    if not isinstance(source, str | os.PathLike):
-        raise InputError(f"An atlas is an AnnData or a path, not a {type(source).__name__}.")
-    return open_stored(os.fspath(source), modality)
+    filtered = [rule.partition("=")[0] for rule in (*chosen.subset, *chosen.exclude)]
+    named = (chosen.cell_type_key, chosen.split_by, *filtered, *as_list(chosen.embedding))
+    reading = Reading(chosen.modality, chosen.sample_key, tuple(filter(None, named)))
+    return Atlas(open_source(source, reading), chosen)

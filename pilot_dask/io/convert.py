@@ -1,54 +1,133 @@
 """Streaming other formats into a chunked AnnData zarr store."""
 
+import logging
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
-import anndata
+import numpy as np
+import pandas as pd
+from pandas.api.extensions import take
 
 from pilot_dask.engine import ClientLike, engine_for
-from pilot_dask.io.atlas import open_source
-from pilot_dask.io.source import MemorySource, Source
-from pilot_dask.io.stored import StoredSource
-from pilot_dask.io.writer import new_atlas, write_element, write_matrix
+from pilot_dask.errors import InputError, listing, require_known
+from pilot_dask.io.cell_table import TableSource
+from pilot_dask.io.inputs import Input, Reading, open_parts
+from pilot_dask.io.joined import SAMPLE, JoinedSource
+from pilot_dask.io.source import Source
+from pilot_dask.io.streaming import Streamed, Streamer
+from pilot_dask.io.tables import TableLike, join_sheet, read_sheet
+from pilot_dask.io.tenx import TenxSource
+from pilot_dask.io.writer import new_atlas, write_element, write_streamed
+from pilot_dask.labels import as_labels, is_categorical
+from pilot_dask.options import as_list
 
-MAPPINGS = ("layers", "obsm", "obsp", "varm", "varp", "uns")
+log = logging.getLogger("pilot_dask")
 
 
 def convert(
-    source: str | os.PathLike[str],
+    source: Input | Sequence[Input],
     output: str | os.PathLike[str],
     *,
+    samples: TableLike | None = None,
+    sample_key: str | None = None,
+    modality: str | None = None,
+    obs_columns: str | Sequence[str] | None = None,
+    feature_columns: str | Sequence[str] | None = None,
+    inner: bool = False,
     overwrite: bool = False,
     client: ClientLike = None,
 ) -> Path:
-    """Write an atlas as a zarr store that is chunked by rows, in bounded memory."""
-    opened, engine = open_source(source), engine_for(client)
+    """Write one or more inputs as a zarr store that is chunked by rows, a block at a time.
+
+    Parameters
+    ----------
+    source
+        An h5ad or MuData file, a zarr store, 10x output, a table of cells, a folder of these, or a list of them.
+    output
+        The store, whose name ends in ``.zarr``. It appears once it is whole.
+    samples
+        A sample sheet, whose columns are added to `obs`.
+    sample_key
+        The cell column that names the sample; ``sample`` by default. When there are several inputs, those that
+        lack it get their own name there.
+    modality
+        The modality of a MuData file, or the feature type or genome of a 10x file.
+    obs_columns, feature_columns
+        Columns of a cell table that go to `obs`, or the only ones that go to `X`: names, or patterns with ``*``.
+    inner
+        Keep only the features that every input has.
+
+    Examples
+    --------
+    >>> convert(["cellranger/P1", "cellranger/P2"], "atlas.zarr", samples="sheet.xlsx")  # doctest: +SKIP
+    """
+    engine, notes = engine_for(client), list[str]()
+    reading = Reading(modality, sample_key, as_list(obs_columns), as_list(feature_columns))
+    sheet = None if samples is None else read_sheet(samples, sample_key or SAMPLE)
+    sheet_file = None if samples is None or isinstance(samples, pd.DataFrame) else Path(samples)
     with new_atlas(os.fspath(output), overwrite) as root:
-        if "raw/X" in opened.matrices:
-            root.create_group("raw", attributes={"encoding-type": "raw", "encoding-version": "0.1.0"})
-        for name, value in _small_elements(opened):
-            write_element(root, name, value)
-        for name, info in opened.matrices.items():
-            if name not in root:
-                write_matrix(root, name, opened.blocks(name), info.dtype, engine)
+        parts = open_parts(source if isinstance(source, list | tuple) else [source], reading, sheet_file)  # type: ignore[list-item]
+        _check_columns(list(parts.values()), reading)
+        opened = _as_one(parts, sample_key, inner)
+        cells = opened.cell_table()
+        if sheet is not None or sample_key:
+            key = require_known(sample_key or SAMPLE, cells.columns, "--sample-key column")
+            cells = cells if sheet is None else _with_sheet(cells, key, sheet, notes)
+        write_element(root, "obs", cells)
+        del cells
+        # Sorting on disk happens beside the output, where there has to be room anyway.
+        for name, value in _elements(opened, Streamer(engine, Path(output).parent)):
+            if isinstance(value, Streamed):
+                write_streamed(root, name, value, engine)
+            else:
+                write_element(root, name, value)
+    for note in notes:
+        log.warning(note)
     return Path(output)
 
 
-def _small_elements(source: Source) -> Iterator[tuple[str, Any]]:
-    if isinstance(source, MemorySource):
-        adata = source.adata
-        yield from (("obs", adata.obs), ("var", adata.var))
-        for kind in MAPPINGS:
-            yield from ((f"{kind}/{key}", value) for key, value in getattr(adata, kind).items() if key)
-        if adata.raw is not None:
-            yield "raw/var", adata.raw.var
-        return
-    assert isinstance(source, StoredSource)
-    with source.store.open() as root:
-        names = [name for name in ("obs", "var", "raw/var", "raw/varm") if name in root]
-        names += [f"{kind}/{key}" for kind in MAPPINGS if kind in root for key in root[kind]]
-        for name in names:
-            if name not in source.matrices or root[name].attrs.get("encoding-type") == "dataframe":
-                yield name, anndata.io.read_elem(root[name])
+def _as_one(parts: dict[str, Source], sample_key: str | None, inner: bool) -> Source:
+    if not parts:
+        raise InputError("There is no input to convert.")
+    first = next(iter(parts.values()))
+    if isinstance(first, TableSource):
+        features = first.features("X").index
+        log.info(f"To obs: {listing(first.columns, 30) or 'nothing'}.\nTo X: {listing(features, 30) or 'nothing'}.")
+    if len(parts) == 1 and not isinstance(first, TenxSource):
+        return first
+    return JoinedSource(parts, sample_key, inner)
+
+
+def _check_columns(parts: list[Source], reading: Reading) -> None:
+    names = [name for part in parts if isinstance(part, TableSource) for name in part.rows.names]
+    for pattern in (*reading.obs_columns, *reading.feature_columns):
+        if not names:
+            raise InputError("--obs-columns and --feature-columns are for tables of cells, and no input is one.")
+        if not any(fnmatchcase(name, pattern) for name in names):
+            require_known(pattern, names, "column")
+
+
+def _with_sheet(cells: pd.DataFrame, key: str, sheet: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
+    samples = as_labels(cells[key])
+    joined = join_sheet(sheet, samples.categories, notes)
+    if clashes := {name: f"{name}_atlas" for name in joined if name in cells}:
+        notes.append(f"The sheet replaces {listing(clashes)}; the old values are in {listing(clashes.values())}.")
+    added = {
+        name: take(column.array if is_categorical(column) else np.asarray(column), samples.codes, allow_fill=True)
+        for name, column in joined.items()
+    }
+    return pd.concat([cells.rename(columns=clashes), pd.DataFrame(added, cells.index)], axis=1)
+
+
+def _elements(source: Source, streamer: Streamer) -> Iterator[tuple[str, Any]]:
+    yield "var", source.features("X")
+    if "raw/X" in source.matrices:
+        yield "raw/var", source.features("raw/X")
+    written = set()
+    for name, value in source.extras(streamer):
+        written.add(name)
+        yield name, value
+    yield from ((name, source.streamed(name, streamer)) for name in source.matrices if name not in written)

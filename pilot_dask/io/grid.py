@@ -2,20 +2,28 @@
 
 import csv
 import io
+import re
+import zlib
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
+import fsspec
 import numpy as np
 import pandas as pd
 
 from pilot_dask.errors import InputError, listing
-from pilot_dask.labels import as_text
+from pilot_dask.labels import as_text, plain_text
 
 SEPARATORS = "\t;,| "
 WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
+TABLE_SUFFIXES = (*(name + ending for name in (".csv", ".tsv", ".txt") for ending in ("", ".gz")), *WORKBOOKS)
 HEAD_ROWS = 40
+WORD = re.compile(r"[^\W_]")
+NUMERIC = re.compile(r"([-+]?[\d.,][-+\d.,eE]*)?")
+TOTAL = re.compile(r"(grand )?(total|sum)s?:?", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -31,8 +39,8 @@ def read_grid(path: str | Path) -> Grid:
     path = Path(path)
     if not path.is_file():
         raise InputError(f"There is no file {path}.")
-    rows, separator = (_workbook_rows(path), None) if path.suffix.lower() in WORKBOOKS else _text_rows(path)
-    filled = {line: row for line, row in enumerate(rows, 1) if any(row)}
+    rows, separator = (_workbook_rows(path), None) if path.suffix.lower() in WORKBOOKS else text_rows(path)
+    filled = {line: row for line, row in enumerate(rows, 1) if has_content(row)}
     cells = pd.DataFrame(list(filled.values()), list(filled), dtype=object).fillna("")
     cells = cells.loc[:, (cells != "").any()]
     if len(cells) < 2 or cells.shape[1] < 2:
@@ -46,12 +54,25 @@ def read_grid(path: str | Path) -> Grid:
     body = body.set_axis(names, axis=1).loc[:, used]
     # A header may be repeated where pages or files were joined.
     body = body[(body.to_numpy() != body.columns.to_numpy()).any(axis=1)]
-    repeated = {name for name, count in Counter(names).items() if name and count > 1}
-    if repeated:
-        raise InputError(f"{path} has more than one column named {listing(sorted(repeated))}. Rename them.")
+    body = body.iloc[1:] if gives_units(body.iloc[:HEAD_ROWS].to_numpy().tolist()) else body
+    if len(body) > 1 and TOTAL.fullmatch(next(filter(None, body.iloc[-1]), "")):
+        body = body.iloc[:-1]
+    require_distinct(names, str(path))
     if body.empty:
         raise InputError(f"{path} has a header but no rows.")
     return Grid(body, str(path), separator)
+
+
+def has_content(row: list[str]) -> bool:
+    """Unlike a blank row, a rule or a code fence."""
+    return any(map(WORD.search, row))
+
+
+def gives_units(rows: list[list[str]]) -> bool:
+    """Whether the first row has no id, and words where all rows below it have numbers."""
+    first, *below = rows or [[]]
+    numeric = [cell for cell, *column in zip(first, *below) if any(column) and all(map(NUMERIC.fullmatch, column))]
+    return any(numeric) and not first[0] and not any(NUMERIC.fullmatch(cell) for cell in numeric if cell)
 
 
 def header_row(head: np.ndarray) -> int:
@@ -59,7 +80,10 @@ def header_row(head: np.ndarray) -> int:
     is_filled = head != ""
     first_column = int(np.argmax(is_filled.mean(axis=0) >= 0.5))
     fullness = is_filled[:, first_column + 1 :].sum(axis=1)
-    return int(np.argmax(fullness >= 0.6 * fullness.max()))
+    at = int(np.argmax(fullness >= 0.6 * fullness.max()))
+    # R's header is one name short, which in a narrow table is much. Then the row found holds numbers already.
+    is_below_r_header = at > 0 and is_filled[at - 1, :-1].all() and not is_filled[at - 1, -1]
+    return at - 1 if is_below_r_header and any(NUMERIC.fullmatch(cell) for cell in head[at, 1:] if cell) else at
 
 
 def find_separator(head: str) -> str:
@@ -76,19 +100,28 @@ def find_separator(head: str) -> str:
     return max(SEPARATORS, key=regular_lines)
 
 
-def _reader(text: str, separator: str) -> "csv._reader":
+def _reader(text: str, separator: str) -> Iterator[list[str]]:
     return csv.reader(io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True)
 
 
-def _text_rows(path: Path) -> tuple[list[list[str]], str]:
+def text_rows(path: Path, n_bytes: int = -1) -> tuple[list[list[str]], str]:
+    """The fields of the lines within about `n_bytes` (by default of all), and their separator."""
     try:
-        text = path.read_text(encoding="utf-8-sig")
+        with fsspec.open(str(path), "rt", compression="infer", encoding="utf-8-sig", expand=False) as file:
+            text = plain_text("".join(file.readlines(n_bytes)))
         separator = find_separator(text[: 2**20])
         return [[cell.strip() for cell in row] for row in _reader(text, separator)], separator
     except UnicodeDecodeError:
         raise InputError(f"{path} is not UTF-8 text. Save it as 'CSV UTF-8' or as .xlsx.") from None
     except csv.Error as error:
         raise InputError(f"Cannot read {path} as a table ({error}). Is a quotation mark left open?") from None
+    except (OSError, EOFError, zlib.error) as error:
+        raise InputError(f"Cannot read {path} ({error}).") from None
+
+
+def require_distinct(names: list[str], origin: str) -> None:
+    if repeated := [name for name, count in Counter(names).items() if name and count > 1]:
+        raise InputError(f"{origin} has more than one column named {listing(repeated)}. Rename them.")
 
 
 def _workbook_rows(path: Path) -> list[list[str]]:

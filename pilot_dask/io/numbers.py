@@ -1,6 +1,8 @@
 """Numbers as spreadsheets in different countries write them."""
 
 import re
+import unicodedata
+from collections.abc import Iterable
 
 import numpy as np
 import pandas as pd
@@ -8,10 +10,13 @@ import pandas as pd
 from pilot_dask.errors import InputError
 from pilot_dask.io.grid import Grid
 
-MISSING = ("", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "<NA>", "NULL", "null")
+SPREADSHEET_ERRORS = ("#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NUM!", "#NAME?", "#NULL!")
+MISSING = ("", "NA", "N/A", "n/a", "NaN", "nan", "<NA>", "NULL", "null", *SPREADSHEET_ERRORS)
+INFINITE = tuple(sign + word for sign in ("", "-") for word in ("inf", "Inf", "Infinity", "infinity"))
 # These are ordinary levels in a column of text.
-MISSING_NUMBER = (*MISSING, "None", "none", "na", "-", "\N{EN DASH}", "\N{EM DASH}", ".", "?")
-GROUPING = "' \N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{RIGHT SINGLE QUOTATION MARK}"
+MISSING_NUMBER = (*MISSING, *INFINITE, "None", "none", "na", "-", "\N{EN DASH}", "\N{EM DASH}", ".", "?")
+GROUPING = "' \N{RIGHT SINGLE QUOTATION MARK}"
+PADDED = re.compile(r"0\d+")
 EITHER_WAY = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 SPELLINGS = {
     mark: re.compile(
@@ -33,22 +38,25 @@ def parse_numbers(cells: pd.DataFrame, grid: Grid, whole: bool = False) -> pd.Da
         except ValueError:
             pass
     codes, distinct = pd.factorize(cells.to_numpy().ravel())
-    texts = [text.replace("\N{MINUS SIGN}", "-") for text in distinct]
-    mark = _decimal_mark(texts, grid, whole)
+    values = to_floats(distinct, decimal_mark(distinct, grid.name, grid.separator, whole))
+    return pd.DataFrame(values[codes].reshape(cells.shape), cells.index, cells.columns)
+
+
+def to_floats(texts: Iterable[str], mark: str) -> np.ndarray:
+    """NaN where a value is missing, infinity where it is no number with this decimal mark."""
     plain_spelling = str.maketrans(mark, ".", GROUPING + ".,".replace(mark, ""))
-    values = np.array(
+    return np.array(
         [
             float(text.translate(plain_spelling)) if SPELLINGS[mark].fullmatch(text)
             else np.nan if text in MISSING_NUMBER
             else np.inf
-            for text in texts
+            for text in map(_plain, texts)
         ]
     )  # fmt: skip
-    return pd.DataFrame(values[codes].reshape(cells.shape), cells.index, cells.columns)
 
 
 def is_number(text: str) -> bool:
-    return any(spelling.fullmatch(text.replace("\N{MINUS SIGN}", "-")) for spelling in SPELLINGS.values())
+    return any(spelling.fullmatch(_plain(text)) for spelling in SPELLINGS.values())
 
 
 def require_numbers(cells: pd.DataFrame, grid: Grid, whole: bool = False) -> np.ndarray:
@@ -62,18 +70,24 @@ def require_numbers(cells: pd.DataFrame, grid: Grid, whole: bool = False) -> np.
     return numbers
 
 
-def _decimal_mark(texts: list[str], grid: Grid, whole: bool) -> str:
-    marked = [text for text in texts if ("," in text or "." in text) and is_number(text)]
+def decimal_mark(texts: Iterable[str], origin: str, separator: str | None, whole: bool = False) -> str:
+    """The mark that the table's clear numbers use. If 1,234 is all there is to go by, the separator may tell."""
+    marked = [text for text in map(_plain, texts) if ("," in text or "." in text) and is_number(text)]
     clear = [text for text in marked if not EITHER_WAY.fullmatch(text)]
     votes = {mark: sum(bool(SPELLINGS[mark].fullmatch(text)) for text in clear) for mark in ".,"}
-    if clear or not marked or grid.separator is None:
+    if clear or not marked or separator is None:
         return max(votes, key=lambda mark: votes[mark])
     seen = "," if "," in marked[0] else "."
     if whole:
         return ".,".replace(seen, "")
-    if seen == ("," if grid.separator == ";" else "."):
+    if seen == ("," if separator == ";" else "."):
         return seen
     raise InputError(
-        f"{grid.name}: {marked[0]!r} could be a decimal or a number of thousands. "
+        f"{origin}: {marked[0]!r} could be a decimal or a number of thousands. "
         "Save the table without thousands separators and with decimal points, or as .xlsx."
     )
+
+
+def _plain(text: str) -> str:
+    """Full-width digits, no-break spaces and typographic minus signs as their ASCII kin."""
+    return text if text.isascii() else unicodedata.normalize("NFKC", text).replace("\N{MINUS SIGN}", "-")

@@ -1,7 +1,7 @@
 """What every kind of atlas offers, and the kind that is already in memory."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -12,7 +12,11 @@ from anndata import AnnData
 from dask.tokenize import tokenize
 
 from pilot_dask.engine import Block, Blocks, as_blocks
-from pilot_dask.engine.blocks import as_block
+from pilot_dask.engine.blocks import as_block, rows_per_block
+from pilot_dask.errors import InputError, listing, require_known
+from pilot_dask.io.streaming import Streamed, Streamer
+
+MAPPINGS = ("layers", "obsm", "obsp", "varm", "varp", "uns")
 
 
 @dataclass(frozen=True)
@@ -56,6 +60,34 @@ class Source(ABC):
     def version(self, matrix: str) -> str:
         """Changes whenever the matrix may have."""
 
+    def holds_counts(self, matrix: str) -> bool:
+        values = self.peek(matrix).astype(float)
+        values = values[np.isfinite(values)]
+        return bool((values >= 0).all() and (values == values.round()).all())
+
+    def cell_table(self) -> pd.DataFrame:
+        """All of `obs`."""
+        columns = {name: self.column(name) for name in self.columns}
+        return pd.DataFrame(columns, pd.RangeIndex(self.n_cells)).set_axis(self.cell_names())
+
+    def stream(self, matrix: str, streamer: Streamer) -> Iterator[Any]:
+        """The matrix's rows in order, with no value rounded."""
+        return streamer.in_order(self.blocks(matrix))
+
+    def streamed(self, matrix: str, streamer: Streamer) -> Streamed:
+        info = self.matrices[matrix]
+        return Streamed((self.n_cells, info.n_features), info.dtype, info.is_sparse, self.stream(matrix, streamer))
+
+    def extras(self, streamer: Streamer) -> Iterator[tuple[str, Any]]:
+        """What a copy needs besides `obs`, `var` and `matrices`, by path. It may restate a matrix as a table."""
+        return iter(())
+
+
+def choose_modality(names: list[str], modality: str | None, location: str) -> str:
+    if modality is None and len(names) > 1:
+        raise InputError(f"{location} holds {listing(names)}. Choose one with --modality.")
+    return require_known(modality or next(iter(names), ""), names, "modality")
+
 
 def stored_values(block: Block) -> np.ndarray:
     return block.ravel() if isinstance(block, np.ndarray) else block.data
@@ -69,11 +101,12 @@ class MemorySource(Source):
     """An AnnData whose matrices are NumPy, SciPy, pandas or Dask objects."""
 
     def __init__(self, adata: AnnData, location: str | None = None) -> None:
-        self.adata = adata.to_memory() if adata.isbacked else adata
-        self.location, self.n_cells = location, adata.n_obs
-        self._obs = self.adata.obs.rename(columns=str)
+        self.adata, self.location, self.n_cells = adata, location, adata.n_obs
+        self._obs = adata.obs.rename(columns=str)
         self.columns = list(self._obs.columns)
-        found = {"X": self.adata.X, "raw/X": None if self.adata.raw is None else self.adata.raw.X}
+        if repeated := set(self._obs.columns[self._obs.columns.duplicated()]):
+            raise InputError(f"The atlas has more than one cell column named {listing(repeated)}. Rename them.")
+        found = {} if adata.isbacked else {"X": adata.X, "raw/X": None if adata.raw is None else adata.raw.X}
         for kind in ("layers", "obsm"):
             found |= {f"{kind}/{name}": value for name, value in getattr(self.adata, kind).items() if name}
         self._values = {name: value for name, value in found.items() if _is_numeric_matrix(value)}
@@ -96,6 +129,7 @@ class MemorySource(Source):
 
     def peek(self, matrix: str) -> np.ndarray:
         values = self._values[matrix]
+        values = values.tocsr() if getattr(values, "format", None) == "coo" else values
         parts = [values[span] for span in peek_spans(self.n_cells, 100)]
         parts = [part.compute(scheduler="sync") if hasattr(part, "dask") else part for part in parts]
         return np.concatenate([stored_values(as_block(part)) for part in parts])
@@ -107,6 +141,22 @@ class MemorySource(Source):
 
     def version(self, matrix: str) -> str:
         return tokenize(self._values[matrix], list(self.features(matrix).index))
+
+    def stream(self, matrix: str, streamer: Streamer) -> Iterator[Any]:
+        values = self._values[matrix]
+        if hasattr(values, "dask"):
+            return super().stream(matrix, streamer)
+        values = values.tocsr() if hasattr(values, "tocsr") else np.asarray(values)
+        rows = rows_per_block(self.n_cells, values.size)
+        return (values[start : start + rows] for start in range(0, self.n_cells, rows))
+
+    def extras(self, streamer: Streamer) -> Iterator[tuple[str, Any]]:
+        for kind in MAPPINGS:
+            for key, value in getattr(self.adata, kind).items():
+                if key and (f"{kind}/{key}" not in self.matrices or isinstance(value, pd.DataFrame)):
+                    yield f"{kind}/{key}", value
+        if self.adata.raw is not None:
+            yield "raw/varm", dict(self.adata.raw.varm)
 
 
 def _dtype(matrix: Any) -> np.dtype:

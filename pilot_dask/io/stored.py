@@ -1,91 +1,95 @@
 """An AnnData in h5ad or zarr, read a column or a block of rows at a time by whoever needs it."""
 
+import math
 import warnings
+from collections.abc import Iterator
+from dataclasses import replace
 from functools import cached_property
 from itertools import pairwise
 from typing import Any
+from urllib.parse import unquote
 
 import anndata
-import h5py
 import numpy as np
 import pandas as pd
-import zarr
-from scipy import sparse
+from pandas.api.extensions import take
 
-from pilot_dask.engine import Block, Blocks, Step
+from pilot_dask import schema
+from pilot_dask.engine import Blocks, Step
 from pilot_dask.engine.blocks import VALUES_PER_BLOCK, as_block, regular_offsets, rows_per_block
-from pilot_dask.errors import InputError, listing, require_known
+from pilot_dask.errors import InputError
+from pilot_dask.io import elements
+from pilot_dask.io.elements import EVERY, column_names, describe, encoding_of, is_array, read_column, shape_of
 from pilot_dask.io.fingerprint import Fingerprint, fingerprint_of
-from pilot_dask.io.source import MatrixInfo, MemorySource, Source, peek_spans
-from pilot_dask.io.store import Store, locate
+from pilot_dask.io.source import MAPPINGS, MemorySource, Source, choose_modality, peek_spans
+from pilot_dask.io.store import Store
+from pilot_dask.io.streaming import Entries, Streamed, Streamer, scattered_blocks
 
-# Rows of a column-major matrix are scattered all over it, so it is turned round in one piece.
-MAX_CSC_VALUES = 2**27
+# The attribute that marks an atlas as ours, and holds its format version.
+MARK = "pilot-dask"
 
 
-def open_stored(location: str, modality: str | None = None) -> Source:
-    store = locate(location)
-    url = store.url
+def open_stored(store: Store, modality: str | None = None) -> Source:
     with store.open() as root:
+        version = root.attrs.get(MARK, {}).get("format_version", 0)
+        if version > schema.ATLAS_FORMAT:
+            raise InputError(
+                f"{store.url} has atlas format {version}, and this {MARK} reads up to {schema.ATLAS_FORMAT}. "
+                f"Upgrade {MARK}."
+            )
         if "mod" in root:
-            store = Store(url, store.is_zarr, f"mod/{_choose_modality(list(root['mod']), modality)}")
-        elif modality:
-            raise InputError(f"--modality is for MuData files, and {location} holds a single AnnData.")
-    with store.open() as root:
-        if root["obs"].attrs.get("encoding-version") == "0.2.0":
+            name = choose_modality(sorted(root["mod"]), modality, store.url)
+            return ModalitySource(replace(store, group=f"mod/{name}"), root, name)
+        if modality:
+            raise InputError(f"--modality is for MuData and 10x files, and {store.url} holds a single AnnData.")
+        if not is_array(root["obs"]):
             return StoredSource(store, root)
-        # Layouts from before anndata 0.8 cannot be read a column at a time.
+        # Layouts from before anndata 0.7 cannot be read a part at a time.
         with warnings.catch_warnings(action="ignore"):
-            return MemorySource(anndata.read_zarr(root) if store.is_zarr else anndata.read_h5ad(url), url)
+            return MemorySource(anndata.read_zarr(root) if store.is_zarr else anndata.read_h5ad(store.url), store.url)
 
 
 class StoredSource(Source):
     def __init__(self, store: Store, root: Any) -> None:
         self.store, self.location = store, store.url
-        obs = root["obs"]
-        self._index = obs.attrs["_index"]
-        self.n_cells = _length(obs[self._index])
-        self.columns = [str(name) for name in obs.attrs["column-order"]]
+        self.n_cells = shape_of(root["obs"])[0]
+        # Our own stores escape the names that are no safe paths.
+        self._spelling = unquote if MARK in root.attrs else str
+        self._keys = {self._spelling(key): key for key in column_names(root["obs"])}
+        self.columns = list(self._keys)
         names = [name for name in ("X", "raw/X") if name in root]
         names += [f"{kind}/{name}" for kind in ("layers", "obsm") if kind in root for name in sorted(root[kind])]
-        self.matrices = {name: info for name in names if (info := _describe(root[name]))}
+        self.matrices = {name: info for name in names if (info := describe(root[name]))}
+        for name in self.matrices:
+            if (n_rows := shape_of(root[name])[0]) != self.n_cells:
+                raise ValueError(f"{name} has {n_rows:,} rows for {self.n_cells:,} cells")
 
-    def column(self, name: str, rows: slice = slice(None)) -> pd.Series:
+    def column(self, name: str, rows: slice = EVERY) -> pd.Series:
         with self.store.open() as root:
-            return pd.Series(_read_column(root["obs"][name], rows), name=name)
+            values = read_column(root["obs"], self._keys[name], rows)
+            if rows == EVERY and len(values) != self.n_cells:
+                raise ValueError(f"the column {name!r} has {len(values):,} rows for {self.n_cells:,} cells")
+            return pd.Series(values, name=name)
 
     def cell_names(self) -> pd.Index:
-        return pd.Index(self.column(self._index).to_numpy(object), dtype=object)
+        with self.store.open() as root:
+            return _index_of(root["obs"])
 
     def features(self, matrix: str) -> pd.DataFrame:
         with self.store.open() as root:
-            return anndata.io.read_elem(root["raw/var" if matrix == "raw/X" else "var"])
+            table = elements.read_whole(root["raw/var" if matrix == "raw/X" else "var"])
+        return table.rename(columns=self._spelling)
 
     def blocks(self, matrix: str, chunk_rows: int | None = None) -> Blocks:
-        info = self.matrices[matrix]
-        with self.store.open() as root:
-            element = root[matrix]
-            encoding = element.attrs.get("encoding-type")
-            n_values = element["data"].shape[0] if info.is_sparse else self.n_cells * info.n_features
-            rows = chunk_rows or _aligned(rows_per_block(self.n_cells, n_values), element)
-        if encoding == "csc_matrix":
-            if n_values > MAX_CSC_VALUES:
-                raise InputError(
-                    f"{matrix} is stored by gene (CSC) and is too large to read by cell. "
-                    f"Run `pilot-dask convert {self.location} -o atlas.zarr` first."
-                )
-            whole = Step(_read_whole, self.store, matrix)
-            return Blocks([whole], np.array([0, self.n_cells]), info.n_features, True).rechunk(rows)
-        offsets = regular_offsets(self.n_cells, rows)
-        steps = [Step(_read_rows, self.store, matrix, slice(*span)) for span in pairwise(offsets.tolist())]
-        return Blocks(steps, offsets, info.n_features, info.is_sparse)
+        return self._stored_blocks(matrix, chunk_rows).map(as_block)
 
     def peek(self, matrix: str) -> np.ndarray:
         info = self.matrices[matrix]
         with self.store.open() as root:
             values = root[matrix]["data"] if info.is_sparse else root[matrix]
             size = 10_000 if info.is_sparse else max(1, 10_000 // info.n_features)
-            return np.concatenate([values[span].ravel() for span in peek_spans(values.shape[0], size)])
+            spans = peek_spans(shape_of(values)[0], size)
+            return np.concatenate([elements.read_rows(values, span).ravel() for span in spans])
 
     @property
     def fingerprint(self) -> str:
@@ -94,40 +98,107 @@ class StoredSource(Source):
     def version(self, matrix: str) -> str:
         return self._fingerprint.version + self.store.group
 
+    def stream(self, matrix: str, streamer: Streamer) -> Iterator[Any]:
+        with self.store.open() as root:
+            element = root[matrix]
+            if encoding_of(element) == "csc_matrix":
+                data = element["data"]
+                return streamer.by_rows(self._entries(matrix), shape_of(element), data.shape[0], data.dtype)
+        return streamer.in_order(self._stored_blocks(matrix))
+
+    def extras(self, streamer: Streamer) -> Iterator[tuple[str, Any]]:
+        with self.store.open() as root:
+            groups = [group for group in (*MAPPINGS, "raw/varm") if group in root]
+            for name in (f"{group}/{key}" for group in groups for key in root[group]):
+                element = root[name]
+                info = None if encoding_of(element) == "dataframe" else describe(element)
+                if info is None:
+                    yield name, elements.read_whole(element)
+                elif name not in self.matrices:
+                    yield name, Streamed(shape_of(element), info.dtype, info.is_sparse, self.stream(name, streamer))
+
     @cached_property
     def _fingerprint(self) -> Fingerprint:
         return fingerprint_of(self.store.url)
 
+    def _stored_blocks(self, matrix: str, chunk_rows: int | None = None) -> Blocks:
+        with self.store.open() as root:
+            element = root[matrix]
+            encoding, shape = encoding_of(element), shape_of(element)
+            is_sparse = encoding in ("csr_matrix", "csc_matrix")
+            n_values = element["data"].shape[0] if is_sparse else math.prod(shape)
+            rows = chunk_rows or _aligned(rows_per_block(shape[0], n_values), element)
+        if encoding == "csc_matrix":
+            return scattered_blocks(Step(_read_turned, self.store, matrix), shape, n_values, rows, self.store.url)
+        offsets = regular_offsets(shape[0], rows)
+        steps = [Step(_read_rows, self.store, matrix, slice(*span)) for span in pairwise(offsets.tolist())]
+        return Blocks(steps, offsets, shape[1], is_sparse)
 
-def _choose_modality(names: list[str], modality: str | None) -> str:
-    if modality is None and len(names) > 1:
-        raise InputError(f"This MuData file holds {listing(names)}. Choose one with --modality.")
-    return require_known(modality or names[0], names, "modality")
+    def _entries(self, matrix: str) -> Iterator[Entries]:
+        with self.store.open() as root:
+            yield from elements.csc_entries(root[matrix])
 
 
-def _is_array(element: Any) -> bool:
-    return isinstance(element, h5py.Dataset | zarr.Array)
+class ModalitySource(StoredSource):
+    """One modality of a MuData file, with the cell columns that stand in the file's own `obs`."""
+
+    def __init__(self, store: Store, root: Any, name: str) -> None:
+        super().__init__(store, root[store.group])
+        names = column_names(root["obs"]) if "obs" in root else []
+        self._shared = [each for each in names if each not in self.columns and not each.startswith(f"{name}:")]
+        self.columns += self._shared
+
+    def column(self, name: str, rows: slice = EVERY) -> pd.Series:
+        if name not in self._shared:
+            return super().column(name, rows)
+        with replace(self.store, group="").open() as root:
+            return pd.Series(take(read_column(root["obs"], name), self._places[rows], allow_fill=True), name=name)
+
+    @cached_property
+    def _places(self) -> np.ndarray:
+        with replace(self.store, group="").open() as root:
+            return _index_of(root["obs"]).get_indexer(self.cell_names())
 
 
-def _length(column: Any) -> int:
-    return (column if _is_array(column) else column["codes" if "codes" in column else "values"]).shape[0]
+class BackedSource(MemorySource):
+    """A backed AnnData, or some of its rows: X is read from `file`, and the rest as the user has it in memory."""
+
+    def __init__(self, adata: anndata.AnnData, file: Source, keep: np.ndarray) -> None:
+        super().__init__(adata)
+        self.file, self.keep = file, keep
+        on_disk = ("X",) if adata.raw is None else ("X", "raw/X")
+        self.matrices = {name: file.matrices[name] for name in on_disk if name in file.matrices} | dict(self.matrices)
+
+    def blocks(self, matrix: str, chunk_rows: int | None = None) -> Blocks:
+        if matrix in self._values:
+            return super().blocks(matrix, chunk_rows)
+        return self.file.blocks(matrix, chunk_rows).select(self.keep)
+
+    def peek(self, matrix: str) -> np.ndarray:
+        return super().peek(matrix) if matrix in self._values else self.file.peek(matrix)
+
+    def version(self, matrix: str) -> str:
+        return super().version(matrix) if matrix in self._values else self.file.version(matrix) + self.fingerprint
+
+    def stream(self, matrix: str, streamer: Streamer) -> Iterator[Any]:
+        return super().stream(matrix, streamer) if matrix in self._values else Source.stream(self, matrix, streamer)
 
 
-def _describe(element: Any) -> MatrixInfo | None:
-    """None for what is no numeric matrix."""
-    encoding = element.attrs.get("encoding-type")
-    if encoding in ("csr_matrix", "csc_matrix"):
-        info = MatrixInfo(int(element.attrs["shape"][1]), True, element["data"].dtype)
-    elif encoding == "dataframe":
-        columns = [element[name] for name in element.attrs["column-order"]]
-        if not columns or not all(_is_array(column) and column.dtype.kind in "buif" for column in columns):
-            return None
-        info = MatrixInfo(len(columns), False, np.result_type(*(column.dtype for column in columns)))
-    elif _is_array(element) and len(element.shape or ()) == 2:
-        info = MatrixInfo(element.shape[1], False, element.dtype)
-    else:
-        return None
-    return info if info.n_features and info.dtype.kind in "buif" else None
+def open_backed(adata: anndata.AnnData) -> Source:
+    file = open_stored(Store(str(adata.filename.resolve()), False))
+    if not adata.is_view:
+        return BackedSource(adata, file, np.ones(adata.n_obs, bool))
+    names = file.cell_names()
+    keep = names.isin(adata.obs_names)
+    if list(names[keep]) == list(adata.obs_names) and list(file.features("X").index) == list(adata.var_names):
+        return BackedSource(adata, file, keep)
+    return MemorySource(adata.to_memory())
+
+
+def _index_of(table: Any) -> pd.Index:
+    key = table.attrs["_index"]
+    names = np.asarray(read_column(table, key), object)
+    return pd.Index(names, dtype=object, name=None if key == "_index" else key)
 
 
 def _aligned(rows: int, element: Any) -> int:
@@ -138,30 +209,12 @@ def _aligned(rows: int, element: Any) -> int:
     return stored if stored * element.shape[1] <= 8 * VALUES_PER_BLOCK else rows
 
 
-def _read_column(element: Any, rows: slice) -> Any:
-    if rows != slice(None) and _is_array(element):
-        is_h5_text = isinstance(element, h5py.Dataset) and h5py.check_string_dtype(element.dtype)
-        values = (element.asstr() if is_h5_text else element)[rows]
-        return values.astype(object) if values.dtype.kind == "T" else values
-    return anndata.io.read_elem(element)[rows]
-
-
-def _read_whole(store: Store, matrix: str) -> Block:
+def _read_turned(store: Store, matrix: str) -> Any:
     with store.open() as root:
-        return as_block(anndata.io.read_elem(root[matrix]))
+        height, width = shape_of(root[matrix])
+        return elements.read_compressed(root[matrix], slice(0, width), height).T.tocsr()
 
 
-def _read_rows(store: Store, matrix: str, rows: slice) -> Block:
+def _read_rows(store: Store, matrix: str, rows: slice) -> Any:
     with store.open() as root:
-        element = root[matrix]
-        if _is_array(element):
-            return as_block(element[rows])
-        if element.attrs["encoding-type"] == "dataframe":
-            return as_block(np.column_stack([element[name][rows] for name in element.attrs["column-order"]]))
-        bounds = element["indptr"][rows.start : rows.stop + 1].astype(np.int64)
-        stored = slice(int(bounds[0]), int(bounds[-1]))
-        parts = element["data"][stored], element["indices"][stored], bounds - bounds[0]
-        block = sparse.csr_matrix(parts, shape=(len(bounds) - 1, int(element.attrs["shape"][1])))
-        # Kernels index without checks, so a damaged index must stop here.
-        block.check_format()
-        return as_block(block)
+        return elements.read_rows(root[matrix], rows)

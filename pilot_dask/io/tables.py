@@ -12,13 +12,11 @@ import numpy as np
 import pandas as pd
 
 from pilot_dask.errors import InputError, listing
-from pilot_dask.io.grid import Grid, read_grid
-from pilot_dask.io.numbers import MISSING, MISSING_NUMBER, is_number, parse_numbers, require_numbers
+from pilot_dask.io.grid import TOTAL, Grid, read_grid
+from pilot_dask.io.numbers import MISSING, MISSING_NUMBER, PADDED, is_number, parse_numbers, require_numbers
 from pilot_dask.labels import as_covariate, as_text
 
 TableLike: TypeAlias = pd.DataFrame | str | os.PathLike[str]
-TOTAL = re.compile(r"(grand )?(total|sum)s?:?", re.IGNORECASE)
-PADDED = re.compile(r"0\d+")
 ROUNDING = 1e-5
 log = logging.getLogger("pilot_dask")
 
@@ -36,6 +34,8 @@ def read_sheet(sheet: TableLike, key: str | None = None, as_levels: Sequence[str
     cells = cells.iloc[:, 1:].loc[:, lambda table: table.columns != ""]
     numeric = [name for name, column in cells.items() if name not in as_levels and _is_numeric(column)]
     table = cells.mask(cells.isin(MISSING))
+    for name in table.columns.difference(numeric, sort=False):
+        _warn_of_slips(table[name].dropna(), grid.name, may_be_numbers=name not in as_levels)
     for name, column in parse_numbers(cells[numeric], grid).items():
         if np.isinf(column).any():
             raise InputError(f"{grid.name}, column {name!r} mixes decimal points and decimal commas. Use one.")
@@ -50,10 +50,16 @@ def read_numbers(table: TableLike, what: str, whole: bool = False) -> pd.DataFra
         for name in frame.select_dtypes(exclude="number").columns[:1]:
             raise InputError(f"The column {name!r} of {what} is not numeric.")
         return frame.astype(float)
-    grid = _with_ids(read_grid(Path(table)), None)
+    grid = _with_ids(read_grid(Path(table)), "sample")
     values = grid.cells.iloc[:, 1:]
     if "" in values.columns:
         raise InputError(f"{grid.name} has a column of values with no name in its header.")
+    for name, column in values.items():
+        if not any(map(is_number, column)) and not column.isin(MISSING_NUMBER).all():
+            raise InputError(
+                f"The column {name!r} of {grid.name} holds text, but {what} has only ids, first, and numbers. "
+                "Remove it, or move it to the sample sheet."
+            )
     return pd.DataFrame(require_numbers(values, grid, whole), _ids(grid), values.columns)
 
 
@@ -107,15 +113,15 @@ def match_ids(wanted: Sequence[str], offered: Sequence[str]) -> np.ndarray:
 
     Ids with no exact match may differ in letter case or by a spreadsheet's `.0`, if that leaves no doubt.
     """
-    wanted, offered = pd.Index(wanted, dtype=object), pd.Index(offered, dtype=object)
-    found = offered.get_indexer(wanted)
+    asked, known = pd.Index(wanted, dtype=object), pd.Index(offered, dtype=object)
+    found = known.get_indexer(asked)
     lost, spare = np.flatnonzero(found < 0), np.setdiff1d(np.arange(len(offered)), found)
 
     def loosely(ids: pd.Index, places: np.ndarray) -> pd.Series:
         spelt = pd.Series(places, [re.sub(r"^(\d+)[.,]0+$", r"\1", name).casefold() for name in ids[places]])
         return spelt[~spelt.index.duplicated(keep=False)]
 
-    pairs = pd.concat([loosely(wanted, lost), loosely(offered, spare)], axis=1, join="inner").to_numpy(int)
+    pairs = pd.concat([loosely(asked, lost), loosely(known, spare)], axis=1, join="inner").to_numpy(int)
     found[pairs[:, 0]] = pairs[:, 1]
     return found
 
@@ -180,6 +186,21 @@ def _unique(ids: pd.Index, what: str) -> pd.Index:
 def _is_numeric(column: pd.Series) -> bool:
     texts = set(column) - set(MISSING_NUMBER)
     return bool(texts) and all(is_number(text) and not PADDED.fullmatch(text) for text in texts)
+
+
+def _warn_of_slips(column: pd.Series, origin: str, may_be_numbers: bool) -> None:
+    """Typing slips make levels of their own. They may be meant, so they are only pointed out."""
+    levels = pd.Series(column.unique(), dtype=object)
+    if levels.empty:
+        return
+    words = levels[[not is_number(level) for level in levels]]
+    twins = levels[levels.str.normalize("NFKC").str.casefold().str.rstrip(".").duplicated(keep=False)]
+    if may_be_numbers and 0 < 3 * len(words) <= len(levels):
+        log.warning(f"{origin}: {column.name!r} is read as levels, not numbers, because of {listing(words, 3)}.")
+    elif len(twins):
+        log.warning(
+            f"{origin}: {listing(twins)} are different levels of {column.name!r}. If they are one, respell them."
+        )
 
 
 def _without_totals(counts: pd.DataFrame) -> pd.DataFrame:

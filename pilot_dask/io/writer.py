@@ -1,8 +1,10 @@
 """Streaming an atlas into a zarr store, chunked by rows."""
 
+import math
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -14,12 +16,13 @@ import zarr
 from pilot_dask import schema
 from pilot_dask.engine import Block, Blocks, Engine
 from pilot_dask.engine.blocks import VALUES_PER_BLOCK
-from pilot_dask.engine.tasks import shared
 from pilot_dask.errors import InputError
 from pilot_dask.io.atomic import replacing
-from pilot_dask.io.export import storable
+from pilot_dask.io.export import UNSAFE_KEY, storable
+from pilot_dask.io.source import MAPPINGS
+from pilot_dask.io.stored import MARK
+from pilot_dask.io.streaming import Streamed, Streamer
 
-MARK = "pilot-dask"
 VALUES_PER_CHUNK = VALUES_PER_BLOCK // 8
 # Atlases are written once and read in several passes, so the codec is the one that reads fastest.
 CODEC = {"id": "blosc", "cname": "lz4", "clevel": 5, "shuffle": 1}
@@ -42,53 +45,83 @@ def new_atlas(path: str | Path, overwrite: bool = False) -> Iterator[zarr.Group]
     with replacing(path) as draft:
         root = zarr.open_group(draft, mode="w", zarr_format=2)
         root.attrs.update(_encoding("anndata") | {MARK: {"format_version": schema.ATLAS_FORMAT}})
-        for name in ("layers", "obsm", "obsp", "varm", "varp", "uns"):
+        for name in MAPPINGS:
             write_element(root, name, {})
         yield root
 
 
 def write_element(root: zarr.Group, name: str, value: Any) -> None:
     """Anything small enough to hold in memory."""
-    parent, _, key = name.rpartition("/")
     with warnings.catch_warnings(action="ignore"), anndata.settings.override(allow_write_nullable_strings=True):
-        value = storable(value) if isinstance(value, pd.DataFrame) else value
-        anndata.io.write_elem(root.require_group(parent) if parent else root, key, value)
+        anndata.io.write_elem(*_place(root, name), _storable(value))
 
 
 def write_matrix(root: zarr.Group, name: str, blocks: Blocks, dtype: np.dtype, engine: Engine) -> None:
     """The workers make the blocks, a few at a time, and this process writes them in order."""
     shape = blocks.n_rows, blocks.n_features
-    write = _write_sparse if blocks.is_sparse else _write_dense
-    with engine.progress(f"Writing {name}", blocks.n_rows) as progress:
-
-        def in_order() -> Iterator[Block]:
-            tasks, batch = blocks.each(shared), min(engine.slots, 8)
-            for at in range(0, len(tasks), batch):
-                for block in engine.compute(tasks[at : at + batch]):
-                    yield block
-                    progress.advance(block.shape[0])
-
-        write(root, name, shape, np.dtype(dtype), in_order())
+    matrix = Streamed(shape, np.dtype(dtype), blocks.is_sparse, Streamer(engine).in_order(blocks))
+    write_streamed(root, name, matrix, engine)
 
 
-def _write_dense(root: zarr.Group, name: str, shape: tuple[int, int], dtype: np.dtype, blocks: Iterable[Any]) -> None:
-    chunks = max(1, min(VALUES_PER_CHUNK // shape[1], shape[0])), shape[1]
-    array, row = _array(root, name, shape, chunks, dtype), 0
-    for block in blocks:
-        array[row : row + len(block)] = block.astype(dtype, copy=False)
+def write_streamed(root: zarr.Group, name: str, matrix: Streamed, engine: Engine) -> None:
+    write = _write_sparse if matrix.is_sparse else _write_dense
+    with engine.progress(f"Writing {name}", matrix.shape[0]) as progress:
+
+        def counted() -> Iterator[Block]:
+            for block in matrix.blocks:
+                yield block.astype(matrix.dtype, copy=False)
+                progress.advance(block.shape[0])
+
+        write(*_place(root, name), replace(matrix, blocks=counted()))
+
+
+def _place(root: zarr.Group, name: str) -> tuple[zarr.Group, str]:
+    """The group that will hold the element, made as anndata expects it, and the element's key."""
+    *parents, key = name.split("/")
+    for parent in parents:
+        if parent not in root:
+            root.create_group(parent, attributes=_encoding("raw" if (root.path, parent) == ("", "raw") else "dict"))
+        root = root[parent]
+    return root, key
+
+
+def _storable(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {key: _storable(item) for key, item in value.items()}
+    if not isinstance(value, pd.DataFrame):
+        return value
+    table = storable(value)
+    for at, (_, column) in enumerate(value.items()):
+        if isinstance(column.dtype, pd.StringDtype) and column.dtype.na_value is pd.NA:
+            table.isetitem(at, column.array)
+    # The index is stored under its name, beside the columns; one of that name has to be its twin.
+    name = value.index.name
+    is_usable = isinstance(name, str) and name and not UNSAFE_KEY.search(name)
+    if is_usable and (name not in table or table[name].equals(table.index.to_series())):
+        table.index.name = name
+    return table
+
+
+def _write_dense(group: zarr.Group, name: str, matrix: Streamed) -> None:
+    height, *others = matrix.shape
+    chunks = max(1, min(VALUES_PER_CHUNK // math.prod(others), height)), *others
+    array, row = _array(group, name, matrix.shape, chunks, matrix.dtype), 0
+    for block in matrix.blocks:
+        array[row : row + len(block)] = block
         row += len(block)
 
 
-def _write_sparse(root: zarr.Group, name: str, shape: tuple[int, int], dtype: np.dtype, blocks: Iterable[Any]) -> None:
-    group = root.create_group(name, attributes=_encoding("csr_matrix") | {"shape": list(shape)})
-    data = _array(group, "data", (0,), (VALUES_PER_CHUNK,), dtype)
+def _write_sparse(parent: zarr.Group, name: str, matrix: Streamed) -> None:
+    group = parent.create_group(name, attributes=_encoding("csr_matrix") | {"shape": list(matrix.shape)})
+    data = _array(group, "data", (0,), (VALUES_PER_CHUNK,), matrix.dtype)
     indices = _array(group, "indices", (0,), (VALUES_PER_CHUNK,), np.dtype(np.int32))
     lengths = [np.zeros(1, np.int64)]
-    for block in blocks:
-        data.append(block.data.astype(dtype, copy=False))
+    for block in matrix.blocks:
+        data.append(block.data)
         indices.append(block.indices)
         lengths.append(np.diff(block.indptr))
-    _array(group, "indptr", (shape[0] + 1,), (2**16,), np.dtype(np.int64))[:] = np.concatenate(lengths).cumsum()
+    bounds = np.concatenate(lengths).cumsum()
+    _array(group, "indptr", bounds.shape, (2**16,), bounds.dtype)[:] = bounds
 
 
 def _array(group: zarr.Group, name: str, shape: tuple[int, ...], chunks: tuple[int, ...], dtype: np.dtype) -> Any:

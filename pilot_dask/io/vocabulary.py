@@ -1,0 +1,60 @@
+"""What people call their columns and levels. Each list of patterns runs from the surest to the least sure."""
+
+import re
+from collections.abc import Sequence
+
+_NUMBERED = r"(_?(id|ids|uuid|name|no|nr|num|number|code|label))?"
+_SUBJECT = rf"(.*_)?(donor|patient|subject|individual|indiv|ind|participant|case|mouse|animal|pt){_NUMBERED}|pid"
+
+SUBJECT = (_SUBJECT,)
+SAMPLE = (
+    rf"(bio)?(sample|specimen|biopsy){_NUMBERED}",
+    rf".*_(sample|specimen|biopsy){_NUMBERED}",
+    _SUBJECT,
+    rf"(.*_)?(orig_ident|image|slide|core|roi|fov|library|file|input|well){_NUMBERED}",
+)
+CELL_TYPE = (
+    r"cell_?types?",
+    r"(.*_)?(cell_?(types?|class|states?|labels?|ontology_class)|annotations?|annot?)(_.*)?|cell",
+    r"(.*_)?(lineage|population|phenotype|classification|class|subclass|subset|labels?|type|states?|ident|gate)(_l?\d)?",
+    r"(.*_)?(meta_?clusters?|meta\d+)(_.*)?",
+    r"(.*_)?(clusters?\d*|leiden|louvain|phenograph|flow_?som|som\d+|k_?means|snn_res)(_.*)?",
+)
+CONDITION = (
+    r"(.*_)?(condition|disease|diagnosis)(_(state|status|group|id))?",
+    r"(.*_)?(status|group|treatment|treated|stim|stimulation|genotype|phenotype|severity|response|infection)",
+    r"(.*_)?(condition|disease|diagnosis)_.*",
+    r"(.*_)?(stage|grade|subtype|outcome|time_?point)",
+)
+# These end as a condition's or a cell type's name may, but are neither.
+BYSTANDER = (
+    r"(.*_)?(sex|gender|age|development|ethnicity|race|batch|smoking|vital|qc|doublet|demuxlet|suspension|tissue|"
+    r"sample|assay|object|phase|cycle|hto)(_.*)?",
+)
+CONTROL = (
+    r"(healthy|normal|control|ctrl|ctr|ctl|hc|hd|wt|wild_?type)s?(_(control|donor|volunteer|tissue)s?)?|pato_0000461",
+    r"untreated|unstim(ulated)?|uninfected|unaffected|vehicle|dmso|mock|sham|placebo|baseline",
+    r"(healthy|normal|non|no)_.+|.+_(control|ctrl|normal)",
+)
+CELL_ID = (r"(cell|object|event|obs)_?(id|name|number|index)|barcodes?|index|id|",)
+# Numbers that say where or when a cell was measured, or where it lies in a picture of the data.
+PLACE = (
+    r"(.*_)?(centroid|center|centre|position|pos|coord|coordinate|location|spatial|global|local)s?(_[xyz0-2])(_.*)?",
+    r"((cell|pixel|px)_)?[xyz](_?(min|max|px|um|µm|pos|position|coord|centroid|center|centre|location|global|local).*)?",
+    r"(.*_)?(bbox|bounding_box)(_.*)?|(image|array)_?(row|col)|time|event_length",
+    r"(x_)?(umap|t_?sne|opt_?sne)_?[1-3xy]",
+)
+COMPONENT = (r"(x_)?(pc|pca|harmony|scvi|latent|lsi)_?\d+",)
+# Whole numbers under these names are labels too.
+CODE = (r"(.*_)?(id|batch|plate|run|region|parent|sex|gender|age)",)
+
+
+def rank(name: str, patterns: Sequence[str]) -> int | None:
+    """The first pattern that fits the name, spelt in lower_case_words."""
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", re.sub(r"\s*[(\[].*[)\]]$", "", name))
+    words = re.sub(r"[\W_]+", "_", spaced).strip("_").lower()
+    return next((at for at, pattern in enumerate(patterns) if re.fullmatch(pattern, words)), None)
+
+
+def fits(name: str, *vocabularies: Sequence[str]) -> bool:
+    return any(rank(name, patterns) is not None for patterns in vocabularies)
