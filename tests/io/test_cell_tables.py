@@ -1,0 +1,112 @@
+"""Tables with a row for each cell."""
+
+import anndata
+import numpy as np
+import pandas as pd
+import pytest
+
+import pilot_dask
+from pilot_dask import InputError, convert, open_atlas
+from pilot_dask.io import rows
+
+MEASURED = ["Nucleus: Area µm^2", "MHC class I", "CD3", "ID2"]
+WRITERS = {
+    "a.csv": lambda table, path: table.to_csv(path, index=False),
+    "a.tsv.gz": lambda table, path: table.to_csv(path, index=False, sep="\t"),
+    "german.csv": lambda table, path: table.to_csv(path, index=False, sep=";", decimal=",", encoding="utf-8-sig"),
+    "titled.txt": lambda table, path: path.write_text(f"Export 3\n\n{table.to_csv(index=False)},,\n", "utf-8"),
+    "twice.csv": lambda table, path: path.write_text(
+        "".join(table[at : at + 60].to_csv(index=False) for at in (0, 60))
+    ),
+    "a.parquet": lambda table, path: table.to_parquet(path),
+    "a.xlsx": lambda table, path: table.to_excel(path, index=False),
+}
+
+
+@pytest.fixture
+def cells():
+    rng, n = np.random.default_rng(0), 120
+    columns = {
+        "Object ID": [f"{at:04}" for at in range(n)],
+        "Image": np.repeat(["007", "7", "NA", "d", "e", "f"], 20),
+        "eGFR": np.repeat([30.5, 61, 88, 12, 45, 70], 20),
+        "Classification": rng.choice(["Tumor", "Stroma, dense", "Immune"], n),
+        "cluster": rng.integers(1, 5, n),
+        "Centroid X µm": rng.random(n).round(4),
+    }
+    measured = {name: rng.normal(size=n).round(4) for name in MEASURED} | {"ID2": rng.poisson(3, n)}
+    return pd.DataFrame(columns | measured)
+
+
+@pytest.mark.parametrize("name", WRITERS)
+def test_labels_go_to_obs_and_measurements_to_x(cells, tmp_path, monkeypatch, name):
+    monkeypatch.setattr(rows, "HEAD_BYTES", 1000)
+    cells.loc[100, "CD3"] = np.nan
+    WRITERS[name](cells, tmp_path / name)
+    found = anndata.read_zarr(convert(tmp_path / name, tmp_path / "o.zarr"))
+    assert list(found.var_names) == MEASURED
+    np.testing.assert_array_equal(found.X, cells[MEASURED])
+    assert list(found.obs_names) == list(cells["Object ID"])
+    expected = cells.drop(columns=["Object ID", *MEASURED])
+    assert found.obs.astype(str).to_dict("list") == expected.astype(str).to_dict("list")
+
+
+def test_a_table_runs_like_the_same_anndata(cells, tmp_path):
+    cells = cells.rename(columns={"cluster": "k4"})
+    cells.to_csv(tmp_path / "a.csv", index=False)
+    adata = anndata.AnnData(cells[MEASURED].to_numpy(), cells[["Image", "k4"]].rename(index=str))
+    keys = {"sample_key": "Image", "cell_type_key": "k4"}
+    for table in (tmp_path / "a.csv", cells):
+        pd.testing.assert_frame_equal(
+            pilot_dask.sample_distances(table, **keys), pilot_dask.sample_distances(adata, **keys)
+        )
+
+
+def test_columns_can_be_placed(cells, tmp_path, cli):
+    cells.to_csv(tmp_path / "a.csv", index=False)
+    command = "convert", tmp_path / "a.csv", "-o", tmp_path / "o.zarr", "--overwrite"
+    for options, features in (
+        (["--obs-columns", "Nucleus*,ID2"], ["MHC class I", "CD3"]),
+        (["--feature-columns", "C*3,cluster"], ["cluster", "CD3"]),
+    ):
+        assert cli(*command, *options)[0] == 0
+        found = anndata.read_zarr(tmp_path / "o.zarr")
+        assert (list(found.var_names), found.obs.shape[1]) == (features, 7)
+    status, _, error = cli(*command, "--obs-columns", "CD33")
+    assert status == 2 and "Did you mean 'CD3'" in error
+
+
+def test_one_table_for_each_image(cells, tmp_path):
+    (tmp_path / "in").mkdir()
+    cells = cells[["cluster", *MEASURED]].assign(ID2=cells["ID2"] * (cells.index >= 50))
+    cells[:50].to_csv(tmp_path / "in/01.csv", index=False)
+    cells[50:].drop(columns="CD3").iloc[:, ::-1].to_csv(tmp_path / "in/02.csv", index=False)
+    (tmp_path / "in/sheet.csv").write_text("sample,group\n02,b\n01,a\n")
+    found = anndata.read_zarr(convert(tmp_path / "in", tmp_path / "o.zarr", samples=tmp_path / "in/sheet.csv"))
+    np.testing.assert_array_equal(found.X, cells[MEASURED].assign(CD3=cells["CD3"][:50]))
+    assert found.obs.value_counts(["sample", "group"]).loc[lambda n: n > 0].to_dict() == {
+        ("01", "a"): 50,
+        ("02", "b"): 70,
+    }
+
+
+def test_row_names_as_r_writes_them(cells, tmp_path):
+    cells.set_index("Object ID").to_csv(tmp_path / "a.tsv", sep="\t", index_label=False)
+    source = open_atlas(tmp_path / "a.tsv").source
+    assert (list(source.cell_names()), list(source.features("X").index)) == (list(cells["Object ID"]), MEASURED)
+
+
+@pytest.mark.parametrize("row", [0, 119])
+def test_a_word_among_measurements_is_named(cells, tmp_path, monkeypatch, row):
+    monkeypatch.setattr(rows, "HEAD_BYTES", 1000)
+    cells.assign(CD3=cells["CD3"].astype(object).mask(cells.index == row, "high")).to_csv(tmp_path / "a.csv")
+    with pytest.raises(InputError, match="column 'CD3': 'high' is not a number"):
+        convert(tmp_path / "a.csv", tmp_path / "o.zarr")
+
+
+@pytest.mark.parametrize("name", ["a.csv", "a.tsv.gz", "a.parquet", "a.xlsx"])
+def test_a_truncated_table_is_refused(cells, tmp_path, name):
+    WRITERS[name](cells, tmp_path / name)
+    (tmp_path / name).write_bytes((tmp_path / name).read_bytes()[:-20])
+    with pytest.raises(InputError, match="Cannot read"):
+        open_atlas(tmp_path / name)
