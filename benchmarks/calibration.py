@@ -65,8 +65,10 @@ def cohort_tests(size, seed, effect):
     found = pilot_dask.trajectory(distances, controls=np.flatnonzero(obs["arm"] == "a"))
     time, groups = found.pseudotime.set_axis(obs.index), pilot_dask.subgroups(distances).set_axis(obs.index)
     choices = {"arm": len(found.graph.leaves)} if len(found.graph.leaves) > 2 else None
-    tests = associations(distances, obs[["arm"]], groups, time, study, ENGINE, 199, seed, choices)
-    p |= dict(zip(tests["against"], tests["p"]))
+    tests = associations(
+        distances, obs[["arm"]].assign(n_cells=n_cells), groups, time, study, ENGINE, 199, seed, choices
+    )
+    p |= tests.query("covariate == 'arm'").set_index("against")["p"].to_dict()
 
     patients = obs.assign(pseudotime=time).groupby("subject", observed=True)[["time", "event", "pseudotime"]].mean()
     follow_up, x = (

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from pilot_dask.analysis.design import Study, UntestableError, encode, with_p_values
-from pilot_dask.analysis.moderated import moderated_test
+from pilot_dask.analysis.moderated import moderated_test, precision_weights
 from pilot_dask.analysis.negative_binomial import fold_changes, negative_binomial_test
 from pilot_dask.errors import InputError, listing, require_known
 from pilot_dask.kernels.thinning import expected_logits
@@ -65,9 +65,13 @@ def abundance_table(
     totals = design.total(counts.to_numpy(float)).T
     is_seen, exposures = totals.any(axis=1), totals.sum(axis=0)
     if test == "moderated":
-        logits = np.zeros(counts.shape)
-        logits[usable] = expected_logits(np.ascontiguousarray(counts.to_numpy(float)[usable]), int(sizes[usable].min()))
-        found = moderated_test(design.mean(logits).T[is_seen], design)
+        logits, drawn = np.zeros(counts.shape), int(sizes[usable].min())
+        logits[usable] = expected_logits(np.ascontiguousarray(counts.to_numpy(float)[usable]), drawn)
+        values, share = design.mean(logits).T[is_seen], (totals / exposures).mean(axis=1, keepdims=True)[is_seen]
+        # Thinning equalises the means but not the noise: the delta method gives what few cells add.
+        slope = drawn / (drawn * share + 0.5) + drawn / (drawn * (1 - share) + 0.5)
+        sampling = slope**2 * share * (1 - share) * design.mean_variance(1 / np.maximum(sizes, 1)[:, None]).T
+        found = moderated_test(values, design, precision_weights(values, sampling, design))
         found["effect"] = fold_changes(totals[is_seen], exposures, TYPICAL_DISPERSION, design)
     else:
         found = negative_binomial_test(totals[is_seen], exposures, design, is_quasi=test == "qlf")

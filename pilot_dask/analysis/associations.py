@@ -32,9 +32,10 @@ def associations(
 ) -> pd.DataFrame:
     """One row for each testable covariate against each of the three; `p_adj` is over the covariates.
 
-    `root_choices` says, of a covariate that picked the trajectory's root, how many orderings it could pick from.
+    `root_choices` says, of a covariate that picked the trajectory's root, how many orderings it could pick from:
+    its p-value against pseudotime becomes that of the best of so many.
     """
-    gram, outcomes = task(gower, distances), share((subgroup, pseudotime, study))
+    gram, outcomes = task(gower, distances), share((subgroup, pseudotime, study, covariates.get(schema.N_CELLS)))
     tasks = [
         task(_test_covariate, column, gram, outcomes, permutations, seed)
         for _, column in covariates.items()
@@ -43,7 +44,7 @@ def associations(
     table = pd.DataFrame([row for rows in engine.compute(tasks, "Covariates") for row in rows], columns=COLUMNS)
     table = table.astype(dict.fromkeys(COLUMNS[3:8], float))
     choices = table["covariate"].map(root_choices or {}).where(table["against"] == schema.PSEUDOTIME)
-    table["p"] = (table["p"] * choices.astype(float).fillna(1)).clip(np.finfo(float).tiny, 1)
+    table["p"] = special.betainc(1, choices.astype(float).fillna(1), table["p"]).clip(np.finfo(float).tiny, 1)
     table["p_adj"] = table.groupby("against")["p"].transform(benjamini_hochberg)
     return table.sort_values(["against", "adjusted_r2"], ascending=[True, False], kind="stable", ignore_index=True)
 
@@ -55,15 +56,16 @@ def is_testable(column: pd.Series) -> bool:
 
 
 def _test_covariate(
-    column: pd.Series, gram: np.ndarray, outcomes: tuple[pd.Series, pd.Series, Study], permutations: int, seed: int
+    column: pd.Series, gram: np.ndarray, outcomes: tuple[Any, ...], permutations: int, seed: int
 ) -> list[dict[str, Any]]:
-    subgroup, pseudotime, study = outcomes
+    subgroup, pseudotime, study, n_cells = outcomes
+    n_cells = None if n_cells is None else n_cells.to_numpy()
     name, groups = str(column.name), encode(subgroup).to_numpy()
     try:
         design = study.design(encode(column), name)
     except UntestableError:
         return []
-    tests = {"distances": {"test": "permanova", **asdict(permanova(gram, design, permutations, seed))}}
+    tests = {"distances": {"test": "permanova", **asdict(permanova(gram, design, permutations, seed, n_cells))}}
     if is_categorical(column):
         tests[schema.SUBGROUP] = _chi_squared(design, groups, permutations, seed)
         tests[schema.PSEUDOTIME] = _anova(design, pseudotime.to_numpy()[:, None])

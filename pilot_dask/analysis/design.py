@@ -70,6 +70,10 @@ class Design:
     def mean(self, values: np.ndarray) -> np.ndarray:
         return self.total(values) / self.sizes
 
+    def mean_variance(self, variances: np.ndarray) -> np.ndarray:
+        """The variance of `mean`, from those of the samples."""
+        return self.total(variances) / self.sizes**2
+
     def residuals(self, values: np.ndarray) -> np.ndarray:
         """What the intercepts and the nuisance leave of units x anything."""
         values = _demeaned(values, self.groups)

@@ -10,13 +10,14 @@ import pandas as pd
 from pilot_dask.analysis.abundance import Hypothesis
 from pilot_dask.analysis.design import Design, Study, UntestableError, with_p_values
 from pilot_dask.analysis.expression import effective_sizes, trend_test, voom_test
+from pilot_dask.analysis.moderated import precision_weights
 from pilot_dask.analysis.trends import top_points, trend_design, trend_statistics, trends_of_means
 from pilot_dask.cells.profiles import Profile
 
 # A pseudobulk of fewer cells is mostly zeros, whose logarithm depends on the library size alone.
 FEWEST_CELLS = 10
 # For the same reason a gene must reach this mean count in the smaller libraries.
-FEWEST_COUNTS = 1.0
+FEWEST_COUNTS = 2.0
 
 
 @dataclass(frozen=True)
@@ -49,12 +50,11 @@ def analyse_state(
             skipped.append("trends")
 
     contrasts = []
-    for hypothesis, is_learnt in about.contrasts:
+    # A sum over all cells would only repeat the changes in proportions.
+    for hypothesis, is_learnt in [] if is_all else about.contrasts:
         try:
             design = about.study.design(hypothesis.tested, hypothesis.name, _is_large(profile), hypothesis.held)
-            contrasts.append(
-                _contrast(profile, design, state, hypothesis.label, is_learnt and (is_all or about.is_circular))
-            )
+            contrasts.append(_contrast(profile, design, state, hypothesis.label, is_learnt and about.is_circular))
         except UntestableError:
             skipped.append(hypothesis.label)
     if profile.peers is not None:
@@ -79,15 +79,9 @@ def _is_large(profile: Profile) -> np.ndarray:
 def _contrast(profile: Profile, design: Design, state: str, label: str, is_circular: bool) -> pd.DataFrame:
     genes = profile.genes
     if profile.counts is None:
-        # The weights are those of a typical gene: its variance between cells, over that between samples.
-        means, inverse_sizes = (
-            design.mean(profile.means).T,
-            design.mean(1 / np.maximum(profile.sizes, 1)[:, None]) / design.sizes,
-        )
-        total = (design.residuals(means.T) ** 2).sum(axis=0) / (design.residual_df + design.n_tested)
-        sampling = np.median(profile.spread / np.maximum(total, 1e-300)) * inverse_sizes.ravel()
-        weights = 1 / (max(1 - sampling.mean(), 0.1 * np.median(sampling), 1e-6) + sampling)
-        found = trend_test(means, design, np.broadcast_to(weights, means.shape))
+        means = design.mean(profile.means).T
+        sampling = design.mean_variance(profile.spread / np.maximum(profile.sizes, 1)[:, None]).T
+        found = trend_test(means, design, precision_weights(means, sampling, design))
         is_logged = means.min() >= 0 and means.max() < 15
         found["effect"] /= np.log(2) if is_logged else 1
     else:
@@ -95,10 +89,11 @@ def _contrast(profile: Profile, design: Design, state: str, label: str, is_circu
         if not counts.any():
             raise UntestableError("There are no counts.")
         sizes = effective_sizes(counts)
-        is_kept = counts.sum(axis=1) / sizes.sum() * np.quantile(sizes, 0.25) >= FEWEST_COUNTS
+        is_kept = counts.sum(axis=1) / sizes.sum() * np.quantile(sizes, 0.1) >= FEWEST_COUNTS
         if not is_kept.any():
             raise UntestableError("There are too few counts.")
-        found, genes = voom_test(counts[is_kept], design, sizes), genes[is_kept]
+        # The faint genes still show how the variance rises at low counts.
+        found, genes = voom_test(counts, design, sizes)[is_kept], genes[is_kept]
     columns = {"state": state, "contrast": label, "feature": genes, "log2_fc": found["effect"], "t": found["statistic"]}
     return with_p_values(pd.DataFrame(columns), found["p"].to_numpy(), is_circular)
 

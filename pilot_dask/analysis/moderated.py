@@ -44,6 +44,17 @@ def moderated_test(
     return pd.DataFrame({"effect": fit.effect * varies, "statistic": np.sign(fit.effect) * np.sqrt(ratio), "p": p})
 
 
+def precision_weights(values: np.ndarray, sampling: np.ndarray, design: Design) -> np.ndarray:
+    """Weights of features x units values with these `sampling` variances, beside a variance between units.
+
+    Each row's weights are scaled to leave its residual variance as it is, which is what gets moderated.
+    """
+    total = linear_fit(values, design).residual[:, None] / design.residual_df
+    between = np.maximum(total - sampling.mean(axis=1, keepdims=True), 0.1 * np.median(sampling, axis=1, keepdims=True))
+    variances = between + sampling + 1e-300
+    return variances.mean(axis=1, keepdims=True) / variances
+
+
 def squeeze(variances: np.ndarray, df: np.ndarray, trend: np.ndarray | None = None) -> tuple[np.ndarray, float]:
     """Posterior variances and the prior's degrees of freedom, by matching the moments of the log variances."""
     known = df > 0

@@ -23,7 +23,9 @@ class Permanova:
     p: float
 
 
-def permanova(gram: np.ndarray, design: Design, permutations: int, seed: int) -> Permanova:
+def permanova(
+    gram: np.ndarray, design: Design, permutations: int, seed: int, n_cells: np.ndarray | None = None
+) -> Permanova:
     """Test a design against the samples' inner products, which `gower` makes of their distances."""
     if design.members.nnz == design.n_units and design.n_groups == 1:
         rows = design.members.indices
@@ -35,6 +37,7 @@ def permanova(gram: np.ndarray, design: Design, permutations: int, seed: int) ->
     explain = _explainer(gram, design)
     observed = float(explain(np.arange(design.n_units)[None])[0])
     residual_square = max(np.trace(gram) - observed, 1e-14 * total, 1e-300) / design.residual_df
+    reached = observed / (1 if n_cells is None else _noise_inflation(gram, design, n_cells)) - 1e-10 * total
 
     rng, by_group = np.random.default_rng(seed), np.argsort(design.groups, kind="stable")
     enough = ENOUGH_HITS if design.n_units > LARGE_COHORT else np.inf
@@ -43,13 +46,28 @@ def permanova(gram: np.ndarray, design: Design, permutations: int, seed: int) ->
     while len(hits) < permutations and hits.sum() < enough:
         keys = design.groups[by_group] + rng.random((min(batch, permutations - len(hits)), design.n_units))
         orders = by_group[keys.argsort(axis=1)][:, by_group.argsort()]
-        hits = np.append(hits, explain(orders) >= observed - 1e-10 * total)
+        hits = np.append(hits, explain(orders) >= reached)
     if hits.sum() >= enough:
         p = ENOUGH_HITS / (np.flatnonzero(hits)[ENOUGH_HITS - 1] + 1)
     else:
         p = (hits.sum() + 1) / (permutations + 1)
     share, chance = observed / (total or 1), design.n_tested * residual_square / (total or 1)
     return Permanova(observed / design.n_tested / residual_square, share, share - chance, float(p))
+
+
+def _noise_inflation(gram: np.ndarray, design: Design, n_cells: np.ndarray) -> float:
+    """How much more the design explains by chance than its permutations do, if it singles out small samples.
+
+    Those scatter more, which is no difference in location. Their scatter is fitted as a + b / cells.
+    """
+    basis = np.linalg.qr(design.residuals(design.tested))[0]
+    mapped, leverage = gram @ basis, (basis**2).sum(axis=1)
+    scatter = gram.diagonal() + (basis * (basis @ (basis.T @ mapped) - 2 * mapped)).sum(axis=1)
+    noise = design.mean_variance(1 / np.maximum(n_cells, 1)[:, None])[:, 0]
+    if np.ptp(noise) < 1e-9 * noise.max() or scatter.mean() <= 0:
+        return 1.0
+    slope = np.clip(np.polyfit(noise / noise.mean(), scatter, 1)[0] / scatter.mean(), 0, 1)
+    return max(1.0, 1 + slope * (np.average(noise, weights=leverage) / noise.mean() - 1))
 
 
 def _explainer(gram: np.ndarray, design: Design) -> Callable[[np.ndarray], np.ndarray]:

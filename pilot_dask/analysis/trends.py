@@ -40,7 +40,7 @@ def trend_statistics(means: np.ndarray, variances: np.ndarray, design: Design) -
 def _fit(
     means: np.ndarray, variances: np.ndarray, design: Design, with_curves: bool
 ) -> tuple[pd.DataFrame, np.ndarray, np.ndarray]:
-    y, noise = design.mean(means).T, (design.total(variances) / design.sizes**2).T
+    y, noise = design.mean(means).T, design.mean_variance(variances).T
     # The kernel works on a unit scale, and a feature that the nuisance explains whole has no trend.
     centre, scale = y.mean(axis=1, keepdims=True), design.residuals(y.T).std(axis=0)[:, None]
     varies = (scale > 1e-10 * np.abs(y).max(axis=1, keepdims=True)).ravel()

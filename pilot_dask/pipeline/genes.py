@@ -162,6 +162,8 @@ def _modules(tables: Tables) -> Tables:
     if "gene_trends" not in tables:
         return {}
     hits = _significant(tables["gene_trends"]).query("pattern != 'flat'")
+    # Trends over all cells mostly repeat those of the proportions.
+    hits = hits[(hits["state"] != schema.ALL_CELLS) | (tables["gene_trends"]["state"].nunique() == 1)]
     found = [gene_modules(rows) for _, rows in hits.groupby("state", sort=False)]
     return {name: pd.concat(parts, ignore_index=True) for name, parts in zip(("gene_modules", "modules"), zip(*found))}
 

@@ -25,6 +25,11 @@ def some(names: Iterable[object], limit: int = 5) -> str:
     return " and ".join(filter(None, [", ".join(texts[:-1]), *texts[-1:]]))
 
 
+def states(names: pd.Series) -> str:
+    """Bare numbers need a noun before them."""
+    return ("state " if len(names) == 1 else "states ") * str(names.iloc[0]).isdigit() + some(names)
+
+
 def count(n: int, noun: str) -> str:
     return f"{n:,} {noun}{'' if n == 1 else 's'}"
 
@@ -83,7 +88,9 @@ def _trajectory(results: Results) -> Iterator[str]:
         trends = results.tables["state_trends"]
         strong = trends[(trends["r2"] > 0.2) & (trends["p_descriptive"] < ALPHA)].nlargest(6, "r2")
         verbs = {"up": "rise in", "down": "fall in", "peak": "passing rise in", "dip": "passing fall in"}
-        moves = [f"a {verbs[pattern]} {some(rows['state'])}" for pattern, rows in strong.groupby("pattern", sort=False)]
+        moves = [
+            f"a {verbs[pattern]} {states(rows['state'])}" for pattern, rows in strong.groupby("pattern", sort=False)
+        ]
         if moves:
             yield f"The trajectory is marked by {'; '.join(moves)}."
 
@@ -93,11 +100,16 @@ def _abundance(results: Results) -> Iterator[str]:
         return
     table = results.tables["abundance"]
     changed = table[table["p_adj"] < ALPHA].sort_values("p")
+    changed = changed.dropna(subset="log2_fc") if changed["log2_fc"].notna().any() else changed
     if changed.empty:
         yield "No state changes significantly in abundance (adjusted p < 0.05)."
     for term, rows in list(changed.groupby("term", sort=False))[:4]:
-        sides = (("more", rows["log2_fc"] > 0), ("less", rows["log2_fc"] < 0), ("changes in", rows["log2_fc"].isna()))
-        changes = [f"{side} {some(rows.loc[is_so, 'state'])}" for side, is_so in sides if is_so.any()]
+        sides = (
+            ("more of", rows["log2_fc"] > 0),
+            ("less of", rows["log2_fc"] < 0),
+            ("changes in", rows["log2_fc"].isna()),
+        )
+        changes = [f"{side} {states(rows.loc[is_so, 'state'])}" for side, is_so in sides if is_so.any()]
         yield f"Abundance, {term}: {'; '.join(changes)} (adjusted p < 0.05)."
 
 

@@ -10,7 +10,8 @@ REFERENCES = {
     "Optimal Transport (PILOT). Molecular Systems Biology 20, 57-74.",
     "Joodaki et al. 2025": "PILOT-GM-VAE: patient-level analysis of single-cell disease atlas with optimal transport "
     "of Gaussian mixture variational autoencoders. Briefings in Bioinformatics 26, bbaf547.",
-    "Domingo et al. 2023": "Cell type classification with PAM in single-cell data (scellpam). BMC Bioinformatics.",
+    "Domingo et al. 2023": "A cell abundance analysis based on efficient PAM clustering for a better understanding of "
+    "the dynamics of endometrial remodelling. BMC Bioinformatics, doi:10.1186/s12859-023-05569-6.",
     "Schubert and Rousseeuw 2021": "Fast and eager k-medoids clustering. Information Systems 101, 101804.",
     "Traag et al. 2019": "From Louvain to Leiden: guaranteeing well-connected communities. Scientific Reports 9, 5233.",
     "Coifman and Lafon 2006": "Diffusion maps. Applied and Computational Harmonic Analysis 21, 5-30.",

@@ -28,8 +28,12 @@ def distances(results: Results, *, color: str | None = None, ax: Axes | None = N
     matrix, n = results.samples.obsp[schema.DISTANCES][np.ix_(shown, shown)], len(shown)
 
     ax = style.new_axes(ax, 6.6, 5.2)
-    image = ax.imshow(matrix, cmap=style.SEQUENTIAL, interpolation="nearest", interpolation_stage="data")
-    bar = ax.figure.colorbar(image, cax=ax.inset_axes((1.04, 0, 0.04, 0.4)), label="distance")
+    # One outlier should not turn all the rest dark.
+    top_distance = np.quantile(matrix, 0.98) or None
+    image = ax.imshow(
+        matrix, cmap=style.SEQUENTIAL, vmax=top_distance, interpolation="nearest", interpolation_stage="data"
+    )
+    bar = ax.figure.colorbar(image, cax=ax.inset_axes((1.04, 0, 0.04, 0.4)), label="distance", extend="max")
     bar.ax.locator_params(nbins=4)
     if by is not None and is_categorical(by):
         top = -0.5 - 0.045 * n

@@ -123,9 +123,13 @@ def volcano(results: Results, state: str | None = None, contrast: str | None = N
     rows = table[(table["state"] == state) & (table["contrast"] == contrast)]
     ax = style.new_axes(ax, 6.6, 4.4)
     ax.scatter(rows["log2_fc"], -np.log10(rows["shown"]), 7, list(_verdict_colors(rows)), linewidths=0, rasterized=True)
-    for at, row in enumerate(rows.nsmallest(6, "shown").itertuples()):
-        offset = {"xytext": (4 - 8 * (at % 2), 2), "ha": ("left", "right")[at % 2], "textcoords": "offset points"}
-        ax.annotate(literal(row.symbol, 16), (row.log2_fc, -np.log10(row.shown)), fontsize=8, **offset)
+    ax.margins(0.15, 0.06)
+    top, named = rows.nsmallest(15, "shown"), np.full((1, 2), np.inf)
+    label_size = np.ptp([ax.get_xlim(), ax.get_ylim()], axis=1) * [0.2, 0.045]
+    for symbol, point in zip(top["symbol"], np.column_stack([top["log2_fc"], -np.log10(top["shown"])])):
+        if (np.abs(named - point) > label_size).any(axis=1).all():
+            ax.annotate(literal(symbol, 14), point, (0, 3), textcoords="offset points", ha="center", fontsize=8)
+            named = np.vstack([named, point])
     ax.set(xlabel="log2 fold change", ylabel="\N{MINUS SIGN}log10 p" + " (descriptive)" * bool(rows["p"].isna().all()))
     ax.set_title(f"{literal(state)}; {literal(contrast, 44)}", fontsize=10)
     _verdict_legend(ax)

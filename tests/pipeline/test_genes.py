@@ -113,7 +113,8 @@ def test_what_genes_cannot_use_is_named(finished, adata, tmp_path):
 def test_a_changing_cluster_is_compared_with_its_unchanged_peers(make_atlas):
     rng, is_case = np.random.default_rng(0), np.arange(12) % 2
     states = [
-        np.repeat(range(4), [30 + 90 * case, 100, 100, 100 - 90 * case] + rng.integers(0, 15, 4)) for case in is_case
+        np.repeat(range(4), rng.integers(0, 15, 4) + np.array([30 + 90 * case, 100, 100, 100 - 90 * case]))
+        for case in is_case
     ]
     cells = [20 * np.eye(4)[each] + rng.normal(size=(len(each), 4)) for each in states]
     atlas = make_atlas(cells, [each // 2 for each in states], arm=np.array(["a", "b"])[is_case])
