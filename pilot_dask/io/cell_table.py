@@ -142,7 +142,7 @@ class TableSource(Source):
     def _is_measurement(self, name: str) -> bool:
         column = self._head[name][:1_000]
         values = self._numbers(column)
-        if values is None or words.fits(name, words.PLACE, words.COMPONENT, words.CELL_ID):
+        if values is None or words.fits(name, words.PLACE, words.QUALITY, words.COMPONENT, words.CELL_ID):
             return False
         # A stray word among numbers must be reported when X is read, not turn the column into labels.
         is_stray, is_number = np.isinf(values) & self.rows.is_text, np.isfinite(values)

@@ -67,9 +67,10 @@ def convert(
     engine, notes = engine_for(client), list[str]()
     reading = Reading(modality, sample_key, as_list(obs_columns), as_list(feature_columns))
     sheet = None if samples is None else read_sheet(samples, sample_key or SAMPLE)
-    sheet_file = None if samples is None or isinstance(samples, pd.DataFrame) else Path(samples)
+    # The sheet, and the output of an earlier try, may lie among the inputs.
+    skipped = [Path(path) for path in (samples, output) if isinstance(path, str | os.PathLike) and Path(path).exists()]
     with new_atlas(os.fspath(output), overwrite) as root:
-        parts = open_parts(source if isinstance(source, list | tuple) else [source], reading, sheet_file)  # type: ignore[list-item]
+        parts = open_parts(source if isinstance(source, list | tuple) else [source], reading, skipped)  # type: ignore[list-item]
         _check_columns(list(parts.values()), reading)
         opened = _as_one(parts, sample_key, inner)
         cells = opened.cell_table()
@@ -90,8 +91,10 @@ def convert(
 
 
 def _as_one(parts: dict[str, Source], sample_key: str | None, inner: bool) -> Source:
-    if not parts:
-        raise InputError("There is no input to convert.")
+    if not any(part.n_cells for part in parts.values()):
+        raise InputError("The input has no cells.")
+    if len(parts) > 1:
+        log.info(f"Joining {len(parts):,} inputs: {listing(parts)}.")
     first = next(iter(parts.values()))
     if isinstance(first, TableSource):
         features = first.features("X").index

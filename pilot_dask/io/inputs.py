@@ -50,8 +50,8 @@ def open_source(source: Input, reading: Reading) -> Source:
     return JoinedSource(parts, reading.sample_key, location=str(Path(os.fspath(source)).resolve()))  # type: ignore[arg-type]
 
 
-def open_parts(inputs: Sequence[Input], reading: Reading, sheet: Path | None = None) -> dict[str, Source]:
-    """Every input, and every input in a folder, under the name that its sample would have."""
+def open_parts(inputs: Sequence[Input], reading: Reading, skipped: Sequence[Path] = ()) -> dict[str, Source]:
+    """Every input, and every one in a folder but the `skipped`, under the name that its sample would have."""
     found: list[tuple[str, Input]] = []
     for number, given in enumerate(inputs, 1):
         if isinstance(given, AnnData | pd.DataFrame):
@@ -61,7 +61,7 @@ def open_parts(inputs: Sequence[Input], reading: Reading, sheet: Path | None = N
         elif "://" in os.fspath(given):
             found.append((_stem(os.fspath(given).rstrip("/").rpartition("/")[2]), given))
         else:
-            found += _inputs_at(Path(os.path.abspath(given)), sheet)  # noqa: PTH100  (a link keeps its own name)
+            found += _inputs_at(Path(os.path.abspath(given)), skipped)  # noqa: PTH100  (a link keeps its own name)
     names = [name for name, _ in found]
     if len(set(names)) == 1 < len(names):
         names = [path.parent.name if isinstance(path, Path) else name for name, path in found]
@@ -92,14 +92,14 @@ def _open(source: Input, reading: Reading) -> Source:
     return open_stored(store, reading.modality)
 
 
-def _inputs_at(path: Path, sheet: Path | None) -> list[tuple[str, Path]]:
+def _inputs_at(path: Path, skipped: Sequence[Path]) -> list[tuple[str, Path]]:
     if not path.exists():
         raise InputError(f"There is no file or folder {path}.")
     if not _is_folder(path):
         return [(_name_of(path), path)]
     # Tables count only where there is nothing else, since every pipeline leaves some beside its matrices.
     for suffixes, depth in ((ATLASES, MAX_DEPTH), (CELL_TABLES, 1)):
-        if found := [each for each in _search(path, suffixes, depth) if not (sheet and each[1].samefile(sheet))]:
+        if found := [each for each in _search(path, suffixes, depth) if not any(map(each[1].samefile, skipped))]:
             return found
     raise InputError(f"{path} is no zarr store, and holds no h5ad, 10x or table files.")
 

@@ -26,6 +26,7 @@ from pilot_dask.io.grid import (
     text_rows,
 )
 from pilot_dask.io.numbers import MISSING_NUMBER, to_floats
+from pilot_dask.labels import as_labels
 
 HEAD_BYTES = 2**22
 
@@ -71,8 +72,10 @@ def as_floats(texts: pa.Array, mark: str) -> np.ndarray:
 
 def _frame_rows(frame: pd.DataFrame, origin: str, is_text: bool) -> Rows:
     require_distinct(list(map(str, frame.columns)), origin)
+    frame = frame.rename(columns=str)
+    frame = frame.assign(**{name: as_labels(column) for name, column in frame.select_dtypes("category").items()})
     try:
-        table = pa.Table.from_pandas(frame.rename(columns=str))
+        table = pa.Table.from_pandas(frame)
     except pa.ArrowException as error:
         raise InputError(f"Each column of {origin} must hold one kind of value ({error}).") from None
     names = _without_index_mark(table.column_names)

@@ -44,6 +44,7 @@ PLACE = (
     r"(.*_)?(bbox|bounding_box)(_.*)?|(image|array)_?(row|col)|time|event_length",
     r"(x_)?(umap|t_?sne|opt_?sne)_?[1-3xy]",
 )
+QUALITY = (r"size_?factors?|n_(counts?|genes|features?|umis?)(_.*)?|total_counts|(pct|percent)_(counts_)?(mt|mito)",)
 COMPONENT = (r"(x_)?(pc|pca|harmony|scvi|latent|lsi)_?\d+",)
 # Whole numbers under these names are labels too.
 CODE = (r"(.*_)?(id|batch|plate|run|region|parent|sex|gender|age)",)

@@ -22,6 +22,7 @@ from pilot_dask.io.export import UNSAFE_KEY, storable
 from pilot_dask.io.source import MAPPINGS
 from pilot_dask.io.stored import MARK
 from pilot_dask.io.streaming import Streamed, Streamer
+from pilot_dask.labels import as_labels
 
 VALUES_PER_CHUNK = VALUES_PER_BLOCK // 8
 # Atlases are written once and read in several passes, so the codec is the one that reads fastest.
@@ -94,6 +95,10 @@ def _storable(value: Any) -> Any:
     for at, (_, column) in enumerate(value.items()):
         if isinstance(column.dtype, pd.StringDtype) and column.dtype.na_value is pd.NA:
             table.isetitem(at, column.array)
+        elif column.dtype.kind == "f":  # the format has no nullable floats
+            table.isetitem(at, column.to_numpy(getattr(column.dtype, "numpy_dtype", column.dtype), na_value=np.nan))
+        elif column.dtype.kind in "mM":  # and no dates
+            table.isetitem(at, as_labels(column))
     # The index is stored under its name, beside the columns; one of that name has to be its twin.
     name = value.index.name
     is_usable = isinstance(name, str) and name and not UNSAFE_KEY.search(name)

@@ -42,8 +42,9 @@ def assert_same(found, expected):
             assert_same(found[key], expected[key])
     elif sparse.issparse(expected):
         assert (found.dtype, found.shape, (found != expected).nnz) == (expected.dtype, expected.shape, 0)
+    elif np.asarray(expected).dtype.kind in "biuf":
+        np.testing.assert_array_equal(found, expected, strict=True)
     else:
-        assert np.asarray(found).dtype == np.asarray(expected).dtype or np.asarray(expected).dtype.kind not in "biuf"
         np.testing.assert_equal(np.asarray(found).tolist(), np.asarray(expected).tolist())
 
 
@@ -220,6 +221,18 @@ def test_symbols_meet_ensembl_ids(tmp_path, save, converted):
     other.var_names = ["x", "y"]
     with pytest.raises(InputError, match="no feature in common"):
         converted([save(other, "a.h5ad"), tmp_path / "in"])
+
+
+def test_an_earlier_output_is_no_input(tmp_path, converted):
+    write_10x(tmp_path / "P1", 0)
+    assert [converted(tmp_path).n_obs for _ in range(2)] == [4, 4]
+
+
+def test_dates_and_nullable_floats(rich, converted):
+    rich.obs = rich.obs[[]].assign(day=pd.Timestamp("2020-01-02"), dose=pd.array([1.5, None] * 30, "Float64"))
+    np.testing.assert_equal(
+        converted(rich).obs[:2].to_dict("list"), {"day": ["2020-01-02 00:00:00"] * 2, "dose": [1.5, np.nan]}
+    )
 
 
 def test_a_sheet_must_have_every_sample(rich, converted):
