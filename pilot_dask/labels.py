@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from natsort import natsorted
+from natsort import natsorted, ns
 
 # Whole numbers under such a name are labels: donor 107 is not more than donor 101.
 IDENTIFIER = re.compile(
@@ -35,7 +35,7 @@ def as_labels(values: Any) -> pd.Categorical:
     coded = pd.Categorical(values)
     names = [as_text(level) for level in coded.categories]
     used = np.bincount(coded.codes.astype(np.intp) + 1, minlength=len(names) + 1)[1:] > 0
-    levels = natsorted(sorted({name for name, is_used in zip(names, used) if is_used} - {"", "nan"}))
+    levels = natsorted(sorted({name for name, is_used in zip(names, used) if is_used} - {"", "nan"}), alg=ns.IGNORECASE)
     index = pd.Index(levels, dtype=object)
     recoded = np.append(index.get_indexer(pd.Index(names, dtype=object)), -1).astype(np.int32)
     return pd.Categorical.from_codes(recoded[coded.codes], index)

@@ -77,7 +77,7 @@ def abundance_table(
         found = negative_binomial_test(totals[is_seen], exposures, design, is_quasi=test == "qlf")
     # A state without any cells shows no change.
     nothing = {"effect": 0 if design.n_tested == 1 else np.nan, "statistic": 0, "p": 1}
-    found = found.set_axis(np.flatnonzero(is_seen)).reindex(range(len(is_seen))).fillna(nothing)
+    found = found.set_axis(np.flatnonzero(is_seen)).reindex(range(len(totals))).fillna(nothing)
     columns = {
         "state": counts.columns,
         "term": hypothesis.label,

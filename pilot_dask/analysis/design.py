@@ -123,7 +123,8 @@ class Study:
         others = [*self.other_terms, *covariates.columns, *([self.subjects.name] if self.subjects is not None else [])]
         if not kept.size:
             raise UntestableError(
-                f"Cannot test {name!r}: it is confounded with {listing(others) or 'its other levels'}, so their effects cannot be told apart."
+                f"Cannot test {name!r}: it is confounded with {listing(others) or 'its other levels'}, "
+                "so their effects cannot be told apart."
             )
         is_partly_confounded = kept.shape[1] < _independent(x[rows], np.zeros(len(rows), int)).sum()
         design = Design(members, groups, nuisance, kept, bool(is_partly_confounded))

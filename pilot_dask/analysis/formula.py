@@ -22,20 +22,22 @@ def parse_formula(formula: str, samples: pd.DataFrame) -> tuple[list[tuple[str, 
     text = formula.strip()
     if "~" in text[1:] or "|" in text or len(text) > MAX_LENGTH:
         raise InputError(
-            f"A design has only a right side, as '~ batch + condition', unlike {formula!r}. For pairs, add the patient as a term."
+            f"A design has only a right side, as '~ batch + condition', unlike {formula!r}. "
+            "For pairs, add the patient as a term."
         )
     try:
         parsed = Formula(text.removeprefix("~"), _ordering="none")
     except (FormulaicError, SyntaxError) as error:
         raise InputError(f"Cannot read the design {formula!r}: {str(error).splitlines()[0]}") from None
-    terms, columns = [], {}
+    terms, columns = [], dict[str, object]()
     for term in parsed:
         names = []
         for factor in (each for each in term.factors if each.expr != "1"):
             as_levels = AS_LEVELS.fullmatch(factor.expr)
             if not as_levels and factor.eval_method.value != "lookup":
                 raise InputError(
-                    f"The design may only name columns, or C(column), not {factor.expr!r}. Add that as a column of the sheet."
+                    f"The design may only name columns, or C(column), not {factor.expr!r}. "
+                    "Add that as a column of the sheet."
                 )
             name = _spelling(as_levels[1] if as_levels else factor.expr, list(samples.columns))
             columns[name] = as_labels(samples[name]) if as_levels else columns.get(name, samples[name].array)

@@ -100,7 +100,10 @@ def _contrast(profile: Profile, design: Design, state: str, label: str, is_circu
 
 def _against_peers(own: Profile, peers: Profile, state: str, study: Study) -> pd.DataFrame:
     """Paired by sample, or by patient. The clusters were learnt from expression, so this only describes them."""
-    n, counts = len(own.sizes), None if own.counts is None else np.vstack([own.counts, peers.counts])
+    n, counts = (
+        len(own.sizes),
+        None if own.counts is None or peers.counts is None else np.vstack([own.counts, peers.counts]),
+    )
     both = Profile(
         own.genes, np.append(own.sizes, peers.sizes), np.vstack([own.means, peers.means]), own.spread, counts
     )

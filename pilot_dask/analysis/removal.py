@@ -47,14 +47,16 @@ def check_removal(covariate: pd.Series, condition: pd.Series | None) -> None:
     rank = _basis(covariate).shape[1]
     if not 0 < rank <= len(covariate) - 3:
         raise InputError(
-            f"--remove {name!r} has {covariate.nunique()} values among {len(covariate)} samples, so it cannot be removed."
+            f"--remove {name!r} has {covariate.nunique()} values among {len(covariate)} samples, "
+            "so it cannot be removed."
         )
     if condition is not None:
         known = condition.notna()
         overlap = linalg.svdvals(_basis(covariate[known]).T @ _basis(condition[known])).max(initial=0) ** 2
         if overlap > MAX_CONFOUNDING:
             raise InputError(
-                f"--remove {name!r} is confounded with the condition {condition.name!r} (it explains {overlap:.0%} of a "
+                f"--remove {name!r} is confounded with the condition {condition.name!r} "
+                f"(it explains {overlap:.0%} of a "
                 "difference between its levels), so removing it would remove the condition too."
             )
 

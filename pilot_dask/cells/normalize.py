@@ -28,7 +28,7 @@ def normalize_block(block: Block, kind: str, genes: np.ndarray | None = None) ->
     values = np.log2(1 + rows.data.astype(float)) if kind == "log1n" else rows.data.astype(float)
     rows = sparse.csr_matrix((values, rows.indices, rows.indptr), rows.shape)
     totals = rows @ np.ones(rows.shape[1])
-    rows = rows if genes is None else _columns(rows, genes)
+    rows = rows if genes is None else rows[:, genes].sorted_indices()
     rows.data /= np.repeat(np.where(totals > 0, totals, 1), np.diff(rows.indptr))
     if kind == "log1p":
         rows.data = np.log1p(COUNTS_PER_CELL * rows.data)

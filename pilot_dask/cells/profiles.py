@@ -60,7 +60,7 @@ def state_profiles(
     room = 0.8 * (engine.worker_memory - 2 * BASELINE_BYTES) / (n_lanes(engine) + 1.5)
     waiting = list(peers)
     while waiting:
-        batch, pools = [], list[tuple[int, ...]]()
+        batch, pools = list[int](), list[tuple[int, ...]]()
         while waiting and (not batch or per_pool * (len(pools) + 2) < room):
             batch.append(state := waiting.pop(0))
             pools += [pool for pool in ((state,), peers[state]) if pool not in ((), (ALL,), *pools)]
@@ -83,7 +83,7 @@ def _sum_lane(parts: Iterator[tuple[Block, np.ndarray, np.ndarray]], layout: Lay
         places[int(places[0, list(pool)].max() >= 0), list(pool)] = at
     for block, samples, states in parts:
         raw = sparse.csr_matrix(block)
-        values = (normalize_block(raw, "log1p") if layout.is_counts else raw).data.astype(float, copy=False)
+        values = np.asarray((normalize_block(raw, "log1p") if layout.is_counts else raw).data, float)
         layers = [values, raw.data.astype(float)][: len(by_sample)]
         for place in places[places.max(axis=1) >= 0][:, states]:
             for layer, sums in zip(layers, by_sample):

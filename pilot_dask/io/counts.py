@@ -10,12 +10,9 @@ from dask.tokenize import tokenize
 from pilot_dask.engine import Blocks
 from pilot_dask.errors import InputError, listing
 from pilot_dask.io.atlas import Atlas
-from pilot_dask.io.grid import TABLE_SUFFIXES
 from pilot_dask.io.source import Source
 from pilot_dask.io.tables import TableLike, read_counts
 from pilot_dask.options import AtlasOptions
-
-__all__ = ["TABLE_SUFFIXES", "open_counts"]
 
 STATE_COLUMN = "cell type"
 MAX_CELLS = 200_000_000

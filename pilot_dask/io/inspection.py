@@ -9,13 +9,10 @@ import pandas as pd
 from pilot_dask.errors import InputError, listing
 from pilot_dask.io.atlas import Atlas, AtlasLike, open_atlas
 from pilot_dask.io.grid import TABLE_SUFFIXES
-from pilot_dask.io.guess import FEWEST_SAMPLES, Column, Guess, varies_at_once
+from pilot_dask.io.guess import FEWEST_SAMPLES, Column, Guess
 from pilot_dask.io.source import Source
 from pilot_dask.io.tables import read_counts
-from pilot_dask.labels import per_sample
 from pilot_dask.options import MAX_SAMPLES, flag
-
-__all__ = ["Inspection", "inspect_atlas", "missing_sample_key", "per_sample", "varies_at_once"]
 
 LEVELS_WIDTH = 72
 

@@ -35,8 +35,13 @@ def new_fit(columns: np.ndarray, groups: np.ndarray) -> Fit:
     for unit in range(n):
         n_groups = max(n_groups, groups[unit] + 1)
     return Fit(
-        np.empty((p + 1, n)), np.zeros((p + 1, p + 1)), np.empty(p + 1), np.zeros(p), np.empty(n_groups), np.empty(n_groups)
-    )  # fmt: skip
+        np.empty((p + 1, n)),
+        np.zeros((p + 1, p + 1)),
+        np.empty(p + 1),
+        np.zeros(p),
+        np.empty(n_groups),
+        np.empty(n_groups),
+    )
 
 
 @vector_kernel
@@ -96,7 +101,7 @@ def explained(work: Fit, n_last: int) -> float:
 def least_squares(
     values: np.ndarray, weights: np.ndarray, columns: np.ndarray, groups: np.ndarray, n_tested: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """For each row: the last coefficient, the tested and residual sums of squares and log det X'WX; and the residuals."""
+    """Per row: the last coefficient, the tested and residual sums of squares, log det X'WX; the residuals."""
     work = new_fit(columns, groups)
     summary, residuals = np.zeros((4, len(values))), np.empty(values.shape)
     for row in range(len(values)):

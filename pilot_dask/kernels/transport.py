@@ -46,7 +46,7 @@ def _lowest_bit(context: Any, word: Any) -> Any:
 
 
 @inlined
-def _ranked(value: float) -> int:
+def _ranked(value: float) -> np.int64:
     """An integer in the order of the non-negative `value`: a search for the largest of those vectorises."""
     return np.int64(np.float32(value).view(np.int32))
 
@@ -109,7 +109,7 @@ def solve(basis: Basis, sources: np.ndarray, sinks: np.ndarray) -> int:
 
     for pivots in range(1000 * n):
         # The leaving arc has the steepest negative flow: its square over the size of the cut.
-        steepest = 0
+        steepest = np.int64(0)
         for node in range(n):
             deficit = max(supply[node] if node >= k else -supply[node], FLOW_TOLERANCE) - FLOW_TOLERANCE
             slope = np.float32(deficit * deficit) / np.float32(size[node] * (n - size[node]) + 1)

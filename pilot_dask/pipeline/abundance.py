@@ -15,7 +15,7 @@ from pilot_dask.errors import InputError, listing, require_known
 from pilot_dask.io.results import Results, open_results
 from pilot_dask.io.tables import TableLike, join_sheet, read_counts, read_sheet
 from pilot_dask.labels import as_labels, as_text, is_categorical
-from pilot_dask.options import AbundanceOptions
+from pilot_dask.options import AbundanceOptions, Settings
 from pilot_dask.pipeline.comparison import counted_samples
 from pilot_dask.pipeline.study import study_of
 from pilot_dask.pipeline.workspace import Output, Workspace, digest, location_of, log, open_workspace
@@ -47,7 +47,7 @@ def differential_abundance(
 
     Examples
     --------
-    >>> differential_abundance(counts, samples, "~ batch + disease", contrast=("disease", "IPF", "COPD"))  # doctest: +SKIP
+    >>> differential_abundance(counts, samples, "~ batch + disease", term="disease")  # doctest: +SKIP
     """
     chosen = AbundanceOptions.parse(options | {"design": design, "samples": samples})
     table, notes = read_counts(counts), list[str]()
@@ -68,9 +68,10 @@ def abundance(
             raise InputError("A count table needs --samples, the sheet with the design's columns.")
         counts = read_counts(source)
         covariates = _sheet_for(counts, chosen, notes)
+        stored = covariates.rename(columns=schema.covariate_name)
     else:
         samples = earlier.require_samples(schema.N_CELLS)
-        counts, covariates = samples.to_df(schema.COUNTS), samples.obs
+        counts, covariates, stored = samples.to_df(schema.COUNTS), samples.obs, samples.obs
         if chosen.samples is not None:
             covariates = covariates.assign(**_sheet_for(counts, chosen, notes))
         chosen = replace(chosen, subject_key=chosen.subject_key or earlier.facts.get("subject"))
@@ -87,7 +88,7 @@ def abundance(
                 earlier.facts["cell_map_axes"],
             )
         return workspace.publish(
-            Results({}, counted_samples(covariates, counts, 0.1), tables=tables), [table, covariates]
+            Results({}, counted_samples(stored, counts, Settings.prior), tables=tables), [table, covariates]
         )
 
 

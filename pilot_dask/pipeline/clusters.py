@@ -25,8 +25,7 @@ from pilot_dask.pipeline.abundance import condition_abundance
 from pilot_dask.pipeline.cell_map import with_cell_map
 from pilot_dask.pipeline.cohort import Cohort, choose_cells, load_cohort
 from pilot_dask.pipeline.comparison import counted_samples
-from pilot_dask.pipeline.coordinates import NOT_FINITE, plan_pam_space
-from pilot_dask.pipeline.preflight import check_workers
+from pilot_dask.pipeline.coordinates import NOT_FINITE, finite_cells, plan_pam_space
 from pilot_dask.pipeline.state_models import pam_stage
 from pilot_dask.pipeline.states import named_states
 from pilot_dask.pipeline.study import roles_in
@@ -78,12 +77,11 @@ def cluster_atlas(
     if cohort:
         roles_in(opened, cohort, settings, [])
     plan, source = plan_pam_space(opened, settings), opened.source
-    check_workers(source, engine)
     subject = {"location": source.location, "fingerprint": source.fingerprint}
     parameters = opened.options.values() | settings.values(*GROUPS) | {"k": ks, "silhouette_filter": silhouette_filter}
     with open_workspace(output, "pam", subject, parameters, overwrite) as workspace:
-        is_finite = plan.finite_cells(opened, workspace, engine)
-        keep, cohort, notes = (keep, cohort, notes) if is_finite.all() else chosen(is_finite)
+        is_finite = finite_cells(opened, [plan], workspace, engine)
+        keep, cohort, notes = (keep, cohort, notes) if is_finite is None else chosen(is_finite)
         workspace.note(*notes)
         space = plan.coordinates(opened, keep, workspace, engine)
         samples = cohort.samples.codes if cohort else np.zeros(keep.sum(), np.int8)

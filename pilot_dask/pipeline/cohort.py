@@ -8,9 +8,10 @@ import pandas as pd
 
 from pilot_dask.errors import InputError, listing, require_known
 from pilot_dask.io.atlas import Atlas
-from pilot_dask.io.inspection import missing_sample_key, per_sample, varies_at_once
+from pilot_dask.io.guess import varies_at_once
+from pilot_dask.io.inspection import missing_sample_key
 from pilot_dask.io.tables import join_sheet, match_ids, read_sheet
-from pilot_dask.labels import as_covariate, as_labels
+from pilot_dask.labels import as_covariate, as_labels, per_sample
 from pilot_dask.options import MAX_SAMPLES, StudyOptions, as_list
 from pilot_dask.pipeline.coordinates import NOT_FINITE
 
@@ -49,8 +50,9 @@ def choose_cells(
 
 
 def load_cohort(
-    atlas: Atlas, study: StudyOptions, needs_cell_type: bool, is_finite: np.ndarray | None = None
+    atlas: Atlas, study: StudyOptions, needs_cell_type: bool, is_finite: np.ndarray | None = None, is_bare: bool = False
 ) -> Cohort:
+    """A bare cohort has only the covariates that the study names."""
     options, source = atlas.options, atlas.source
     notes: list[str] = []
     donors, samples = sample_labels(atlas)
@@ -69,17 +71,18 @@ def load_cohort(
     keep = choose_cells(atlas, notes, required, None if sheet is None else (sheet, donors))
     keep = _drop_small(samples, keep, options.min_cells, notes)
 
-    samples = as_labels(samples[keep])
+    samples = _among(samples, keep)
     _require_samples(len(samples.categories), int(keep.sum()), options.sample_key)
-    covariates = _covariates(atlas, keep, samples, study, [] if sheet is None else list(sheet))
-    donor_of = pd.Index(np.asarray(per_sample(pd.Series(donors[keep]), samples)), dtype=object)
+    covariates = _covariates(atlas, keep, samples, study, [] if sheet is None else list(sheet), is_bare)
+    donor_of = samples.categories
     if options.split_by:
+        donor_of = pd.Index(np.asarray(per_sample(pd.Series(donors[keep]), samples)), dtype=object)
         covariates[options.sample_key] = as_labels(donor_of)
     if sheet is not None:
         joined = join_sheet(sheet, donor_of.unique(), notes, donors.categories).loc[donor_of]
         for name, column in joined.set_axis(covariates.index).items():
             covariates[name] = as_covariate(column)
-    return Cohort(keep, samples, None if cell_types is None else as_labels(cell_types[keep]), covariates, notes)
+    return Cohort(keep, samples, None if cell_types is None else _among(cell_types, keep), covariates, notes)
 
 
 def sample_labels(atlas: Atlas) -> tuple[pd.Categorical, pd.Categorical]:
@@ -90,6 +93,10 @@ def sample_labels(atlas: Atlas) -> tuple[pd.Categorical, pd.Categorical]:
     donors = as_labels(atlas.source.column(key))
     _require_samples(len(donors.categories), len(donors), key)
     return donors, _split(donors, as_labels(atlas.source.column(parts))) if parts else donors
+
+
+def _among(labels: pd.Categorical, keep: np.ndarray) -> pd.Categorical:
+    return labels if keep.all() else as_labels(labels[keep])
 
 
 def _require_samples(n_samples: int, n_cells: int, key: str) -> None:
@@ -130,6 +137,8 @@ def _split(samples: pd.Categorical, parts: pd.Categorical) -> pd.Categorical:
 
 
 def _drop_small(samples: pd.Categorical, keep: np.ndarray, min_cells: int, notes: list[str]) -> np.ndarray:
+    if not min_cells:
+        return keep
     sizes = np.bincount(samples.codes[keep], minlength=len(samples.categories))
     if sizes.max() < min_cells:
         raise InputError(f"--min-cells {min_cells:,} leaves no sample: the largest has {sizes.max():,} cells.")
@@ -141,7 +150,7 @@ def _drop_small(samples: pd.Categorical, keep: np.ndarray, min_cells: int, notes
 
 
 def _covariates(
-    atlas: Atlas, keep: np.ndarray, samples: pd.Categorical, study: StudyOptions, in_sheet: list[str]
+    atlas: Atlas, keep: np.ndarray, samples: pd.Categorical, study: StudyOptions, in_sheet: list[str], is_bare: bool
 ) -> pd.DataFrame:
     """The cell columns that are constant within every sample."""
     source, options = atlas.source, atlas.options
@@ -150,7 +159,7 @@ def _covariates(
         require_known(name, [*source.columns, *in_sheet], "column")
     covariates = pd.DataFrame(index=samples.categories)
     for name in source.columns:
-        is_skipped = name in (*in_sheet, options.sample_key, options.cell_type_key)
+        is_skipped = is_bare or name in (*in_sheet, options.sample_key, options.cell_type_key)
         if name not in named and (is_skipped or varies_at_once(source, name, keep, samples)):
             continue
         column = source.column(name)[keep]
@@ -160,7 +169,7 @@ def _covariates(
         elif name in named:
             mixed = column.groupby(samples, observed=True).nunique().loc[lambda counts: counts > 1]
             raise InputError(
-                f"{name!r} varies within {len(mixed):,} of the {len(covariates):,} samples ({listing(mixed.index, 3)}), "
+                f"{name!r} varies within {len(mixed):,} samples ({listing(mixed.index, 3)}), "
                 f"but must have one value in each. To make each part a sample of its own, add --split-by {name}."
             )
     return covariates

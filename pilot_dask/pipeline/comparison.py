@@ -1,6 +1,7 @@
 """From an atlas to the distances between its samples: the cell-level half of a run."""
 
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,13 +14,20 @@ from pilot_dask.engine import Blocks, Engine
 from pilot_dask.errors import InputError, listing
 from pilot_dask.io.arrays import nest, unnest
 from pilot_dask.io.atlas import Atlas, open_atlas
-from pilot_dask.io.counts import STATE_COLUMN, TABLE_SUFFIXES, open_counts
+from pilot_dask.io.counts import STATE_COLUMN, open_counts
+from pilot_dask.io.grid import TABLE_SUFFIXES
 from pilot_dask.io.results import Results
 from pilot_dask.labels import cross_count
 from pilot_dask.options import DistanceOptions, MethodOptions, SeedOptions, Settings
 from pilot_dask.pipeline.cohort import Cohort, load_cohort
-from pilot_dask.pipeline.coordinates import Coordinates, Plan, plan_embedding, plan_pam_space, require_expression
-from pilot_dask.pipeline.preflight import check_workers
+from pilot_dask.pipeline.coordinates import (
+    Coordinates,
+    Plan,
+    finite_cells,
+    plan_embedding,
+    plan_pam_space,
+    require_expression,
+)
 from pilot_dask.pipeline.states import States, find_states, state_source
 from pilot_dask.pipeline.study import roles_in
 from pilot_dask.pipeline.workspace import Stage, Workspace, location_of
@@ -84,16 +92,16 @@ def open_cells(source: Any, options: dict[str, Any], settings: Settings) -> Atla
     """An atlas, or a count table. A table of cells needs states to be counted, so one without is counted already."""
     is_table = isinstance(source, pd.DataFrame) or str(location_of(source)).lower().endswith(TABLE_SUFFIXES)
     is_counted = (
-        options.get("cell_type_key") in (None, STATE_COLUMN)
+        options.get("cell_type_key") in (None, "", STATE_COLUMN)
         and not settings.k
         and METHODS[settings.method].reads == "counts"
     )
     return (open_counts if is_table and is_counted else open_atlas)(source, **options)
 
 
-def check_request(atlas: Atlas, settings: Settings, fewest_samples: int) -> Request:
+def check_request(atlas: Atlas, settings: Settings, fewest_samples: int, is_bare: bool = False) -> Request:
     method = METHODS[settings.method]
-    cohort = load_cohort(atlas, settings, uses_annotation(settings))
+    cohort = load_cohort(atlas, settings, uses_annotation(settings), is_bare=is_bare)
     source = state_source(atlas, settings)
     require_samples(cohort.covariates.index, fewest_samples)
     roles_in(atlas, cohort, settings, [])
@@ -119,33 +127,31 @@ def require_samples(ids: pd.Index, fewest: int) -> None:
 
 def compare_samples(request: Request, workspace: Workspace, engine: Engine) -> Comparison:
     atlas, settings, cohort = request.atlas, request.settings, request.cohort
-    check_workers(atlas.source, engine)
-    plans = {plan.matrix: plan for plan in (request.embedding, request.state_space) if plan}
-    is_finite = np.all([plan.finite_cells(atlas, workspace, engine) for plan in plans.values()], axis=0)
-    if not is_finite.all():
+    is_finite = finite_cells(atlas, (request.embedding, request.state_space), workspace, engine)
+    if is_finite is not None:
         cohort = load_cohort(atlas, settings, uses_annotation(settings), is_finite)
         require_samples(cohort.covariates.index, 2)
     notes = list(cohort.notes)
     covariates, roles = roles_in(atlas, cohort, settings, notes)
     workspace.note(*notes)
 
-    embedding, state_space = (
-        plan and plan.coordinates(atlas, cohort.keep, workspace, engine)
-        for plan in (request.embedding, request.state_space)
-    )
+    plans = {plan.recipe: plan for plan in (request.embedding, request.state_space) if plan}
+    spaces = {recipe: plan.coordinates(atlas, cohort.keep, workspace, engine) for recipe, plan in plans.items()}
+    embedding = spaces[request.embedding.recipe] if request.embedding else None
+    state_space = spaces[request.state_space.recipe] if request.state_space else embedding
     if embedding:
-        workspace.facts["embedding"] = embedding.space.describe()
-        workspace.note(
-            f"Embedding: {embedding.space.describe()}{', computed here' * (embedding.space.axes is not None)}."
-        )
-        if state_space and state_space.stage.key == embedding.stage.key:
-            state_space = embedding
-    states = find_states(atlas, cohort, settings, state_space or embedding, workspace)
+        workspace.facts["embedding"] = chosen = embedding.space.describe()
+        workspace.note(f"Embedding: {chosen}{', computed here' * (embedding.space.axes is not None)}.")
+    states = find_states(atlas, cohort, settings, state_space, workspace)
     cells = cells_of(atlas, cohort, states.labels, embedding)
     workspace.facts.update(roles, n_cells=len(cells.samples))
 
     expression = atlas.expression() if METHODS[settings.method].reads == "expression" else None
-    read = [embedding and embedding.stage, expression and atlas.version(expression.matrix), np.packbits(cohort.keep)]
+    read = [
+        embedding and embedding.stage,
+        expression and partial(atlas.version, expression.matrix),
+        np.packbits(cohort.keep),
+    ]
     measured, distances = measure_and_compare(cells, read, settings, workspace, engine)
     model = {"keep": np.packbits(cohort.keep), **(nest("embedding", embedding.stage.values) if embedding else {})}
     return Comparison(covariates, distances, cells, measured, states, model, embedding or state_space)

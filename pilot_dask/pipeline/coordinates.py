@@ -1,8 +1,8 @@
 """The stages that find which cells are usable, and the coordinates in which they are compared."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from pilot_dask.engine import Blocks, Engine
 from pilot_dask.errors import InputError
 from pilot_dask.io.atlas import Atlas, Expression
 from pilot_dask.options import PamOptions
+from pilot_dask.pipeline.preflight import check_workers
 from pilot_dask.pipeline.workspace import Stage, Workspace
 
 NOT_FINITE = "a missing or infinite coordinate"
@@ -48,18 +49,23 @@ class Plan:
     recipe: str
     make: Callable[[np.ndarray, Engine], Space]
 
-    def finite_cells(self, atlas: Atlas, workspace: Workspace, engine: Engine) -> np.ndarray:
-        def find() -> dict[str, np.ndarray]:
-            return {"rows": np.flatnonzero(~finite_rows(atlas.blocks(self.matrix), engine))}
-
-        is_finite = np.ones(atlas.source.n_cells, bool)
-        is_finite[workspace.stage(f"finite_{self.recipe}", atlas.version(self.matrix), find)["rows"]] = False
-        return is_finite
-
     def coordinates(self, atlas: Atlas, keep: np.ndarray, workspace: Workspace, engine: Engine) -> Coordinates:
-        depends = [atlas.version(self.matrix), self.recipe, np.packbits(keep)]
+        depends = [partial(atlas.version, self.matrix), self.recipe, np.packbits(keep)]
         stage = workspace.stage(self.recipe, depends, lambda: self.make(keep, engine).to_arrays())
         return Coordinates(atlas, keep, stage, engine)
+
+
+def finite_cells(atlas: Atlas, plans: Iterable[Plan | None], workspace: Workspace, engine: Engine) -> np.ndarray | None:
+    """The first pass over the matrices: which cells are finite in them all; None if every cell is."""
+    check_workers(atlas.source, engine)
+    matrices = sorted({plan.matrix for plan in plans if plan})
+
+    def find() -> dict[str, np.ndarray]:
+        found = [np.flatnonzero(~finite_rows(atlas.blocks(matrix), engine)) for matrix in matrices]
+        return {"rows": np.concatenate([np.zeros(0, int), *found])}
+
+    rows = workspace.stage("finite", [partial(atlas.version, matrix) for matrix in matrices], find)["rows"]
+    return np.bincount(rows, minlength=atlas.source.n_cells) == 0 if len(rows) else None
 
 
 def plan_embedding(atlas: Atlas) -> Plan:

@@ -62,7 +62,9 @@ def feature_drivers(
         sizes = np.bincount(groups, minlength=cells.counts.size)
         return {"means": means, "squares": squares, "sizes": sizes, "notes": [] if is_finite.all() else lost}
 
-    moments = workspace.stage("feature_means", [atlas.version("X"), results.model["keep"], cells.groups], summarise)
+    moments = workspace.stage(
+        "feature_means", [lambda: atlas.version("X"), results.model["keep"], cells.groups], summarise
+    )
     if "means" not in moments.values:
         return results
     means, squares, sizes = (moments[name].reshape(*samples.shape, -1) for name in ("means", "squares", "sizes"))

@@ -55,7 +55,7 @@ def evaluate(
 
     Examples
     --------
-    >>> evaluate(["a.h5ad", "b.h5ad"], ["pilot", "clr"], sample_key="donor", condition_key="disease", k=20)  # doctest: +SKIP
+    >>> evaluate("a.h5ad", ["pilot", "clr"], sample_key="donor", condition_key="disease", k=20)  # doctest: +SKIP
     """
     split_options(options, [AtlasOptions, ComparisonOptions])
     names = [require_known(name, METHOD_NAMES, "method") for name in dict.fromkeys(as_list(methods))]
@@ -70,6 +70,7 @@ def evaluate(
         "fingerprint": digest([source.fingerprint for source in sources.values()]),
     }
     with open_workspace(output, "evaluate", subject, options | {"methods": names}, overwrite) as workspace:
+        workspace.finished = {}
         rows = [
             {"dataset": each.dataset, "method": each.method, **_score(each, workspace, engine_for(client))}
             for each in entries
@@ -134,7 +135,7 @@ def _score(entry: Entry, workspace: Workspace, engine: Engine) -> dict[str, Any]
         return {"note": f"Does not apply. {entry.request}"}
     log.info(f"{entry.dataset}: {entry.method}")
     # Its own facts and stage times, over the finished stages of all.
-    own = replace(workspace, manifest=workspace.manifest | {"stages": {}, "facts": {}, "notes": []})
+    own = replace(workspace, manifest=workspace.manifest | Workspace().manifest)
     try:
         comparison = compare_samples(entry.request, own, engine)
         covariates, facts = comparison.covariates, own.facts

@@ -20,8 +20,7 @@ from pilot_dask.io.results import Results, ResultsLike, open_results
 from pilot_dask.options import AtlasOptions, Settings, StudyOptions, split_options
 from pilot_dask.pipeline.cohort import Cohort, load_cohort
 from pilot_dask.pipeline.comparison import cells_of, counted_samples, open_cells, uses_annotation
-from pilot_dask.pipeline.coordinates import Coordinates, Plan, require_expression
-from pilot_dask.pipeline.preflight import check_workers
+from pilot_dask.pipeline.coordinates import Coordinates, Plan, finite_cells, require_expression
 from pilot_dask.pipeline.revisit import stored_settings
 from pilot_dask.pipeline.state_models import assign_cells
 from pilot_dask.pipeline.states import annotated_states, as_states
@@ -66,7 +65,8 @@ def project(
         raise InputError(f"New samples are placed on the results of `run`, not of `{known.manifest['command']}`.")
     if known.parameters["remove"]:
         raise InputError(
-            "The cohort's distances had a covariate removed, whose effect on new samples is unknown. Use a run without --remove."
+            "The cohort's distances had a covariate removed, whose effect on new samples is unknown. "
+            "Use a run without --remove."
         )
     if known.path and output and Path(output).resolve() == known.path.resolve():
         raise InputError("The cohort's results must not change. Choose another folder for the new samples.")
@@ -83,7 +83,6 @@ def project(
         "states.names" in known.model
     )
     plans = {name: _frozen_plan(opened, unnest(name, known.model)) for name in wanted}
-    check_workers(opened.source, engine)
 
     subject = {
         "location": opened.source.location,
@@ -91,8 +90,8 @@ def project(
         "cohort": known.manifest["key"],
     }
     with open_workspace(output, "project", subject, opened.options.values(), overwrite) as workspace:
-        is_finite = np.all([plan.finite_cells(opened, workspace, engine) for plan in plans.values()], axis=0)
-        new = new if is_finite.all() else load_cohort(opened, StudyOptions(), uses_annotation(settings), is_finite)
+        is_finite = finite_cells(opened, plans.values(), workspace, engine)
+        new = new if is_finite is None else load_cohort(opened, StudyOptions(), uses_annotation(settings), is_finite)
         workspace.note(*new.notes)
         spaces = {name: plan.coordinates(opened, new.keep, workspace, engine) for name, plan in plans.items()}
         workspace.facts["n_cells"] = len(new.samples)

@@ -87,7 +87,9 @@ def sample_distances(
     --------
     >>> sample_distances(atlas, method="pilot", cost="euclidean")  # doctest: +SKIP
     """
-    return distances(atlas, method=method, client=client, **options).distances
+    request = request_for(atlas, options | {"method": method}, 2, is_bare=True)
+    found = compare_samples(request, Workspace(), engine_for(client))
+    return pd.DataFrame(found.distances["matrix"], found.covariates.index, found.covariates.index, copy=False)
 
 
 def analyze(
@@ -139,10 +141,12 @@ def analyse_comparison(comparison: Comparison, settings: Settings, workspace: Wo
     return with_group_plans(results, workspace.facts["condition"])
 
 
-def request_for(atlas: AtlasLike | pd.DataFrame, options: dict[str, Any], fewest_samples: int) -> Request:
+def request_for(
+    atlas: AtlasLike | pd.DataFrame, options: dict[str, Any], fewest_samples: int, is_bare: bool = False
+) -> Request:
     about_atlas, rest = split_options(options, [AtlasOptions], [Settings])
     settings = Settings(**rest)
-    return check_request(open_cells(atlas, about_atlas, settings), settings, fewest_samples)
+    return check_request(open_cells(atlas, about_atlas, settings), settings, fewest_samples, is_bare)
 
 
 def _parameters(request: Request) -> dict[str, Any]:

@@ -102,8 +102,8 @@ def assign_cells(model: Mapping[str, np.ndarray], blocks: Blocks, engine: Engine
 
 
 def _subset_notes(who: str, subset: np.ndarray) -> list[str]:
-    note = f"{who} was fitted on {subset.sum():,} of the {len(subset):,} cells, drawn evenly from the samples; the rest were assigned."
-    return [] if subset.all() else [note]
+    fitted = f"{who} was fitted on {subset.sum():,} of the {len(subset):,} cells"
+    return [] if subset.all() else [f"{fitted}, drawn evenly from the samples; the rest were assigned."]
 
 
 def _by_k(

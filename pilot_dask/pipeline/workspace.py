@@ -40,12 +40,15 @@ class Stage:
 
 @dataclass
 class Workspace:
-    """Stages give arrays, DataFrames and JSON values by name. Without a folder they are kept in memory."""
+    """Stages give arrays, DataFrames and JSON values by name.
 
-    manifest: dict[str, Any]
+    Those that are `finished` are kept for the other analyses of one command, if it has several.
+    """
+
+    manifest: dict[str, Any] = field(default_factory=lambda: {"stages": {}, "facts": {}, "notes": []})
     folder: Folder | None = None
     overwrite: bool = False
-    finished: dict[str, Mapping[str, Any]] = field(default_factory=dict)
+    finished: dict[str, Mapping[str, Any]] | None = None
 
     @property
     def facts(self) -> dict[str, Any]:
@@ -59,15 +62,17 @@ class Workspace:
                 self.manifest["notes"].append(sentence)
 
     def stage(self, name: str, depends: Any, compute: Callable[[], Mapping[str, Any]]) -> Stage:
-        key, start = digest(depends), time.perf_counter()
+        """`depends` is all that the stage is made from. Parts that are dear to identify may be functions."""
+        finished = {} if self.finished is None else self.finished
+        key, start = "" if self.finished is None else digest(depends), time.perf_counter()
         entry = f"{name}-{key}"
-        values = self.finished.get(entry) or (self.folder and self.folder.load_stage(entry))
+        values = finished.get(entry) or (self.folder and self.folder.load_stage(entry))
         is_reused = bool(values)
         if not values:
             values = {**compute(), "seconds": round(time.perf_counter() - start, 3)}
             if self.folder:
                 self.folder.save_stage(entry, values)
-        self.finished[entry] = values
+        finished[entry] = values
         values = dict(values)
         record = {"status": "reused" if is_reused else "done", "seconds": values.pop("seconds"), "key": key}
         self.manifest["stages"][name] = record
@@ -78,7 +83,7 @@ class Workspace:
 
     def checkpoint(self, depends: Any) -> Path | None:
         """Where a long stage may save its progress, for a later run with the same `depends`."""
-        return self.folder and self.folder.stages / f"checkpoint-{digest(depends)}.npz"
+        return self.folder.stages / f"checkpoint-{digest(depends)}.npz" if self.folder else None
 
     def publish(self, results: Results, depends: Any = None) -> Results:
         """Write the results and their report. `depends` is whatever shaped them besides the stages."""
@@ -92,11 +97,11 @@ class Workspace:
         is_whole = old.get("status") == "complete" and all((folder.path / name).exists() for name in old["files"])
         if is_whole and old["key"] == key and not self.overwrite:
             folder.write_manifest(old | {"stages": old["stages"] | manifest["stages"]})
-            return replace(results, manifest=folder.manifest, path=folder.path)
+            return replace(results, manifest=folder.manifest or {}, path=folder.path)
         if old.get("additions"):
             log.info(f"What {listing(old['additions'])} had added is out of date and was removed: run that again.")
         results = write_results(folder, results)
-        folder.prune(self.finished)
+        folder.prune(self.finished or {})
         return results
 
 
@@ -113,9 +118,7 @@ def open_workspace(
         "command": command,
         "input": dict(subject),
         "parameters": {name: _as_parameter(value) for name, value in parameters.items()},
-        "stages": {},
-        "facts": {},
-        "notes": [],
+        **Workspace().manifest,
     }
     if output is None:
         yield Workspace(manifest)
@@ -129,7 +132,7 @@ def open_workspace(
             )
         if not old or old["status"] == "running":
             folder.write_manifest(manifest | {"status": "running"})
-        yield Workspace(manifest, folder, overwrite)
+        yield Workspace(manifest, folder, overwrite, {})
 
 
 def write_results(folder: Folder, results: Results) -> Results:
@@ -141,13 +144,15 @@ def write_results(folder: Folder, results: Results) -> Results:
         write_report(results, draft)
         report = {"report": {"status": "done", "seconds": round(time.perf_counter() - start, 3)}}
         folder.publish(draft, {**results.manifest, "tables": tables, "stages": results.manifest["stages"] | report})
-    return replace(results, manifest=folder.manifest, path=folder.path)
+    return replace(results, manifest=folder.manifest or {}, path=folder.path)
 
 
 def digest(value: Any) -> str:
     """Identifies JSON values, arrays, tables and stages, for this version of the code."""
 
     def summarise(item: Any) -> Any:
+        if callable(item):
+            return item()
         if isinstance(item, Stage):
             return item.key
         if isinstance(item, pd.DataFrame | pd.Series):

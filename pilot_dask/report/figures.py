@@ -45,7 +45,7 @@ def write_figures(results: Results, folder: Path) -> list[str]:
     """Returns the names of the figures that were written."""
     installed = {font.name for font in font_manager.fontManager.ttflist}
     fonts = ["DejaVu Sans", *(name for name in EXTRA_FONTS if name in installed)]
-    settings = {"svg.fonttype": "none", "svg.hashsalt": "pilot-dask", "font.family": [*fonts, "sans-serif"]}
+    settings: Any = {"svg.fonttype": "none", "svg.hashsalt": "pilot-dask", "font.family": [*fonts, "sans-serif"]}
     folder.mkdir()
     written = []
     with matplotlib.rc_context(settings), warnings.catch_warnings(action="ignore", category=UserWarning):

@@ -51,6 +51,10 @@ def _tests(results: Results, against: str) -> pd.DataFrame:
     return table[table["against"] == against].set_index("covariate")
 
 
+def _shares(tests: pd.DataFrame) -> str:
+    return some(f"{name} ({r2:.1%})" for name, r2 in tests["r2"].items())
+
+
 def _condition(results: Results) -> Iterator[str]:
     tests, condition = _tests(results, "distances"), results.facts.get("condition")
     others = tests[(tests["p_adj"] < ALPHA) & (tests.index != condition)]
@@ -63,15 +67,14 @@ def _condition(results: Results) -> Iterator[str]:
             yield f"The condition, {condition}, does not clearly separate the samples: it explains {evidence}."
         stronger = others[others["adjusted_r2"] > own["adjusted_r2"]]
         if len(stronger):
-            shares = some(f"{name} ({r2:.1%})" for name, r2 in stronger["r2"].items())
             yield (
-                f"More of the variation goes with {shares} than with the condition. If that is technical, it may "
-                "drive the subgroups and the trajectory: see --adjust and --remove."
+                f"More of the variation goes with {_shares(stronger)} than with the condition. If that is technical, "
+                "it may drive the subgroups and the trajectory: see --adjust and --remove."
             )
         elif len(tests) > 1:
             yield "No other covariate explains significantly more than the condition."
     elif len(others):
-        yield f"The distances between samples go with {some(f'{name} ({r2:.1%})' for name, r2 in others['r2'].items())}."
+        yield f"The distances between samples go with {_shares(others)}."
     elif len(tests):
         yield f"None of the covariates ({some(tests.index)}) significantly explains the distances between samples."
 
@@ -148,14 +151,14 @@ def _clusters(results: Results) -> Iterator[str]:
         chosen = f", the best of k = {some(table['k'], 10)}" * (len(table) > 1)
         yield f"PAM made {count(best['k'], 'cluster')} with a mean silhouette of {best['mean_silhouette']:.2f}{chosen}."
     if "annotation_ari" in results.facts:
-        yield f"The states agree with the annotation at an adjusted Rand index of {results.facts['annotation_ari']:.2f}."
+        yield f"The states' adjusted Rand index with the annotation is {results.facts['annotation_ari']:.2f}."
 
 
 def _genes(results: Results) -> Iterator[str]:
     if "gene_trends" in results.tables and results.tables["gene_trends"]["p"].notna().any():
         hits = results.tables["gene_trends"].query("p_adj < @ALPHA")
         most = f", most in {some(hits['state'].value_counts().index[:3])}; first {some(hits['symbol'].unique()[:5])}"
-        yield f"{count(hits['feature'].nunique(), 'gene')} change along pseudotime within a state{most * bool(len(hits))}."
+        yield f"Within states, pseudotime moves {count(hits['feature'].nunique(), 'gene')}{most * bool(len(hits))}."
     if "differential_expression" in results.tables:
         table = results.tables["differential_expression"].dropna(subset="p")
         for contrast, rows in list(table.groupby("contrast", sort=False))[:3]:

@@ -57,13 +57,15 @@ def _cells(results: Results) -> Iterator[str]:
     if facts.get("states") == "gmvae":
         yield (
             f"States were the components of a Gaussian mixture variational autoencoder (Joodaki et al. 2025), trained "
-            f"on {facts['n_fitted']:,} cells for {len(results.tables['training'])} epochs in batches of {given['batch_size']}."
+            f"on {facts['n_fitted']:,} cells for {len(results.tables['training'])} epochs "
+            f"in batches of {given['batch_size']}."
         )
     if "distance" in facts:
         settings = [f"{name} {given[name]}" for name in facts["distance"]["options"] if given[name] is not None]
         settings += [f"embedding {facts['embedding']}"] if "embedding" in facts else []
         details = "; ".join(filter(None, [facts["distance"]["citation"], ", ".join(settings)]))
-        yield f"The distance between two samples was {facts['distance']['description']}{f' ({details})' * bool(details)}."
+        details = f" ({details})" * bool(details)
+        yield f"The distance between two samples was {facts['distance']['description']}{details}."
     if results.manifest["command"] == "combine":
         yield "The distances of the modalities were scaled to the same mean and summed."
     if results.manifest["command"] == "project":
@@ -77,8 +79,9 @@ def _samples(results: Results) -> Iterator[str]:
     if "silhouette" in facts:
         choice = f"{given['n_subgroups']} groups" if given["n_subgroups"] else "the best silhouette"
         yield (
-            f"Subgroups came from Leiden clustering (Traag et al. 2019) of a nearest-neighbour graph, at the resolution "
-            f"with {choice}. Pseudotime was the distance along an elastic principal tree (Albergante et al. 2020) in a "
+            f"Subgroups came from Leiden clustering (Traag et al. 2019) of a nearest-neighbour graph, at the "
+            f"resolution with {choice}. Pseudotime was the distance along an elastic principal tree "
+            "(Albergante et al. 2020) in a "
             f"diffusion map (Coifman and Lafon 2006), from {ROOT_RULES[facts['root_rule']].format(**given)}. "
             f"Covariates were tested against the distances by PERMANOVA (Anderson 2001) with up to "
             f"{given['permutations']:,} permutations, against subgroups by chi-squared tests or ANOVA, and against "
@@ -106,4 +109,4 @@ def _additions(results: Results) -> Iterator[str]:
     if "enrichment" in results.tables:
         yield "Gene sets were tested by Fisher's exact test, with the tested genes as the background."
     if "survival" in results.tables:
-        yield "Survival was compared by Kaplan-Meier curves, log-rank tests and Cox likelihood ratios with Efron's ties."
+        yield "Survival was compared by Kaplan-Meier curves, log-rank tests and Cox models with Efron's ties."

@@ -58,8 +58,8 @@ def trajectory(results: Results, *, color: str | None = None, ax: Axes | None = 
     by, nodes = style.sample_column(results, color), results.model["trajectory.nodes"]
     ax = style.new_axes(ax, 6.6, 4.6)
     if "cohort.embedding" in results.model:
-        style.scatter(ax, *results.model["cohort.embedding"].T, None, facecolors=style.NEUTRAL, s=10)
-    points = style.scatter(ax, *results.samples.obsm[schema.DIFFUSION_MAP].T, by)
+        style.scatter(ax, results.model["cohort.embedding"], None, facecolors=style.NEUTRAL, s=10)
+    points = style.scatter(ax, results.samples.obsm[schema.DIFFUSION_MAP], by)
     ax.add_collection(LineCollection(list(nodes[results.model["trajectory.edges"]]), colors=style.INK, linewidths=1.2))
     root = nodes[results.model["trajectory.root"]]
     ax.plot(*root, marker="*", markersize=14, color=style.INK, markeredgecolor="white")

@@ -1,5 +1,7 @@
 """Figures of the states."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
@@ -29,7 +31,7 @@ def cell_abundance(results: Results, term: str | None = None, *, ax: Axes | None
     change = cells["state"].map(rows["log2_fc"].where(rows["p_adj"] < style.ALPHA)).to_numpy(float)
     is_changed, limit = np.isfinite(change), np.nanmax(np.abs(np.append(change, 0.1)))
     ax = style.new_axes(ax, 6.2, 4.6)
-    common = {"s": 5, "linewidths": 0, "rasterized": True}
+    common: dict[str, Any] = {"s": 5, "linewidths": 0, "rasterized": True}
     ax.scatter(cells["x"][~is_changed], cells["y"][~is_changed], color=style.NEUTRAL, **common)
     points = ax.scatter(
         cells["x"][is_changed], cells["y"][is_changed], c=change[is_changed], cmap=style.DIVERGING,

@@ -100,8 +100,8 @@ def new_panels(n: int, columns: int = 3) -> tuple[Figure, list[Axes]]:
     return figure, panels
 
 
-def scatter(ax: Axes, x: Any, y: Any, by: pd.Series | None, **style: Any) -> Any:
-    n = len(x)
+def scatter(ax: Axes, points: np.ndarray, by: pd.Series | None, **style: Any) -> Any:
+    n, (x, y) = len(points), points.T
     style = {"s": float(np.clip(2500 / max(n, 1), 5, 36)), "linewidths": 0, "rasterized": n > MAX_VECTOR_POINTS} | style
     if by is not None and not is_categorical(by):
         return ax.scatter(x, y, c=by.to_numpy(float), cmap=SEQUENTIAL, **style)

@@ -110,7 +110,13 @@ def _panels(
     for panel, (_, row), curve, title in zip(panels, rows.iterrows(), _curves(rows), titles):
         values = values_of(row)
         seen = time[values.index]
-        style.scatter(panel, seen, values, by[values.index], alpha=0.75, s=float(np.clip(1200 / len(time), 3, 22)))
+        style.scatter(
+            panel,
+            np.column_stack([seen, values]),
+            by[values.index],
+            alpha=0.75,
+            s=float(np.clip(1200 / len(time), 3, 22)),
+        )
         is_seen = (seen.min() - 0.02 <= GRID) & (seen.max() + 0.02 >= GRID) if len(seen) else GRID >= 0
         panel.plot(GRID[is_seen], curve[is_seen], color=style.INK)
         tested = "" if np.isnan(row["p_adj"]) else f", adjusted p = {row['p_adj']:.1g}"

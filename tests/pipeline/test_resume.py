@@ -30,7 +30,8 @@ def test_only_what_depends_on_a_change_is_recomputed(simulated, roles, folder):
     assert recomputed(run(permutations=99)) == {"associations"}
     reversed_order = run(condition_order="severe,mild,healthy")
     assert recomputed(reversed_order) == {"trajectory", "associations", "bootstrap"}
-    assert reversed_order.samples.obs.query("condition == 'healthy'")["pseudotime"].mean() > 0.7
+    obs = reversed_order.samples.obs
+    assert obs.loc[obs["pseudotime"].idxmin(), "condition"] == "severe"
     assert {"measures", "distances", "subgroups"} <= recomputed(run(cost="euclidean"))
     assert pilot_dask.open_results(folder).parameters["cost"] == "euclidean"
 

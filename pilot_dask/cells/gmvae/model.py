@@ -101,7 +101,8 @@ class Gmvae:
     def from_arrays(cls, arrays: Mapping[str, Any]) -> Self:
         if arrays["gmvae_format"] > schema.MODEL_FORMAT:
             raise InputError(f"The model has format version {arrays['gmvae_format']}. Upgrade pilot-dask to read it.")
-        classifier = Classifier(**unnest("classifier", arrays) | {"k": int(arrays["classifier.k"])})
+        parts = unnest("classifier", arrays)
+        classifier = Classifier(parts["centre"], parts["scale"], parts["weights"], int(parts["k"]))
         labels, history = arrays.get("labels", np.zeros(0, np.int32)), history_table(arrays["history"])
         return cls(labels, history, classifier, Mixture(**unnest("refinement", arrays)))
 

@@ -112,7 +112,7 @@ def cluster(
 ) -> tuple[dict[int, Clustering], Tiling]:
     require_known(init, ["build", "lab"], "init")
     blocks = as_blocks(matrix)
-    for k in ks or [None]:
+    for k in ks or [0]:
         if not isinstance(k, int) or not 1 <= k <= blocks.n_rows:
             raise InputError(f"k must be a whole number from 1 to the number of cells, {blocks.n_rows:,}, not {k}.")
 

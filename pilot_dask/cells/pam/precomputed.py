@@ -37,7 +37,8 @@ def checked_matrix(matrix: Any, chunk_rows: int, engine: Engine) -> Blocks:
     probe = rng.uniform(1, 2, n) * rng.choice([-1, 1], n)
     parts = engine.compute(blocks.each(_survey, share(probe), per_row=[np.arange(n)]), "Checking the matrix")
     ranges, images, transposed = zip(*parts)
-    lowest, highest, diagonal = np.min(ranges, axis=0)[0], *np.max(ranges, axis=0)[1:]
+    lows, highs, diagonals = np.transpose(ranges)
+    lowest, highest = lows.min(), highs.max()
     if not np.isfinite([lowest, highest]).all():
         raise InputError("The precomputed matrix holds NaN or infinite values.")
     if lowest < -ROUNDING * highest:
@@ -45,7 +46,7 @@ def checked_matrix(matrix: Any, chunk_rows: int, engine: Engine) -> Blocks:
     gaps = np.abs(np.concatenate(images) - np.sum(transposed, axis=0))
     if gaps.max() > ROUNDING * highest * (2 + np.sqrt(n) / 10):
         raise InputError(f"The precomputed matrix is not symmetric: row {gaps.argmax()} differs from its column.")
-    if diagonal > 100 * ROUNDING * highest:
+    if diagonals.max() > 100 * ROUNDING * highest:
         raise InputError("The precomputed matrix is not zero on its diagonal. Is it a similarity?")
     return blocks
 
