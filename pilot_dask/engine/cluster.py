@@ -71,8 +71,16 @@ def _open_client(chosen: EngineOptions, threads: int, limit: int, stack: ExitSta
 
         target = reach(chosen.scheduler, chosen.scheduler_file, security or Security())
     client = Client(target, security=security, set_as_default=False)
-    stack.callback(client.close)
+    stack.callback(_close, client)
     return client
+
+
+def _close(client: "Client") -> None:
+    from distributed.utils import silence_logging_cmgr
+
+    # A client that has lost its scheduler logs a traceback as it stops trying to reconnect.
+    with silence_logging_cmgr(logging.CRITICAL):
+        client.close()
 
 
 def _local_cluster(workers: int, threads: int, limit: int) -> "LocalCluster":

@@ -14,7 +14,7 @@ from distributed.comm import CommClosedError
 
 from pilot_dask.engine.progress import Progress
 from pilot_dask.engine.tasks import Task, graph_of, shared, task
-from pilot_dask.engine.workers import await_workers
+from pilot_dask.engine.workers import require_workers
 
 TICK_SECONDS = 1.0
 
@@ -79,8 +79,7 @@ def _watch(futures: list[Future], counted: list[Future], client: Client, progres
             if any(each.status in ("error", "cancelled") for each in futures):
                 client.gather([each for each in futures if each.status in ("error", "cancelled")])
             progress.advance(sum(each.done() for each in counted) - progress.done)
-            if not await_workers(client, wait):
-                raise ConnectionError(f"For {wait:g} s every worker has been gone, or paused for lack of memory")
+            require_workers(client, wait)
             tick = time.monotonic()
         if future.status != "finished":
             future.result()

@@ -11,8 +11,8 @@ from dask.system import CPU_COUNT
 from pilot_dask.engine.blas import limit_blas
 from pilot_dask.engine.memory import available_memory
 from pilot_dask.engine.progress import Progress
-from pilot_dask.engine.tasks import Task, add, fold, graph_of, share
-from pilot_dask.engine.workers import workers_of
+from pilot_dask.engine.tasks import Task, add, fold, graph_of, share, unfolded
+from pilot_dask.engine.workers import require_workers, workers_of
 from pilot_dask.options.engine import WAIT_SECONDS
 
 if TYPE_CHECKING:
@@ -43,6 +43,8 @@ class Engine:
         """The bytes that all workers together may hold."""
         if self.client is None:
             return self.memory
+        # A plan made while the only worker restarts would find no room at all.
+        require_workers(self.client, self.wait)
         workers = workers_of(self.client).values()
         return sum(worker["memory_limit"] or self.memory // len(workers) for worker in workers)
 
@@ -60,7 +62,7 @@ class Engine:
 
     def reduce(self, tasks: Sequence[Task], combine: Callable[[Any, Any], Any] = add, label: str | None = None) -> Any:
         """The tasks' results, combined on the workers. `combine` must leave its arguments unchanged."""
-        return self._run([], [fold(combine, tasks)], tasks, label)[1][0]
+        return self.compute([fold(combine, tasks)], label)[0]
 
     def persist(self, tasks: Sequence[Task], label: str | None = None) -> list[Task]:
         """Compute the tasks and keep their results on the workers, for as long as they are referred to."""
@@ -70,11 +72,7 @@ class Engine:
         self, keep: Sequence[Task], fetch: Sequence[Task], label: str | None = None
     ) -> tuple[list[Task], list[Any]]:
         """`persist` some tasks and `compute` others in one round: a step of an iterative stage."""
-        return self._run(keep, fetch, [*keep, *fetch], label)
-
-    def _run(
-        self, keep: Sequence[Task], fetch: Sequence[Task], counted: Sequence[Task], label: str | None
-    ) -> tuple[list[Task], list[Any]]:
+        counted = unfolded([*keep, *fetch])
         with self.progress(label, len(counted)) as progress, limit_blas(1):
             if self.client is None:
                 return self._run_on_threads(keep, fetch, counted, progress)

@@ -6,7 +6,7 @@ so tasks are written straight to its task specification.
 
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import reduce
 from typing import Any
 from uuid import uuid4
@@ -28,6 +28,7 @@ class Task:
     nodes: Mapping[Any, Any] = field(repr=False)
     needs: Sequence["Task"] = field(default=(), repr=False)
     future: Any = None
+    is_fold: bool = False
 
 
 @dataclass(frozen=True)
@@ -106,8 +107,14 @@ def share(value: Any) -> Task:
 def fold(combine: Callable[[Any, Any], Any], parts: Sequence[Task]) -> Task:
     """Combine results in a tree of fixed shape, so that the order of finishing changes nothing."""
     while len(parts) > 1:
-        parts = [task(_combine, combine, *parts[at : at + FAN_IN]) for at in range(0, len(parts), FAN_IN)]
+        groups = [parts[at : at + FAN_IN] for at in range(0, len(parts), FAN_IN)]
+        parts = [replace(task(_combine, combine, *group), is_fold=True) for group in groups]
     return parts[0]
+
+
+def unfolded(tasks: Iterable[Task]) -> list[Task]:
+    """The tasks, with each `fold` replaced by its parts, which do the work."""
+    return [part for each in tasks for part in (unfolded(each.needs) if each.is_fold else [each])]
 
 
 def graph_of(tasks: Iterable[Task]) -> dict[Any, Any]:

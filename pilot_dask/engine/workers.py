@@ -23,7 +23,7 @@ def check_cluster(client: "Client", wait: float) -> None:
     if not workers_of(client):
         # An adaptive cluster starts workers only once it has a task.
         demand = client.submit(int, pure=False)
-        has_workers = await_workers(client, wait)
+        has_workers = _await_workers(client, wait)
         demand.cancel()
         if not has_workers:
             raise InputError(
@@ -39,7 +39,12 @@ def check_cluster(client: "Client", wait: float) -> None:
             )
 
 
-def await_workers(client: "Client", wait: float) -> bool:
+def require_workers(client: "Client", wait: float) -> None:
+    if not _await_workers(client, wait):
+        raise ConnectionError(f"For {wait:g} s every worker has been gone, or paused for lack of memory")
+
+
+def _await_workers(client: "Client", wait: float) -> bool:
     """Whether a worker can take tasks within `wait` seconds. Time in a batch system's queue is not counted."""
     start = since = time.monotonic()
     is_announced = False

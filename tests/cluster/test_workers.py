@@ -9,13 +9,14 @@ import fsspec
 import numpy as np
 import pytest
 from dask.utils import key_split
-from distributed import Client, LocalCluster, WorkerPlugin, get_task_stream
+from distributed import Client, LocalCluster, SchedulerPlugin, WorkerPlugin
 
 import pilot_dask
 from pilot_dask import InputError
 from pilot_dask.cells.medians import grouped_medians
 from pilot_dask.cells.moments import grouped_means, grouped_scatter
 from pilot_dask.cells.pca import principal_axes
+from pilot_dask.cells.profiles import state_profiles
 from pilot_dask.cells.variable_genes import variable_genes
 from pilot_dask.engine import Engine, as_blocks, share, task
 
@@ -25,6 +26,13 @@ COUNTS = RNG.poisson(RNG.gamma(2, 1, 200), (4000, 200))
 PROPORTIONS, COST = RNG.dirichlet(np.ones(40), 300), 1 - np.eye(40)
 BLOCKS = as_blocks(CELLS, 250)
 ON_LOOPBACK = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "scheduler_kwargs": {"dashboard": False}}
+
+
+def gene_pass(engine):
+    samples = np.arange(4000) % 7
+    sizes = np.bincount(samples * 5 + GROUPS).reshape(7, 5)
+    [profiles] = state_profiles(as_blocks(COUNTS, 250), True, samples, GROUPS, sizes, {0: ()}, engine)
+    return engine.compute([profiles[0]])[0].means
 
 
 def moments(engine):
@@ -38,6 +46,7 @@ STAGES = {
     "pam": ("revised", lambda engine: pilot_dask.pam(CELLS, 5, client=engine).labels),
     "moments": ("scatter_sums", moments),
     "transport": ("emd_tile", lambda engine: pilot_dask.pairwise_emd(PROPORTIONS, COST, client=engine)),
+    "gene pass": ("sum_lane", gene_pass),
     "variable genes": ("gene_sums", lambda engine: variable_genes(as_blocks(COUNTS, 250), 20, engine)),
 }
 
@@ -53,6 +62,20 @@ def client(cluster):
     with Client(cluster, set_as_default=False) as client:
         client.wait_for_workers(2, timeout=120)
         yield client
+
+
+class Witness(SchedulerPlugin):
+    """Notes the worker that finished each task of one name."""
+
+    name = "witness"
+
+    def __init__(self, cluster, task_name):
+        self.task_name, self.workers = task_name, []
+        cluster.scheduler.plugins[self.name] = self
+
+    def transition(self, key, start, finish, *_, worker=None, **__):
+        if finish == "memory" and key_split(key) == self.task_name:
+            self.workers.append(worker)
 
 
 def arm(client, name, mark, nth=1):
@@ -77,9 +100,14 @@ def arm(client, name, mark, nth=1):
 def test_a_stage_uses_all_workers_and_survives_one(stage, client, tmp_path):
     name, compute = STAGES[stage]
     expected = compute(Engine())
-    with get_task_stream(client) as stream:
+
+    def workers_used():
+        witness = Witness(client.cluster, name)
         np.testing.assert_allclose(compute(Engine(client)), expected, atol=1e-9)
-    assert len({record["worker"] for record in stream.data if key_split(record["key"]) == name}) == 2
+        return len(set(witness.workers))
+
+    # These tasks are so short that one worker may finish them all while the other is still importing.
+    assert any(workers_used() == 2 for _ in range(10))
 
     # From its second task on, a worker takes finished results with it; PAM's include its tiles and running sums.
     arm(client, name, tmp_path / "killed", 6 if stage == "pam" else 2)
@@ -87,7 +115,7 @@ def test_a_stage_uses_all_workers_and_survives_one(stage, client, tmp_path):
     assert (tmp_path / "killed").exists()
 
 
-def test_the_gene_pass_survives_a_worker(job, client, tmp_path):
+def test_the_genes_command_survives_a_worker(job, client, tmp_path):
     for name in ("threads", "cluster"):
         shutil.copytree(job.answer, tmp_path / name)
     pilot_dask.genes(tmp_path / "threads")
@@ -182,9 +210,8 @@ def test_epochs_run_where_the_gpu_resource_is(empty):
     client.wait_for_workers(3, timeout=120)
     chosen = cluster.workers[2]
     cluster.sync(chosen.set_resources, GPU=1)
-    with get_task_stream(client) as stream:
-        pilot_dask.fit_gmvae(CELLS[:600], 3, epochs=4, patience=0, client=client)
-    epochs = [record["worker"] for record in stream.data if key_split(record["key"]) == "epoch"]
+    epochs = Witness(cluster, "epoch").workers
+    pilot_dask.fit_gmvae(CELLS[:600], 3, epochs=4, patience=0, client=client)
     assert len(epochs) >= 4 and set(epochs) == {chosen.address}
 
 

@@ -86,3 +86,12 @@ def test_a_job_that_slurm_refuses(submit):
 
 def test_jobs_that_end_without_a_worker(submit):
     assert "has no workers" in submit("job-script-prologue: exit 1", "--wait", 1).finish(2)
+
+
+def test_an_interrupt_cancels_jobs_that_are_waited_for(submit, slurm, programs, tmp_path):
+    client = submit("job-extra-directives: --hold", "--wait", 1)
+    programs.until(lambda: "Waiting for workers" in client.output or client.poll() is not None)
+    assert ask(slurm, "squeue", "-h")
+    client.terminate()
+    assert "Traceback" not in client.finish(1)
+    assert not ask(slurm, "squeue", "-h") and not [*tmp_path.glob(".pilot-dask*")]
