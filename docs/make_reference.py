@@ -12,8 +12,8 @@ from pilot_dask_cli import app
 NOTICE = "<!-- Written by make_reference.py. -->"
 CLI_INTRO = """The exit status is 0 on success, 2 for bad input or usage, and 1 for anything else. Bad input gets one
 message on standard error. In a list such as `A,B`, a name that holds a comma goes in double quotes."""
-API_INTRO = """Every function that computes takes `client=`: a `distributed.Client`, or what `connect` gives. The default
-is the current client, else local threads. Functions leave their inputs unchanged and write only where told.
+API_INTRO = """Every function that computes takes `client=`: a `distributed.Client`, or what `connect` gives. The
+default is the current client, else local threads. Functions leave their inputs unchanged and write only where told.
 Options are those of the [commands](cli.md), with underscores. Bad input raises `InputError`. What the commands
 print goes to the logger `pilot_dask` at level INFO."""
 

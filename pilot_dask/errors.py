@@ -3,9 +3,14 @@
 from collections.abc import Iterable
 from difflib import get_close_matches
 
+from pilot_dask.credentials import redacted
+
 
 class InputError(ValueError):
-    """The input or an option is wrong. The message names the cause and the fix."""
+    """The input or an option is wrong. The message names the cause and the fix, and never a URL's secrets."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(redacted(message))
 
 
 def listing(names: Iterable[object], limit: int = 8) -> str:

@@ -10,7 +10,7 @@ from natsort import natsorted, ns
 
 # Whole numbers under such a name are labels: donor 107 is not more than donor 101.
 IDENTIFIER = re.compile(
-    r"(.*[ _.])?(id|ind|indiv|individual|donor|patient|subject|participant|case|sample|mouse|animal|"
+    r"(.*[ _.])?(id|pid|pt|pair|ind|indiv|individual|donor|patient|subject|participant|case|sample|mouse|animal|"
     r"batch|pool|lane|run|plate|slide|site|center|centre|cohort|library)([ _.]?(id|no|nr|number))?",
     re.IGNORECASE,
 )
@@ -76,3 +76,11 @@ def per_sample(column: pd.Series, samples: pd.Categorical) -> pd.Series | None:
     if (values[witness][owners] != values[rows]).any():
         return None
     return column.iloc[witness].set_axis(samples.categories).where(witness >= 0)
+
+
+def in_order_of(column: pd.Series, model: pd.Series | None) -> pd.Series:
+    """The column with its levels in the model's order, which says what the baseline is; new levels come last."""
+    if model is None or not (is_categorical(column) and is_categorical(model)):
+        return column
+    known = [name for name in map(as_text, model.cat.categories) if name in column.cat.categories]
+    return column.cat.reorder_categories(pd.Index([*known, *column.cat.categories.drop(known)], dtype=object))

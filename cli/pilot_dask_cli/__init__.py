@@ -8,8 +8,8 @@ import sys
 from collections.abc import Sequence
 from contextlib import nullcontext
 
+from pilot_dask.credentials import redacted
 from pilot_dask.errors import InputError
-from pilot_dask.io.credentials import redacted
 from pilot_dask_cli import cluster_commands, commands, input_commands  # noqa: F401  (they register themselves)
 from pilot_dask_cli.app import app
 from pilot_dask_cli.interrupts import interruptible

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 
 import typer
 
-from pilot_dask.io.credentials import redacted
+from pilot_dask.credentials import redacted
 from pilot_dask.options import EngineOptions, Options, flag
 
 Command = Callable[..., Any]

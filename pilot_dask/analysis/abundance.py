@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from pilot_dask.analysis.design import Study, UntestableError, encode, with_p_values
+from pilot_dask.analysis.design import Design, Study, UntestableError, encode, with_p_values
 from pilot_dask.analysis.moderated import moderated_test, precision_weights
 from pilot_dask.analysis.negative_binomial import fold_changes, negative_binomial_test
 from pilot_dask.errors import InputError, listing, require_known
@@ -24,6 +24,14 @@ class Hypothesis:
     label: str
     tested: pd.DataFrame
     held: pd.DataFrame
+    compared: np.ndarray | None = None
+    is_circular: bool = False
+
+    def design(self, study: Study, usable: np.ndarray) -> Design:
+        """Where patients repeat, two levels are `compared` alone: a third may be paired in another way."""
+        if study.subjects is not None and self.compared is not None:
+            usable = usable & self.compared
+        return study.design(self.tested, self.name, usable, self.held)
 
 
 def whole_term(column: pd.Series) -> Hypothesis:
@@ -34,17 +42,17 @@ def whole_term(column: pd.Series) -> Hypothesis:
 
 
 def level_contrast(column: pd.Series, level: str, baseline: str) -> Hypothesis:
-    if not is_categorical(column):
-        raise InputError(
-            f"{column.name!r} is numeric, so it has no levels to contrast. Write C({column.name}) in the design."
-        )
     for each in (level, baseline):
         require_known(each, column.cat.categories, f"{column.name} level")
     if level == baseline:
         raise InputError(f"The contrast compares {level!r} with itself.")
     levels = encode(column.cat.reorder_categories([baseline, *column.cat.categories.drop(baseline)]))
     return Hypothesis(
-        str(column.name), f"{column.name}: {level} vs {baseline}", levels[[level]], levels.drop(columns=level)
+        str(column.name),
+        f"{column.name}: {level} vs {baseline}",
+        levels[[level]],
+        levels.drop(columns=level),
+        column.isin([level, baseline]).to_numpy(),
     )
 
 
@@ -58,7 +66,7 @@ def abundance_table(
     usable = sizes >= (_common_size(sizes) if test == "moderated" else 1)
     if not usable.all():
         notes.append(f"The abundance test leaves out {listing(counts.index[~usable])}, with too few cells.")
-    design = study.design(hypothesis.tested, hypothesis.name, usable, hypothesis.held)
+    design = hypothesis.design(study, usable)
     if design.is_partly_confounded:
         raise UntestableError(f"Cannot test {hypothesis.name!r}: some of its levels are confounded with other terms.")
 
@@ -84,7 +92,8 @@ def abundance_table(
         "log2_fc": found["effect"],
         "statistic": found["statistic"],
     }
-    table = with_p_values(pd.DataFrame(columns), found["p"].to_numpy()).drop(columns="p_descriptive")
+    table = with_p_values(pd.DataFrame(columns), found["p"].to_numpy(), hypothesis.is_circular)
+    table = table if hypothesis.is_circular else table.drop(columns="p_descriptive")
     return table.assign(
         df=design.n_tested, mean_proportion=(totals / exposures).mean(axis=1), n_samples=design.members.nnz
     )

@@ -17,6 +17,8 @@ from pilot_dask.labels import is_categorical
 
 COLUMNS = ["covariate", "against", "test", "statistic", "p", "p_adj", "r2", "adjusted_r2", "df", "n"]
 MIN_EXPECTED = 5
+# In fewer units a chance ordering or split is too likely for the F distribution, so permutations give the p-value.
+FEWEST_FOR_F = 12
 
 
 def associations(
@@ -68,12 +70,14 @@ def _test_covariate(
     tests = {"distances": {"test": "permanova", **asdict(permanova(gram, design, permutations, seed, n_cells))}}
     if is_categorical(column):
         tests[schema.SUBGROUP] = _chi_squared(design, groups, permutations, seed)
-        tests[schema.PSEUDOTIME] = _anova(design, pseudotime.to_numpy()[:, None])
+        tests[schema.PSEUDOTIME] = _anova(design, pseudotime.to_numpy()[:, None], permutations, seed)
     else:
-        tests[schema.SUBGROUP] = _anova(design, groups)
+        tests[schema.SUBGROUP] = _anova(design, groups, permutations, seed)
         with suppress(UntestableError):
             ranked = study.design(column.rank().to_frame(), name)
-            tests[schema.PSEUDOTIME] = _spearman(ranked, pseudotime.where(column.notna()).rank().fillna(0))
+            tests[schema.PSEUDOTIME] = _spearman(
+                ranked, pseudotime.where(column.notna()).rank().fillna(0), permutations, seed
+            )
     common = {"covariate": name, "df": design.n_tested, "n": design.n_units}
     return [{**common, "against": against, **test} for against, test in tests.items() if test]
 
@@ -85,7 +89,12 @@ def _bases(design: Design, outcome: np.ndarray) -> tuple[np.ndarray, np.ndarray]
     return np.linalg.qr(design.residuals(design.tested))[0], left[:, is_real]
 
 
-def _anova(design: Design, outcome: np.ndarray) -> dict[str, Any]:
+def _permuted(design: Design, basis: np.ndarray, permutations: int, seed: int) -> float:
+    by_sample = design.members.T @ basis
+    return permanova(by_sample @ by_sample.T, design, permutations, seed).p
+
+
+def _anova(design: Design, outcome: np.ndarray, permutations: int, seed: int) -> dict[str, Any]:
     """The F test between two sets of columns, one of which is a single column."""
     x, y = _bases(design, outcome)
     df, free = max(x.shape[1], y.shape[1]), design.residual_df + design.n_tested
@@ -93,13 +102,17 @@ def _anova(design: Design, outcome: np.ndarray) -> dict[str, Any]:
         return {}
     r2 = min(float(((x.T @ y) ** 2).sum()), 1 - 1e-16)
     statistic, adjusted = r2 / df / ((1 - r2) / (free - df)), 1 - (1 - r2) * free / (free - df)
-    p = special.fdtrc(df, free - df, statistic)
+    p = (
+        special.fdtrc(df, free - df, statistic)
+        if design.n_units >= FEWEST_FOR_F
+        else _permuted(design, y, permutations, seed)
+    )
     return {"test": "anova", "statistic": statistic, "df": df, "r2": r2, "adjusted_r2": adjusted, "p": p}
 
 
-def _spearman(design: Design, ranks: pd.Series) -> dict[str, Any]:
+def _spearman(design: Design, ranks: pd.Series, permutations: int, seed: int) -> dict[str, Any]:
     outcome = ranks.to_numpy()[:, None]
-    test = _anova(design, outcome)
+    test = _anova(design, outcome, permutations, seed)
     sign = np.sign((design.residuals(design.tested) * design.mean(outcome)).sum())
     return test and test | {"test": "spearman", "statistic": sign * np.sqrt(test["r2"])}
 
@@ -116,7 +129,6 @@ def _chi_squared(design: Design, groups: np.ndarray, permutations: int, seed: in
     if is_plain and design.n_units * rarest[0] * rarest[1] >= MIN_EXPECTED:
         p = special.chdtrc(df, statistic)
     else:
-        by_sample = design.members.T @ y
-        p = permanova(by_sample @ by_sample.T, design, permutations, seed).p
+        p = _permuted(design, y, permutations, seed)
     shares = {"r2": shared / most, "adjusted_r2": (shared - df / free) / most}
     return {"test": "chi-squared", "statistic": statistic, "df": df, **shares, "p": p}

@@ -1,5 +1,6 @@
 """The linear design of a test in which samples, or the patients who gave them, are the replicates."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -112,22 +113,19 @@ class Study:
         rows = np.flatnonzero(is_complete if usable is None else is_complete & usable)
         if len(rows) < 2 or not np.ptp(x[rows], axis=0).any():
             raise UntestableError(f"Cannot test {name!r}: it does not vary among the {len(rows)} usable samples.")
-        rows, units, groups = _units(x, z, subjects, rows)
 
-        members = sparse.csr_matrix((np.ones(len(rows)), (units, rows)), (len(groups), len(x)))
-        means = members @ np.nan_to_num(np.hstack([z, x])) / np.diff(members.indptr)[:, None]
-        is_new = _independent(means, groups)
-        nuisance, kept = (
-            part[:, new] for part, new in zip(np.hsplit(means, [z.shape[1]]), np.split(is_new, [z.shape[1]]))
-        )
+        rank = _independent(x[rows], np.zeros(len(rows), int)).sum()
+        designs = (_design(x, z, *units) for units in _choices_of_units(x, z, subjects, rows))
+        design = next(designs)
+        if design.n_tested < rank:
+            design = max([design, *designs], key=lambda each: each.n_tested)
+            design = replace(design, is_partly_confounded=bool(design.n_tested < rank))
         others = [*self.other_terms, *covariates.columns, *([self.subjects.name] if self.subjects is not None else [])]
-        if not kept.size:
+        if not design.n_tested:
             raise UntestableError(
                 f"Cannot test {name!r}: it is confounded with {listing(others) or 'its other levels'}, "
                 "so their effects cannot be told apart."
             )
-        is_partly_confounded = kept.shape[1] < _independent(x[rows], np.zeros(len(rows), int)).sum()
-        design = Design(members, groups, nuisance, kept, bool(is_partly_confounded))
         if design.residual_df < 1:
             given = f" beside {listing(others)}" if others else ""
             raise UntestableError(
@@ -167,19 +165,35 @@ def with_p_values(table: pd.DataFrame, p: np.ndarray, is_circular: bool = False)
     return table.assign(p=p, p_adj=benjamini_hochberg(p), p_descriptive=np.nan)
 
 
-def _units(x: np.ndarray, z: np.ndarray, subjects: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, ...]:
-    """The samples used, the unit of each, and the group of each unit."""
+def _choices_of_units(
+    x: np.ndarray, z: np.ndarray, subjects: np.ndarray, rows: np.ndarray
+) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+    """The samples used, the unit of each, and the group of each unit; the best choice first."""
     _, patient, counts = np.unique(subjects[rows], return_inverse=True, return_counts=True)
     within, overall = ((_demeaned(x[rows], by) ** 2).sum() for by in (patient, 0 * patient))
+    unpaired = np.zeros(len(counts), np.int64)
     if within < 0.5 * overall * (1 - 1e-9):
-        return rows, patient, np.zeros(len(counts), np.int64)
-    # Repeats under the same conditions are one unit, and a patient with one unit says nothing.
-    distinct, units = np.unique(np.column_stack([patient, x[rows], z[rows]]), axis=0, return_inverse=True)
-    owner = distinct[:, 0].astype(int)
-    is_compared = np.bincount(owner)[owner] > 1
-    used = is_compared[units.ravel()]
-    groups = np.unique(owner[is_compared], return_inverse=True)[1]
-    return rows[used], (np.cumsum(is_compared) - 1)[units.ravel()[used]], groups.astype(np.int64)
+        yield rows, patient, unpaired
+    else:
+        # Repeats under the same conditions are one unit, and a patient with one unit says nothing.
+        distinct, units = np.unique(np.column_stack([patient, x[rows], z[rows]]), axis=0, return_inverse=True)
+        owner, units = distinct[:, 0].astype(int), units.ravel()
+        is_compared = np.bincount(owner)[owner] > 1
+        groups = np.unique(owner[is_compared], return_inverse=True)[1]
+        yield rows[is_compared[units]], (np.cumsum(is_compared) - 1)[units[is_compared[units]]], groups.astype(np.int64)
+
+    # When some levels differ within patients and others between, each patient stands for one of theirs, in turn.
+    distinct, units = np.unique(np.column_stack([patient, x[rows]]), axis=0, return_inverse=True)
+    n_levels = np.bincount(distinct[:, 0].astype(int))
+    is_chosen = np.isin(units.ravel(), n_levels.cumsum() - n_levels + (n_levels > 1).cumsum() % n_levels)
+    yield rows[is_chosen], patient[is_chosen], unpaired
+
+
+def _design(x: np.ndarray, z: np.ndarray, rows: np.ndarray, units: np.ndarray, groups: np.ndarray) -> Design:
+    members = sparse.csr_matrix((np.ones(len(rows)), (units, rows)), (len(groups), len(x)))
+    means = members @ np.nan_to_num(np.hstack([z, x])) / np.diff(members.indptr)[:, None]
+    is_new, is_tested = _independent(means, groups), np.arange(means.shape[1]) >= z.shape[1]
+    return Design(members, groups, means[:, is_new & ~is_tested], means[:, is_new & is_tested])
 
 
 def _demeaned(values: np.ndarray, groups: np.ndarray) -> np.ndarray:

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from pilot_dask.analysis.abundance import Hypothesis
-from pilot_dask.analysis.design import Design, Study, UntestableError, with_p_values
+from pilot_dask.analysis.design import Study, UntestableError, with_p_values
 from pilot_dask.analysis.expression import effective_sizes, trend_test, voom_test
 from pilot_dask.analysis.moderated import precision_weights
 from pilot_dask.analysis.trends import top_points, trend_design, trend_statistics, trends_of_means
@@ -22,13 +22,13 @@ FEWEST_COUNTS = 2.0
 
 @dataclass(frozen=True)
 class GeneStudy:
-    """`contrasts` pairs each comparison with whether its groups were learnt from the data."""
+    """`scale` says what the values are: `counts`, `logs`, `linear` (positive) or `signed`."""
 
     ids: pd.Index
     pseudotime: pd.Series | None
     study: Study
-    contrasts: Sequence[tuple[Hypothesis, bool]]
-    is_circular: bool
+    contrasts: Sequence[Hypothesis]
+    scale: str
 
 
 def analyse_state(
@@ -51,15 +51,14 @@ def analyse_state(
 
     contrasts = []
     # A sum over all cells would only repeat the changes in proportions.
-    for hypothesis, is_learnt in [] if is_all else about.contrasts:
+    for hypothesis in [] if is_all else about.contrasts:
         try:
-            design = about.study.design(hypothesis.tested, hypothesis.name, _is_large(profile), hypothesis.held)
-            contrasts.append(_contrast(profile, design, state, hypothesis.label, is_learnt and about.is_circular))
+            contrasts.append(_contrast(profile, hypothesis, about.study, state, about.scale))
         except UntestableError:
             skipped.append(hypothesis.label)
     if profile.peers is not None:
         with suppress(UntestableError):
-            contrasts.append(_against_peers(profile, profile.peers, state, about.study))
+            contrasts.append(_against_peers(profile, profile.peers, state, about))
     if contrasts:
         tables["differential_expression"] = pd.concat(contrasts)
     return tables, skipped
@@ -76,14 +75,20 @@ def _is_large(profile: Profile) -> np.ndarray:
     return profile.sizes >= (1 if profile.counts is None else FEWEST_CELLS)
 
 
-def _contrast(profile: Profile, design: Design, state: str, label: str, is_circular: bool) -> pd.DataFrame:
-    genes = profile.genes
+def _contrast(profile: Profile, hypothesis: Hypothesis, study: Study, state: str, scale: str) -> pd.DataFrame:
+    design = hypothesis.design(study, _is_large(profile))
+    genes, more = profile.genes, {}
     if profile.counts is None:
         means = design.mean(profile.means).T
         sampling = design.mean_variance(profile.spread / np.maximum(profile.sizes, 1)[:, None]).T
         found = trend_test(means, design, precision_weights(means, sampling, design))
-        is_logged = means.min() >= 0 and means.max() < 15
-        found["effect"] /= np.log(2) if is_logged else 1
+        more, effect = {"difference": found["effect"].to_numpy()}, found["effect"].to_numpy()
+        if scale == "linear":
+            is_baseline = (hypothesis.tested == 0).all(axis=1) & (hypothesis.held == 0).all(axis=1)
+            level = profile.means[is_baseline.to_numpy() & (profile.sizes > 0)].mean(axis=0)
+            least = 1e-3 * means.mean(axis=1) + 1e-300
+            effect = np.log2(np.maximum(level + effect, least) / np.maximum(level, least))
+        found = found.assign(effect=effect / np.log(2) if scale == "logs" else effect)
     else:
         counts = design.total(profile.counts).T
         if not counts.any():
@@ -94,11 +99,17 @@ def _contrast(profile: Profile, design: Design, state: str, label: str, is_circu
             raise UntestableError("There are too few counts.")
         # The faint genes still show how the variance rises at low counts.
         found, genes = voom_test(counts, design, sizes)[is_kept], genes[is_kept]
-    columns = {"state": state, "contrast": label, "feature": genes, "log2_fc": found["effect"], "t": found["statistic"]}
-    return with_p_values(pd.DataFrame(columns), found["p"].to_numpy(), is_circular)
+    columns = {
+        "state": state,
+        "contrast": hypothesis.label,
+        "feature": genes,
+        "log2_fc": found["effect"],
+        "t": found["statistic"],
+    }
+    return with_p_values(pd.DataFrame(columns), found["p"].to_numpy(), hypothesis.is_circular).assign(**more)
 
 
-def _against_peers(own: Profile, peers: Profile, state: str, study: Study) -> pd.DataFrame:
+def _against_peers(own: Profile, peers: Profile, state: str, about: GeneStudy) -> pd.DataFrame:
     """Paired by sample, or by patient. The clusters were learnt from expression, so this only describes them."""
     n, counts = (
         len(own.sizes),
@@ -107,9 +118,8 @@ def _against_peers(own: Profile, peers: Profile, state: str, study: Study) -> pd
     both = Profile(
         own.genes, np.append(own.sizes, peers.sizes), np.vstack([own.means, peers.means]), own.spread, counts
     )
-    pairs = np.arange(n) if study.subjects is None else study.subjects.array.codes
+    pairs = np.arange(n) if about.study.subjects is None else about.study.subjects.array.codes
     paired = Study(pd.DataFrame(index=range(2 * n)), pd.Series(pd.Categorical(np.tile(pairs, 2)), name="sample"))
-    design = paired.design(
-        pd.DataFrame(np.repeat([1.0, 0.0], n)), "state", np.tile(_is_large(own) & _is_large(peers), 2)
-    )
-    return _contrast(both, design, state, f"state: {state} vs its unchanged peers", is_circular=True)
+    is_own = pd.DataFrame(np.repeat([1.0, 0.0], n))
+    label, is_pair = f"state: {state} vs its unchanged peers", np.tile(_is_large(own) & _is_large(peers), 2)
+    return _contrast(both, Hypothesis("state", label, is_own, is_own[[]], is_pair, True), paired, state, about.scale)

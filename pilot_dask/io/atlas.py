@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
+from pilot_dask.credentials import redacted
 from pilot_dask.engine import Blocks, as_blocks
 from pilot_dask.errors import InputError, require_known
 from pilot_dask.io.inputs import Reading, open_source
@@ -44,7 +45,7 @@ class Atlas:
                 require_known(key, self.source.columns, "cell column")
 
     def __repr__(self) -> str:
-        place = self.source.location or "memory"
+        place = redacted(self.source.location or "memory")
         return f"Atlas of {self.source.n_cells:,} cells in {place}; matrices: {', '.join(self.source.matrices)}"
 
     def blocks(self, matrix: str) -> Blocks:

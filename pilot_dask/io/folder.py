@@ -6,6 +6,7 @@ so a killed run never leaves a file that a later run would take for the user's, 
 
 import json
 import os
+import time
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -16,14 +17,16 @@ import pandas as pd
 from filelock import FileLock, Timeout
 
 from pilot_dask import schema
+from pilot_dask.credentials import redacted
 from pilot_dask.errors import InputError, listing
 from pilot_dask.io.arrays import load_arrays, save_arrays
 from pilot_dask.io.atomic import move, remove, replacing
-from pilot_dask.io.credentials import redacted
 from pilot_dask.io.results import MANIFEST, PRODUCT, read_manifest
 
 STAGES = ".stages"
 LOCK = "lock"
+# Input that fails this late, as when storage drops out, should not cost the stages that are finished.
+WORTH_KEEPING_SECONDS = 120
 RESERVED = (MANIFEST, "samples.zarr", "cells.zarr", "model.npz", "report.html")
 
 
@@ -95,7 +98,7 @@ class Folder:
 
 @contextmanager
 def lock_folder(location: str | os.PathLike[str]) -> Iterator[Folder]:
-    """Take the folder for this run. If the input proves bad before any results exist, no trace is left."""
+    """Take the folder for this run. If the input of a first run soon proves bad, no trace is left."""
     path = Path(location)
     if "://" in str(location) or (path.exists() and not path.is_dir()):
         raise InputError(f"The results need a local folder, and {redacted(str(location))} is not one.")
@@ -114,6 +117,7 @@ def lock_folder(location: str | os.PathLike[str]) -> Iterator[Folder]:
         raise InputError(f"Another run is writing to {path}. Wait for it, or choose another folder.") from None
     except (PermissionError, NotADirectoryError) as error:
         raise InputError(f"Cannot write to {path}: {error.strerror}.") from None
+    start = time.monotonic()
     try:
         for leftover in (path / STAGES).glob(".partial-*"):
             remove(leftover)
@@ -121,7 +125,7 @@ def lock_folder(location: str | os.PathLike[str]) -> Iterator[Folder]:
         is_fresh = folder.manifest is None
         yield folder
     except InputError:
-        if is_fresh:
+        if is_fresh and time.monotonic() - start < WORTH_KEEPING_SECONDS:
             remove(path / STAGES)
             remove(path / MANIFEST)
             for empty in (folder for folder in created[1:] if not any(folder.iterdir())):

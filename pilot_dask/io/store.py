@@ -12,8 +12,8 @@ import fsspec
 import h5py
 import zarr
 
+from pilot_dask.credentials import has_userinfo, redacted
 from pilot_dask.errors import InputError
-from pilot_dask.io.credentials import has_userinfo, redacted
 
 # HDF5 reads in small scattered pieces, for which the usual read-ahead of 50 MB is mostly waste.
 REMOTE_BLOCK_BYTES = 2**21

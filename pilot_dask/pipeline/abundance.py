@@ -1,5 +1,6 @@
 """Differential abundance: by a formula, and inside a run."""
 
+import os
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -10,28 +11,30 @@ from pilot_dask import schema
 from pilot_dask.analysis.abundance import Hypothesis, abundance_table, level_contrast, whole_term
 from pilot_dask.analysis.design import Study, UntestableError
 from pilot_dask.analysis.formula import parse_formula, term_columns
-from pilot_dask.engine import ClientLike
+from pilot_dask.engine import ClientLike, engine_for
 from pilot_dask.errors import InputError, listing, require_known
 from pilot_dask.io.results import Results, open_results
 from pilot_dask.io.tables import TableLike, join_sheet, read_counts, read_sheet
-from pilot_dask.labels import as_labels, as_text, is_categorical
+from pilot_dask.labels import as_covariate, as_labels, as_text, in_order_of, is_categorical
 from pilot_dask.options import AbundanceOptions, Settings
 from pilot_dask.pipeline.comparison import counted_samples
+from pilot_dask.pipeline.revisit import with_sheet
 from pilot_dask.pipeline.study import study_of
 from pilot_dask.pipeline.workspace import Output, Workspace, digest, location_of, log, open_workspace
+from pilot_dask.samples.transport import in_memory
 
 MAX_CONTRASTS = 12
 
 
 def differential_abundance(
-    counts: TableLike, samples: TableLike, design: str, *, client: ClientLike = None, **options: Any
+    counts: Any, samples: TableLike, design: str, *, client: ClientLike = None, **options: Any
 ) -> pd.DataFrame:
     """Test each state's abundance, with samples as the replicates.
 
     Parameters
     ----------
     counts
-        Cells by sample (rows) and state (columns).
+        Cells by sample (rows) and state (columns): a table with ids, or an array in the order of `samples`.
     samples
         Their covariates, matched by id.
     design
@@ -50,6 +53,11 @@ def differential_abundance(
     >>> differential_abundance(counts, samples, "~ batch + disease", term="disease")  # doctest: +SKIP
     """
     chosen = AbundanceOptions.parse(options | {"design": design, "samples": samples})
+    if not isinstance(counts, pd.DataFrame | str | os.PathLike):
+        values, ids = in_memory(counts, engine_for(client)), read_sheet(samples, chosen.sample_key).index
+        if values.ndim != 2 or len(values) != len(ids):
+            raise InputError(f"The counts have shape {values.shape}, but the sheet has {len(ids):,} samples.")
+        counts = pd.DataFrame(values, ids)
     table, notes = read_counts(counts), list[str]()
     found = _test(table, _sheet_for(table, chosen, notes), chosen, notes)
     for note in notes:
@@ -71,11 +79,12 @@ def abundance(
         stored = covariates.rename(columns=schema.covariate_name)
     else:
         samples = earlier.require_samples(schema.N_CELLS)
-        counts, covariates, stored = samples.to_df(schema.COUNTS), samples.obs, samples.obs
-        if chosen.samples is not None:
-            covariates = covariates.assign(**_sheet_for(counts, chosen, notes))
+        counts, covariates = samples.to_df(schema.COUNTS), with_sheet(earlier, chosen, notes)
+        stored = covariates
         chosen = replace(chosen, subject_key=chosen.subject_key or earlier.facts.get("subject"))
-    table = _test(counts, covariates, chosen, notes)
+    table = _test(
+        counts, covariates, chosen, notes, learnt=() if earlier is None else (schema.SUBGROUP, schema.PSEUDOTIME)
+    )
 
     subject = {"location": location_of(source), "fingerprint": digest(counts), "term": table["term"].iloc[0]}
     with open_workspace(output, "abundance", subject, chosen.values(), overwrite) as workspace:
@@ -122,18 +131,21 @@ def _sheet_for(counts: pd.DataFrame, options: AbundanceOptions, notes: list[str]
     assert options.samples is not None
     given: Any = options.samples
     sheet = read_sheet(given, options.sample_key, [options.subject_key, *options.contrast[:1]])
-    if isinstance(given, pd.DataFrame):
-        # A categorical's own order says which level is the baseline.
-        for name in (name for name in sheet if name in given and is_categorical(given[name])):
-            order = [as_text(level) for level in given[name].cat.categories]
-            sheet[name] = sheet[name].cat.reorder_categories(
-                [each for each in order if each in sheet[name].cat.categories]
-            )
+    models = given if isinstance(given, pd.DataFrame) else {}
     joined = join_sheet(sheet, counts.index, notes)
-    return joined.apply(lambda column: column.cat.remove_unused_categories() if is_categorical(column) else column)
+    return joined.assign(
+        **{name: in_order_of(as_covariate(column), models.get(name)) for name, column in joined.items()}
+    )
 
 
-def _test(counts: pd.DataFrame, covariates: pd.DataFrame, options: AbundanceOptions, notes: list[str]) -> pd.DataFrame:
+def _test(
+    counts: pd.DataFrame,
+    covariates: pd.DataFrame,
+    options: AbundanceOptions,
+    notes: list[str],
+    learnt: tuple[str, ...] = (),
+) -> pd.DataFrame:
+    """The `learnt` columns came from the counts themselves."""
     if options.design is None:
         raise InputError("--design is missing. Give a formula such as '~ condition' or '~ donor + condition'.")
     terms, columns = parse_formula(options.design, covariates)
@@ -158,19 +170,28 @@ def _test(counts: pd.DataFrame, covariates: pd.DataFrame, options: AbundanceOpti
     lacking = columns.index[pd.concat([columns, covariates[list(options.adjust)]], axis=1).isna().any(axis=1)]
     if len(lacking):
         notes.append(f"The abundance test leaves out {listing(lacking)}, which miss a value of the design.")
+    for name, column in columns.items():
+        if not is_categorical(column) and not (column % 1).any() and 2 < column.nunique() <= len(column) / 2:
+            notes.append(f"{name!r} is fitted as a slope. If its numbers are labels, write C({name}) in the design.")
     study = Study(covariates[list(options.adjust)], subjects, tuple(others))
-    return abundance_table(counts, replace(hypothesis, held=held), study, options.test, notes)
+    return abundance_table(
+        counts,
+        replace(hypothesis, held=held, is_circular=any(name.startswith(learnt) for name in term)),
+        study,
+        options.test,
+        notes,
+    )
 
 
 def _hypothesis(term: tuple[str, ...], columns: pd.DataFrame, options: AbundanceOptions) -> Hypothesis:
     if len(term) > 1:
         return Hypothesis(":".join(term), ":".join(term), term_columns(term, columns), columns[[]])
     column = columns[term[0]]
+    if (options.contrast or options.control is not None) and not is_categorical(column):
+        column = pd.Series(as_labels(column), column.index, name=term[0])
     if options.contrast:
-        return level_contrast(
-            column if is_categorical(column) else pd.Series(as_labels(column), name=term[0]), *options.contrast[1:]
-        )
-    if options.control is not None and is_categorical(column):
+        return level_contrast(column, *options.contrast[1:])
+    if options.control is not None:
         control = require_known(as_text(options.control), column.cat.categories, f"{column.name} level")
         column = column.cat.reorder_categories([control, *column.cat.categories.drop(control)])
     return whole_term(column)

@@ -1,7 +1,8 @@
 """Which cells and samples of an atlas take part, and what is known of each sample."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -109,9 +110,26 @@ def _require_samples(n_samples: int, n_cells: int, key: str) -> None:
         raise InputError(f"--sample-key {key!r} has {n_samples:,} samples; the limit is {MAX_SAMPLES:,}.")
 
 
+def shared_filters(atlas: Atlas, parameters: Mapping[str, Any], samples: pd.Categorical) -> dict[str, Any]:
+    """Another run's `--subset` and `--exclude` of cells, as far as they part this atlas's samples within."""
+    filters: dict[str, dict[str, list[str]]] = {"subset": {}, "exclude": {}}
+    for kind, found in filters.items():
+        for name, text in (_split_rule(rule, atlas.source.columns) for rule in parameters[kind]):
+            if name in atlas.source.columns and per_sample(column := atlas.source.column(name), samples) is None:
+                present = as_labels(column).categories.intersection([text, *as_list(text)])
+                found[name] = [*found.get(name, []), *present]
+    return filters
+
+
+def _split_rule(rule: str, columns: Sequence[str]) -> tuple[str, str]:
+    """The column, whose name may hold an equals sign itself, and the text of the levels."""
+    name = max((name for name in columns if rule.startswith(f"{name}=")), key=len, default=rule.partition("=")[0])
+    return name, rule[len(name) + 1 :]
+
+
 def _matches(atlas: Atlas, flag: str, rule: str, by_sheet: tuple[pd.DataFrame, pd.Categorical] | None) -> np.ndarray:
     columns = [*atlas.source.columns, *(by_sheet[0] if by_sheet else [])]
-    name = max((name for name in columns if rule.startswith(f"{name}=")), key=len, default=rule.partition("=")[0])
+    name, text = _split_rule(rule, columns)
     if "=" not in rule:
         raise InputError(f"{flag} takes COLUMN=LEVEL,LEVEL, not {rule!r}.")
     require_known(name, columns, "column")
@@ -121,7 +139,6 @@ def _matches(atlas: Atlas, flag: str, rule: str, by_sheet: tuple[pd.DataFrame, p
         values = as_labels(sheet[name]).take(rows, allow_fill=True)
     else:
         values = as_labels(atlas.source.column(name))
-    text = rule[len(name) + 1 :]
     levels = [text] if text in values.categories else as_list(text)
     return values.isin([require_known(level, values.categories, f"{name} level") for level in levels])
 

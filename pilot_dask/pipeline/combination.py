@@ -21,6 +21,8 @@ from pilot_dask.pipeline.run import FEWEST_SAMPLES, SAMPLE_LEVEL, analyse_compar
 from pilot_dask.pipeline.study import assign_roles
 from pilot_dask.pipeline.workspace import Output, Stage, digest, location_of, open_workspace
 
+GIVEN_NAMES: dict[Any, Any] = {schema.covariate_name(name): name for name in schema.SAMPLE_COLUMNS}
+
 
 def combine(
     modalities: Sequence[ResultsLike],
@@ -55,10 +57,11 @@ def combine(
     notes = [f"Left out {len(lost):,} samples that some modality lacks: {listing(lost)}."] * bool(lost)
 
     source = next((part for part in parts if part.parameters.get("condition_key")), parts[0])
-    roles = ["subject_key", "adjust"] + ["condition_key", "control", "condition_order"] * ("condition_key" not in given)
-    inherited = {name: source.parameters[name] for name in roles if source.parameters.get(name)}
-    if "control" in given or "condition_order" in given:
-        inherited = {name: value for name, value in inherited.items() if name not in ("control", "condition_order")}
+    inherited: dict[str, Any] = {"subject_key": GIVEN_NAMES.get(name := source.facts.get("subject"), name)}
+    inherited["adjust"] = [GIVEN_NAMES.get(name, name) for name in source.facts.get("adjust", [])]
+    if "condition_key" not in given:
+        levels = [] if "control" in given or "condition_order" in given else ["control", "condition_order"]
+        inherited |= {name: source.parameters.get(name) for name in ("condition_key", *levels)}
     settings = Settings(**inherited | given)
     covariates = _covariates(parts, ids, settings.condition_key)
     if settings.samples is not None:
@@ -88,11 +91,10 @@ def combine(
 
 def _covariates(parts: Sequence[Results], ids: pd.Index, condition: str | None) -> pd.DataFrame:
     """Each column from the first modality that has it, under the user's own name."""
-    given = {schema.covariate_name(name): name for name in schema.SAMPLE_COLUMNS}
     tables = [
         part.require_samples().obs.loc[ids].drop(columns=list(schema.SAMPLE_COLUMNS), errors="ignore") for part in parts
     ]
-    tables = [table.rename(columns=given) for table in tables]
+    tables = [table.rename(columns=GIVEN_NAMES) for table in tables]
     if condition:
         levels = pd.DataFrame(
             {at: table[condition].astype(object) for at, table in enumerate(tables) if condition in table}, ids

@@ -1,6 +1,7 @@
 """`pilot-dask genes`: trends, specificity, differential expression, modules and gene sets."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,7 @@ from pilot_dask.cells.profiles import ALL, state_profiles
 from pilot_dask.cells.space import feature_names
 from pilot_dask.engine import ClientLike, Engine, engine_for, share, task
 from pilot_dask.errors import InputError, listing, require_known
-from pilot_dask.io.atlas import AtlasLike
+from pilot_dask.io.atlas import NARROW, AtlasLike
 from pilot_dask.io.gene_sets import keys_for, read_gene_sets, symbols
 from pilot_dask.io.results import Results, ResultsLike
 from pilot_dask.options import GeneOptions
@@ -27,6 +28,11 @@ from pilot_dask.pipeline.amend import Addition, amend
 from pilot_dask.pipeline.revisit import revised_study, revisit
 
 ALPHA = 0.05
+FOLD_CHANGES = {
+    "logs": "the difference of its natural logs, in log2",
+    "linear": "the log ratio of its means",
+    "signed": "the plain difference of its means, as it has negative values",
+}
 Tables = dict[str, pd.DataFrame]
 
 
@@ -64,12 +70,13 @@ def _find_genes(results: Results, atlas: AtlasLike | None, options: GeneOptions,
     default = list(codes) if samples.n_vars > 1 else list(samples.var_names)
     wanted = {codes[require_known(state, codes, "state")]: state for state in options.state or default}
     obs, study = revised_study(results, options, notes)
-    if condition := results.facts["condition"]:
+    if condition := results.facts.get("condition"):
         if condition in options.adjust:
             raise InputError(f"--adjust names the condition {condition!r}. Leave it out.")
         if options.adjust:
             study.design(encode(obs[condition]), condition)
-    contrasts = list(_contrasts(obs, condition))
+    is_circular = results.facts.get("is_circular", False)
+    contrasts = list(_contrasts(obs, condition, is_circular))
     if not contrasts and schema.PSEUDOTIME not in obs:
         raise InputError("These results have neither a trajectory nor a condition. Use those of `run`.")
     sets = read_gene_sets(options.gene_sets)
@@ -81,10 +88,11 @@ def _find_genes(results: Results, atlas: AtlasLike | None, options: GeneOptions,
             f"No gene of the gene sets ({listing(sorted(universe), 3)}) is among the atlas's ({listing(var.index, 3)}) "
             "or in a column of its var. Use sets with the same kind of ids."
         )
+    scale = "counts" if cells.is_counts else _scale(cells.atlas.source.peek(cells.matrix), len(var))
     if not cells.is_counts:
-        notes.append(f"{cells.matrix} holds no counts, so it is taken as normalised.")
+        notes.append(f"{cells.matrix} holds no counts, so it is taken as normalised; log2_fc is {FOLD_CHANGES[scale]}.")
 
-    about = GeneStudy(obs.index, obs.get(schema.PSEUDOTIME), study, contrasts, results.facts.get("is_circular", False))
+    about = GeneStudy(obs.index, obs.get(schema.PSEUDOTIME), study, contrasts, scale)
     peers, shared, found = _peers(results), share(about), []
     layout = cells.samples, cells.states, samples.layers[schema.COUNTS], {code: peers.get(code, ()) for code in wanted}
     for profiles in state_profiles(cells.blocks, cells.is_counts, *layout, engine):
@@ -106,7 +114,7 @@ def _find_genes(results: Results, atlas: AtlasLike | None, options: GeneOptions,
         tables["gene_trends"] = refit_to_cells(trends, cells.blocks, cells.is_counts, *labels, engine).drop(
             columns=["gene", "code"]
         )
-    tables = _with_p_values(tables, about.is_circular, overall=wanted.get(ALL))
+    tables = _with_p_values(tables, is_circular, overall=wanted.get(ALL))
     shown, ids = symbols(var), feature_names(cells.atlas, cells.matrix).astype(object)
     tables = {name: table.assign(symbol=shown[table["feature"]]) for name, table in tables.items()}
     tables |= _modules(tables)
@@ -118,15 +126,20 @@ def _find_genes(results: Results, atlas: AtlasLike | None, options: GeneOptions,
     return Addition(named, options.values(), notes)
 
 
-def _contrasts(obs: pd.DataFrame, condition: str | None) -> Iterator[tuple[Hypothesis, bool]]:
+def _scale(values: np.ndarray, n_features: int) -> str:
+    return "signed" if np.nanmin(values) < 0 else "logs" if n_features > NARROW and np.nanmax(values) < 30 else "linear"
+
+
+def _contrasts(obs: pd.DataFrame, condition: str | None, is_circular: bool) -> Iterator[Hypothesis]:
+    """`is_circular` says that the subgroups were learnt from expression."""
     if condition:
-        yield from ((hypothesis, False) for hypothesis in condition_hypotheses(obs[condition]))
+        yield from condition_hypotheses(obs[condition])
     groups = obs[schema.SUBGROUP].cat.categories if schema.SUBGROUP in obs else []
     if len(groups) == 2:
-        yield whole_term(obs[schema.SUBGROUP]), True
+        yield replace(whole_term(obs[schema.SUBGROUP]), is_circular=is_circular)
     for group in groups if len(groups) > 2 else []:
         is_member = (obs[[schema.SUBGROUP]] == group).astype(float)
-        yield Hypothesis(schema.SUBGROUP, f"subgroup: {group} vs rest", is_member, obs[[]]), True
+        yield Hypothesis(schema.SUBGROUP, f"subgroup: {group} vs rest", is_member, obs[[]], is_circular=is_circular)
 
 
 def _peers(results: Results) -> dict[int, tuple[int, ...]]:

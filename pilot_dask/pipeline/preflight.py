@@ -2,10 +2,10 @@
 
 import asyncio
 
+from pilot_dask.credentials import redacted
 from pilot_dask.engine import Engine
 from pilot_dask.engine.workers import check_cluster
 from pilot_dask.errors import InputError, listing
-from pilot_dask.io.credentials import redacted
 from pilot_dask.io.fingerprint import fingerprint_of
 from pilot_dask.io.source import Source
 from pilot_dask.io.store import Store, locate

@@ -15,10 +15,10 @@ from pilot_dask.cells.space import Space
 from pilot_dask.engine import ClientLike, Engine, engine_for
 from pilot_dask.errors import InputError, listing
 from pilot_dask.io.arrays import unnest
-from pilot_dask.io.atlas import FROM_COLUMNS, Atlas, AtlasLike
+from pilot_dask.io.atlas import FROM_COLUMNS, Atlas, AtlasLike, open_atlas
 from pilot_dask.io.results import Results, ResultsLike, open_results
 from pilot_dask.options import AtlasOptions, Settings, StudyOptions, split_options
-from pilot_dask.pipeline.cohort import Cohort, load_cohort
+from pilot_dask.pipeline.cohort import Cohort, load_cohort, sample_labels, shared_filters
 from pilot_dask.pipeline.comparison import cells_of, counted_samples, open_cells, uses_annotation
 from pilot_dask.pipeline.coordinates import Coordinates, Plan, finite_cells, require_expression
 from pilot_dask.pipeline.revisit import stored_settings
@@ -48,7 +48,8 @@ def project(
     atlas
         The new samples. A stored embedding must be the cohort's own, not one computed separately.
     **options
-        Those about the atlas; `sample_key` and `cell_type_key` default to the cohort's.
+        Those about the atlas; `sample_key` and `cell_type_key` default to the cohort's, and its choice
+        of cells within samples holds here too.
 
     Returns
     -------
@@ -76,6 +77,11 @@ def project(
         key: known.parameters[key] for key in keys if not (isinstance(atlas, Atlas) and getattr(atlas.options, key))
     }
     opened = open_cells(atlas, inherited | given, settings)
+    filters = shared_filters(opened, known.parameters, sample_labels(opened)[0])
+    own = opened.options.values()
+    opened = open_atlas(
+        opened, **{kind: own[kind] + AtlasOptions(**{kind: rules}).values()[kind] for kind, rules in filters.items()}
+    )
     new = load_cohort(opened, StudyOptions(), uses_annotation(settings))
     if known.facts["states"] == "annotation":
         _annotated(opened, new, known, settings)

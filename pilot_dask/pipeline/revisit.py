@@ -14,7 +14,7 @@ from pilot_dask.errors import InputError, require_known
 from pilot_dask.io.atlas import Atlas, AtlasLike, open_atlas
 from pilot_dask.io.results import Results
 from pilot_dask.io.tables import join_sheet, read_sheet
-from pilot_dask.labels import as_labels
+from pilot_dask.labels import as_covariate, as_labels, in_order_of
 from pilot_dask.options import AtlasOptions, InferenceOptions, Settings
 from pilot_dask.pipeline.cohort import sample_labels
 from pilot_dask.pipeline.coordinates import require_expression
@@ -76,12 +76,22 @@ def kept_cells(results: Results, atlas: Atlas) -> np.ndarray:
     return np.unpackbits(results.model["keep"], count=atlas.source.n_cells).astype(bool)
 
 
+def with_sheet(results: Results, options: InferenceOptions, notes: list[str]) -> pd.DataFrame:
+    """The samples' columns, and those of `--samples`. Levels that the results know keep their order."""
+    obs, key = results.require_samples().obs, results.parameters.get("sample_key")
+    if options.samples is None:
+        return obs
+    sheet = read_sheet(options.samples, key, [options.subject_key, results.facts.get("condition")])
+    ids = obs.index
+    if results.parameters.get("split_by") and not ids.isin(sheet.index).any():
+        ids = pd.Index(obs[schema.covariate_name(str(key))], dtype=object)
+    sheet = join_sheet(sheet, ids.unique(), notes).loc[ids].set_axis(obs.index).rename(columns=schema.covariate_name)
+    return obs.assign(**{name: in_order_of(as_covariate(column), obs.get(name)) for name, column in sheet.items()})
+
+
 def revised_study(results: Results, options: InferenceOptions, notes: list[str]) -> tuple[pd.DataFrame, Study]:
     """The samples' columns with those of a further sheet, and the run's study unless the options change it."""
-    obs = results.require_samples().obs
-    if options.samples is not None:
-        sheet = read_sheet(options.samples, results.parameters.get("sample_key"), [options.subject_key])
-        obs = obs.assign(**join_sheet(sheet, obs.index, notes).rename(columns=schema.covariate_name))
+    obs = with_sheet(results, options, notes)
     subject = options.subject_key or results.facts.get("subject")
     adjust = list(options.adjust or results.facts.get("adjust", []))
     for name in filter(None, (subject, *adjust)):

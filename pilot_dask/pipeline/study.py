@@ -91,7 +91,12 @@ def _condition(values: pd.Series, options: StudyOptions) -> tuple[pd.Categorical
 def _check_condition(covariates: pd.DataFrame, roles: Mapping[str, Any], notes: list[str]) -> None:
     name = roles["condition"]
     try:
-        study_of(covariates, roles).design(encode(covariates[name]), name)
+        design = study_of(covariates, roles).design(encode(covariates[name]), name)
+        is_complete = covariates[[name, *roles["adjust"]]].notna().all(axis=1)
+        unused = covariates.index[is_complete & (design.members.getnnz(axis=0) == 0)]
+        if len(unused):
+            reason = "compares within patients" if design.n_groups > 1 else "takes one level from each patient"
+            notes.append(f"The overall test of {name!r} {reason}, so it leaves out {listing(unused)}.")
     except UntestableError as error:
         if roles["adjust"]:
             raise

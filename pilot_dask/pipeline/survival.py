@@ -112,7 +112,7 @@ def _own_predictors(
     for key in (options.time_key, options.event_key):
         require_known(str(key), obs.columns, "sample column")
     yield Predictor(schema.PSEUDOTIME, schema.PSEUDOTIME, obs[schema.PSEUDOTIME], 0.75)
-    for name in filter(None, (schema.SUBGROUP, results.facts["condition"])):
+    for name in filter(None, (schema.SUBGROUP, results.facts.get("condition"))):
         if name not in (options.event_key, *options.adjust):
             yield Predictor(name, name, obs[name])
     if "feature_means" in results.tables:

@@ -102,6 +102,9 @@ def _abundance(results: Results) -> Iterator[str]:
     if "abundance" not in results.tables:
         return
     table = results.tables["abundance"]
+    if table["p"].isna().all():
+        yield f"Abundance by {table['term'].iloc[0]} is only described, not tested: that was learnt from these cells."
+        return
     changed = table[table["p_adj"] < ALPHA].sort_values("p")
     changed = changed.dropna(subset="log2_fc") if changed["log2_fc"].notna().any() else changed
     if changed.empty:

@@ -15,7 +15,7 @@ MAX_FLOWS = 12
 
 def abundance(results: Results, term: str | None = None, *, ax: Axes | None = None) -> Axes:
     """Each state's change in abundance, for one `term` of the abundance table; the 30 strongest."""
-    rows = _changes(results, term).nsmallest(30, "p").sort_values("log2_fc")
+    rows = _changes(results, term).sort_values("statistic", key=abs).tail(30).sort_values("log2_fc")
     ax = style.new_axes(ax, 6.6, 1.4 + 0.22 * len(rows))
     ax.barh(range(len(rows)), rows["log2_fc"], color=list(_verdict_colors(rows)))
     ax.axvline(0, color=style.INK, linewidth=0.8)

@@ -1,6 +1,6 @@
 import pytest
 
-from pilot_dask.io.credentials import redacted
+from pilot_dask.credentials import redacted
 
 
 @pytest.mark.parametrize(
