@@ -4,12 +4,14 @@ import anndata
 import numpy as np
 import zarr
 from sklearn.linear_model import HuberRegressor
+from threadpoolctl import threadpool_limits
 
 import pilot_dask
 from benchmarks.common import COMMAND, KEYS, WORK, atlas, command, process, ratio, table, timed
 from pilot_dask.engine import Engine
 
 
+@threadpool_limits.wrap(1)
 def per_gene(cells):
     """Ours is all of `genes` for the state, with reading the atlas and the other tests."""
     adata = anndata.read_zarr(atlas(cells=cells, samples=100, states=3, genes=2_000, depth=1_500))

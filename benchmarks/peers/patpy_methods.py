@@ -29,8 +29,8 @@ if name == "gloscope knn":
     # A pair of samples takes seconds, so some are timed, after a run that compiles.
     ids = adata.obs["sample"].cat.categories
     measure(name, adata[adata.obs["sample"].isin(ids[:2]) & (np.arange(adata.n_obs) % 4 == 0)].copy())
-    seconds, distances, chosen = measure(name, adata[adata.obs["sample"].isin(ids[:4])].copy())
-    seconds *= len(ids) * (len(ids) + 1) / 20
+    seconds, distances, chosen = measure(name, adata[adata.obs["sample"].isin(ids[:3])].copy())
+    seconds *= len(ids) * (len(ids) + 1) / 12
 else:
     seconds, distances, chosen = min((measure(name, adata) for _ in range(3)), key=lambda run: run[0])
 np.savez("answer.npz", seconds=seconds, distances=distances, ids=chosen)

@@ -7,34 +7,41 @@ from pilot_dask.analysis.design import Design
 from pilot_dask.analysis.moderated import linear_fit, moderated_test
 
 RATIO_TRIM, LEVEL_TRIM, SPAN = 0.3, 0.05, 0.5
-FEWEST_FOR_TREND = 10
+FEWEST_FOR_TREND, MAX_FOR_TREND = 10, 4_000
 
 
 def effective_sizes(counts: np.ndarray) -> np.ndarray:
     """Library sizes of genes x samples counts, corrected by the trimmed mean of log ratios to a typical sample."""
-    from scipy.stats import rankdata
-
-    counts = counts[counts.any(axis=1)]
+    counts = np.asfortranarray(counts[counts.any(axis=1)])
     totals = np.maximum(counts.sum(axis=0), 1)
     quartiles = np.quantile(counts, 0.75, axis=0) / totals
     typical = (
         np.abs(quartiles - quartiles.mean()).argmin() if np.median(quartiles) else np.sqrt(counts).sum(axis=0).argmax()
     )
 
-    def is_central(values: np.ndarray, trim: float) -> np.ndarray:
-        cut, ranks = int(len(values) * trim), rankdata(values)
-        return (ranks >= cut + 1) & (ranks <= len(values) - cut)
-
     logs = np.zeros(len(totals))
     for sample, total in enumerate(totals):
-        y, z = counts[:, [sample, typical]][(counts[:, sample] > 0) & (counts[:, typical] > 0)].T
+        in_both = np.flatnonzero((counts[:, sample] > 0) & (counts[:, typical] > 0))
+        y, z = counts[in_both, sample], counts[in_both, typical]
         p, q = y / total, z / totals[typical]
-        kept = is_central(np.log2(p / q), RATIO_TRIM) & is_central(np.log2(p * q), LEVEL_TRIM)
+        kept = _is_central(np.log2(p / q), RATIO_TRIM) & _is_central(np.log2(p * q), LEVEL_TRIM)
         if kept.any():
             logs[sample] = np.average(
                 np.log2(p / q)[kept], weights=1 / np.maximum((1 - p) / y + (1 - q) / z, 1e-12)[kept]
             )
     return totals * 2 ** (logs - logs.mean())
+
+
+def _is_central(values: np.ndarray, trim: float) -> np.ndarray:
+    """Which values are left when a share is cut from each end. Ties go together, by their mean rank."""
+    n, cut = len(values), int(len(values) * trim)
+    if not n:
+        return np.zeros(0, bool)
+    ordered = np.sort(values)
+    ends = ordered[[cut, n - cut - 1]]
+    ranks = (np.searchsorted(ordered, ends) + np.searchsorted(ordered, ends, "right") + 1) / 2
+    is_out = (ranks < cut + 1) | (ranks > n - cut)
+    return (values >= ends[0]) & (values <= ends[1]) & ~np.isin(values, ends[is_out])
 
 
 def voom_test(counts: np.ndarray, design: Design, sizes: np.ndarray | None = None) -> pd.DataFrame:
@@ -47,8 +54,9 @@ def voom_test(counts: np.ndarray, design: Design, sizes: np.ndarray | None = Non
         return moderated_test(values, design)
     fit = linear_fit(values, design)
     level, spread = values.mean(axis=1) + offsets.mean(), (fit.residual / design.residual_df) ** 0.25
+    some = np.argsort(level)[:: -(-len(level) // MAX_FOR_TREND)]
     with np.errstate(all="ignore"):
-        x, y = lowess(spread, level, SPAN, 3, 0.01 * np.ptp(level)).T
+        x, y = lowess(spread[some], level[some], SPAN, 3, 0.01 * np.ptp(level)).T
     y = np.maximum(np.nan_to_num(y, nan=spread.mean()), max(spread.mean() / 10, 1e-6))
     return moderated_test(values, design, np.interp(values - fit.residuals + offsets, x, y) ** -4)
 

@@ -82,9 +82,15 @@ def _explainer(gram: np.ndarray, design: Design) -> Callable[[np.ndarray], np.nd
 
     x = (x - x.mean(axis=0)) / x.std(axis=0)
 
+    # Ties between permutations need float64, and a large cohort has none.
+    quick = gram.astype(np.float32) if design.n_units > LARGE_COHORT and 1e-25 < np.trace(gram) < 1e25 else gram
+
+    def product(flat: np.ndarray) -> np.ndarray:
+        return gram @ flat if flat.shape[1] == design.n_tested else quick @ flat.astype(quick.dtype)
+
     def explain(orders: np.ndarray) -> np.ndarray:
         flat = design.residuals(x[orders.T].reshape(len(x), -1))
-        shuffled, mapped = (each.reshape(len(x), len(orders), -1).transpose(1, 0, 2) for each in (flat, gram @ flat))
+        shuffled, mapped = (each.reshape(len(x), len(orders), -1).transpose(1, 0, 2) for each in (flat, product(flat)))
         # The ridge is for permutations that happen to repeat a nuisance column.
         cross = shuffled.mT @ shuffled + 1e-13 * len(x) * np.eye(design.n_tested)
         return np.linalg.solve(cross, shuffled.mT @ mapped).trace(axis1=1, axis2=2)

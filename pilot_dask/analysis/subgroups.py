@@ -29,7 +29,10 @@ def subgroups(
     >>> subgroups(np.abs(x[:, None] - x)).tolist()
     ['1', '1', '1', '1', '2', '2', '2']
     """
-    matrix, ids = labelled(distances)
+    return fit_subgroups(*labelled(distances), n_subgroups, seed)
+
+
+def fit_subgroups(matrix: np.ndarray, ids: pd.Index, n_subgroups: int | None, seed: int) -> pd.Series:
     if n_subgroups is not None and not 1 <= n_subgroups <= len(ids):
         raise InputError(f"Cannot make {n_subgroups} subgroups of {len(ids)} samples.")
     order, matrix = in_id_order(matrix, ids.astype(str))

@@ -87,7 +87,12 @@ def trajectory(
     >>> bool(found.pseudotime.iloc[0] < found.pseudotime.iloc[15] < found.pseudotime.iloc[29])
     True
     """
-    matrix, ids = labelled(distances)
+    return fit_trajectory(*labelled(distances), controls, root)
+
+
+def fit_trajectory(
+    matrix: np.ndarray, ids: pd.Index, controls: Iterable[object] | None, root: object | None
+) -> Trajectory:
     if len(ids) < 3:
         raise InputError(f"A trajectory needs at least 3 samples, and there are {len(ids)}.")
     if not matrix.any():

@@ -4,6 +4,8 @@ import numpy as np
 from scipy import sparse
 
 from pilot_dask.engine import Block, Blocks, share
+from pilot_dask.engine.blocks import as_sparse
+from pilot_dask.kernels.sparse import normalize_rows
 
 COUNTS_PER_CELL = 10_000
 
@@ -22,17 +24,12 @@ def normalized(blocks: Blocks, kind: str, genes: np.ndarray | None = None) -> Bl
 
 
 def normalize_block(block: Block, kind: str, genes: np.ndarray | None = None) -> Block:
-    if kind == "none":
-        return block if genes is None else _columns(block, genes)
-    rows = sparse.csr_matrix(block)
-    values = np.log2(1 + rows.data.astype(float)) if kind == "log1n" else rows.data.astype(float)
-    rows = sparse.csr_matrix((values, rows.indices, rows.indptr), rows.shape)
-    totals = rows @ np.ones(rows.shape[1])
-    rows = rows if genes is None else rows[:, genes].sorted_indices()
-    rows.data /= np.repeat(np.where(totals > 0, totals, 1), np.diff(rows.indptr))
-    if kind == "log1p":
-        rows.data = np.log1p(COUNTS_PER_CELL * rows.data)
-    return rows.toarray() if isinstance(block, np.ndarray) else rows
+    if kind != "none":
+        rows = as_sparse(block)
+        values = normalize_rows(rows.data, rows.indptr, kind == "log1n", float(COUNTS_PER_CELL * (kind == "log1p")))
+        rows = sparse.csr_matrix((values, rows.indices, rows.indptr), rows.shape)
+        block = rows.toarray() if isinstance(block, np.ndarray) else rows
+    return block if genes is None else _columns(block, genes)
 
 
 def _columns(block: Block, genes: np.ndarray) -> Block:

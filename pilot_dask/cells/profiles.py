@@ -4,15 +4,15 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy import sparse
 
 from pilot_dask.cells.moments import n_lanes
 from pilot_dask.cells.normalize import normalize_block
 from pilot_dask.engine import Block, Blocks, Engine, Task, share, task
+from pilot_dask.engine.blocks import as_sparse
 from pilot_dask.engine.memory import BASELINE_BYTES
 from pilot_dask.engine.tasks import add, fold
 from pilot_dask.errors import InputError
-from pilot_dask.kernels.sparse import add_rows
+from pilot_dask.kernels.sparse import add_moments, add_rows
 
 MIN_DETECTED = 0.05
 ALL = -1
@@ -75,26 +75,25 @@ def _sum_lane(parts: Iterator[tuple[Block, np.ndarray, np.ndarray]], layout: Lay
     """Normalised values and counts by pool and sample (the last pool is all cells), and moments by state."""
     (n_samples, n_states), n_pools = layout.sizes.shape, len(layout.pools)
     by_sample = np.zeros((1 + layout.is_counts, (n_pools + 1) * n_samples, layout.n_genes))
-    by_state = np.zeros((3, n_states, layout.n_genes))
+    by_state = np.zeros((n_states, layout.n_genes, 3))
     # A state is in at most two pools: its own, and one of peers.
     places = np.full((3, n_states), -1)
     places[2] = n_pools
     for at, pool in enumerate(layout.pools):
         places[int(places[0, list(pool)].max() >= 0), list(pool)] = at
     for block, samples, states in parts:
-        raw = sparse.csr_matrix(block)
+        raw = as_sparse(block)
         values = np.asarray((normalize_block(raw, "log1p") if layout.is_counts else raw).data, float)
-        layers = [values, raw.data.astype(float)][: len(by_sample)]
+        layers = [values, raw.data][: len(by_sample)]
         for place in places[places.max(axis=1) >= 0][:, states]:
             for layer, sums in zip(layers, by_sample):
                 add_rows(layer, raw.indices, raw.indptr, np.where(place < 0, -1, place * n_samples + samples), sums)
-        for layer, sums in zip((values, values**2, (values != 0).astype(float)), by_state):
-            add_rows(layer, raw.indices, raw.indptr, states.astype(np.int64), sums)
+        add_moments(values, raw.indices, raw.indptr, states.astype(np.int64), by_state)
     return by_sample, by_state
 
 
 def _profile(sums: tuple[np.ndarray, np.ndarray], layout: Layout, state: int, peers: tuple[int, ...]) -> Profile:
-    sizes, (totals, squares, detected) = layout.sizes, sums[1]
+    sizes, (totals, squares, detected) = layout.sizes, sums[1].transpose(2, 0, 1)
     if not np.isfinite(squares).all():
         raise InputError("The expression matrix holds NaN or infinite values. Name another with --layer.")
     by_sample = sums[0].reshape(len(sums[0]), -1, len(sizes), layout.n_genes)

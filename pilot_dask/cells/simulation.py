@@ -11,13 +11,15 @@ import pandas as pd
 from scipy import sparse, special
 
 from pilot_dask.engine import Blocks, ClientLike, Step, engine_for, share
-from pilot_dask.engine.blocks import regular_offsets, rows_per_block
+from pilot_dask.engine.blocks import regular_offsets
 from pilot_dask.errors import InputError
 from pilot_dask.io.writer import new_atlas, write_element, write_matrix
 from pilot_dask.options import SimulationOptions
 
 LEVELS = ("healthy", "mild", "severe")
 N_BATCHES = 3
+# Each block has its own seed, so this is part of what a seed means.
+VALUES_PER_DRAW = 2**22
 GENE_TRENDS = ("up", "down", "u-shaped", "opposite")
 
 
@@ -61,7 +63,7 @@ def simulate(
     shared_truth = share(truth)
 
     def blocks(draw: Any, n_features: int, n_values: int) -> Blocks:
-        offsets = regular_offsets(size.cells, rows_per_block(1, n_values))
+        offsets = regular_offsets(size.cells, max(1, VALUES_PER_DRAW // n_values))
         steps = [
             Step(draw, shared_truth, size, sample_codes[start:stop], state_codes[start:stop], int(start))
             for start, stop in pairwise(offsets)

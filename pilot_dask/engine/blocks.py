@@ -14,7 +14,7 @@ from pilot_dask.engine.tasks import Step, Stream, Task, shared, task
 from pilot_dask.errors import InputError
 
 Block: TypeAlias = np.ndarray | sparse.csr_matrix
-VALUES_PER_BLOCK = 2**22
+VALUES_PER_BLOCK = 2**21
 
 
 @dataclass(frozen=True)
@@ -97,21 +97,18 @@ def as_blocks(matrix: Any, chunk_rows: int | None = None) -> Blocks:
         raise InputError(f"Expected a matrix of rows x features, but the input has {np.ndim(matrix)} axes.")
     if hasattr(matrix, "to_delayed"):
         return as_blocks(_from_dask(matrix), chunk_rows)
-    matrix = as_block(matrix)
+    matrix = _numeric(matrix)
     n_rows, n_features = matrix.shape
     offsets = regular_offsets(n_rows, chunk_rows or rows_per_block(n_rows, matrix.size))
-    steps = [Step(shared, _row_view(matrix, start, stop)) for start, stop in pairwise(offsets)]
+    steps = [Step(as_block, _row_view(matrix, start, stop)) for start, stop in pairwise(offsets)]
     return Blocks(steps, offsets, n_features, sparse.issparse(matrix))
 
 
 def as_block(matrix: Any) -> Block:
     """Any in-memory matrix as float32 or float64, C-ordered or CSR."""
-    is_sparse = hasattr(matrix, "tocsr")
-    matrix = sparse.csr_matrix(matrix.tocsr()) if is_sparse else np.asarray(matrix)
-    if matrix.dtype.kind not in "buif":
-        raise InputError(f"Expected a matrix of numbers, but it holds values of type {matrix.dtype}.")
+    matrix = _numeric(matrix)
     dtype = np.float32 if np.can_cast(matrix.dtype, np.float32) else np.float64
-    if not is_sparse:
+    if isinstance(matrix, np.ndarray):
         return np.ascontiguousarray(matrix, dtype)
     if not matrix.has_canonical_format:
         matrix = matrix.astype(dtype, copy=True)
@@ -121,6 +118,10 @@ def as_block(matrix: Any) -> Block:
 
 def dense(block: Block) -> np.ndarray:
     return block if isinstance(block, np.ndarray) else block.toarray()
+
+
+def as_sparse(block: Block) -> sparse.csr_matrix:
+    return sparse.csr_matrix(block) if isinstance(block, np.ndarray) else block
 
 
 def stack(*blocks: Block) -> Block:
@@ -135,6 +136,14 @@ def rows_per_block(n_rows: int, n_values: int) -> int:
 
 def regular_offsets(n_rows: int, rows: int) -> np.ndarray:
     return np.append(np.arange(0, n_rows, rows), n_rows)
+
+
+def _numeric(matrix: Any) -> Block:
+    if not isinstance(matrix, sparse.csr_matrix):
+        matrix = sparse.csr_matrix(matrix.tocsr()) if hasattr(matrix, "tocsr") else np.asarray(matrix)
+    if matrix.dtype.kind not in "buif":
+        raise InputError(f"Expected a matrix of numbers, but it holds values of type {matrix.dtype}.")
+    return matrix
 
 
 def _from_dask(array: Any) -> Blocks:

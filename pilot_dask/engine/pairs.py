@@ -31,8 +31,9 @@ def all_pairs(
     from `pair_seconds`, a rough cost, and never from the engine, so that results are the same everywhere.
     """
     n_left, n_right = (len(next(iter(items.values()))) for items in (left, right or left))
-    # Tiles grow past their usual size rather than become so many that scheduling them is the work.
-    side = max(int((TILE_SECONDS / pair_seconds) ** 0.5), int((n_left * n_right) ** 0.5) // 150, 1)
+    # Tiles shrink so that a small job still spreads, and grow so that scheduling a large one is not the work.
+    n, usual = (n_left * n_right) ** 0.5, (TILE_SECONDS / pair_seconds) ** 0.5
+    side = int(max(min(usual, max(n / 4, usual / 4)), n / 150, 1))
     rows = _strips(left, n_left, side, prepare)
     columns = _strips(right, n_right, side, prepare) if right else rows
     places = [(i, j) for i in range(len(rows)) for j in range(0 if right else i, len(columns))]

@@ -220,7 +220,8 @@ def _checked(values: np.ndarray, ids: pd.Index, what: str) -> np.ndarray:
         ("is not symmetric", lambda: np.abs(values - values.T) > noise),
         ("is not zero on its diagonal (is it a similarity?)", lambda: np.diag(np.diag(values) > 100 * noise)),
     ):
-        for row, column in np.argwhere(is_bad())[:1]:
+        if (bad := is_bad()).any():
+            row, column = np.unravel_index(bad.argmax(), bad.shape)
             raise InputError(
                 f"{what.capitalize()} {problem}: from {ids[row]!r} to {ids[column]!r} it is "
                 f"{values[row, column]:g}, and the other way {values[column, row]:g}."

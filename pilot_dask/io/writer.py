@@ -24,7 +24,7 @@ from pilot_dask.io.stored import MARK
 from pilot_dask.io.streaming import Streamed, Streamer
 from pilot_dask.labels import as_labels
 
-VALUES_PER_CHUNK = VALUES_PER_BLOCK // 8
+VALUES_PER_CHUNK = VALUES_PER_BLOCK // 4
 # Atlases are written once and read in several passes, so the codec is the one that reads fastest.
 CODEC = {"id": "blosc", "cname": "lz4", "clevel": 5, "shuffle": 1}
 

@@ -26,3 +26,39 @@ def add_rows(
             total = sums[targets[row]]
             for at in range(np.uint64(indptr[row]), np.uint64(indptr[row + 1])):
                 total[np.uint32(indices[at])] += values[at]
+
+
+@kernel
+def add_moments(
+    values: np.ndarray, indices: np.ndarray, indptr: np.ndarray, targets: np.ndarray, moments: np.ndarray
+) -> None:
+    """Add each value, its square and whether it is non-zero to `moments[target of its row, column]`."""
+    for row in range(len(targets)):
+        own = moments[targets[row]]
+        for at in range(np.uint64(indptr[row]), np.uint64(indptr[row + 1])):
+            value, column = values[at], np.uint32(indices[at])
+            own[column, 0] += value
+            own[column, 1] += value * value
+            own[column, 2] += value != 0
+
+
+@kernel
+def normalize_rows(counts: np.ndarray, indptr: np.ndarray, log_before: bool, log_after: float) -> np.ndarray:
+    """Each value over its row's total, of log2(1 + x) if `log_before`; then log(1 + `log_after` x) unless that is 0."""
+    values = np.empty(len(counts))
+    for row in range(len(indptr) - 1):
+        own, total = values[indptr[row] : indptr[row + 1]], 0.0
+        for at, count in enumerate(counts[indptr[row] : indptr[row + 1]]):
+            own[at] = np.log2(1 + np.float64(count)) if log_before and count != 1 else count
+            total += own[at]
+        scale = 1 / total if total > 0 else 1.0
+        # Most counts are 1 or 2, and a logarithm costs more than all the rest.
+        one, two = np.log1p(log_after * scale), np.log1p(2 * log_after * scale)
+        for at in range(len(own)):
+            if not log_after:
+                own[at] *= scale
+            elif (own[at] == 1) | (own[at] == 2):
+                own[at] = one if own[at] == 1 else two
+            else:
+                own[at] = np.log1p(log_after * scale * own[at])
+    return values

@@ -11,8 +11,8 @@ from pilot_dask import schema
 from pilot_dask.analysis.associations import associations
 from pilot_dask.analysis.distances import isolation, outlier_limit
 from pilot_dask.analysis.removal import Removal, check_removal, plan_removal
-from pilot_dask.analysis.subgroups import subgroups
-from pilot_dask.analysis.trajectory import Trajectory, trajectory
+from pilot_dask.analysis.subgroups import fit_subgroups
+from pilot_dask.analysis.trajectory import Trajectory, fit_trajectory
 from pilot_dask.engine import Engine
 from pilot_dask.errors import InputError, require_known
 from pilot_dask.io.arrays import nest
@@ -42,17 +42,17 @@ def interpret(results: Results, distances: Stage, settings: Settings, workspace:
         distances = Stage(digest([distances, removal.basis]), {"matrix": cleaned})
         # The tests must pay for the degrees of freedom that were taken out.
         facts["adjust"] = list(dict.fromkeys([*facts["adjust"], name]))
-    matrix = pd.DataFrame(distances["matrix"], samples.obs_names, samples.obs_names, copy=False)
+    matrix = distances["matrix"]
     covariates = samples.obs.drop(columns=schema.FEW_CELLS, errors="ignore")
     controls = controls_of(covariates, facts)
 
     def find_subgroups() -> dict[str, Any]:
-        found = subgroups(matrix, n_subgroups=settings.n_subgroups, seed=settings.seed)
+        found = fit_subgroups(matrix, samples.obs_names, settings.n_subgroups, settings.seed)
         return {"table": pd.DataFrame({schema.SUBGROUP: found.array}), "silhouette": found.attrs["silhouette"]}
 
     def find_trajectory() -> dict[str, Any]:
-        found = trajectory(matrix, controls=controls, root=settings.root)
-        return {**found.to_arrays(), "isolation": isolation(distances["matrix"])}
+        found = fit_trajectory(matrix, samples.obs_names, controls, settings.root)
+        return {**found.to_arrays(), "isolation": isolation(matrix)}
 
     groups = workspace.stage("subgroups", [distances, settings.n_subgroups, settings.seed], find_subgroups)
     path = workspace.stage("trajectory", [distances, controls, settings.root], find_trajectory)
@@ -72,11 +72,7 @@ def interpret(results: Results, distances: Stage, settings: Settings, workspace:
         choices = {facts["condition"]: n_leaves} if rule == "controls" and n_leaves > 2 else None
         outcomes = obs[schema.SUBGROUP], obs[schema.PSEUDOTIME], study_of(covariates, facts)
         tested = covariates.drop(columns=[facts["subject"]] if facts["subject"] else [])
-        return {
-            "table": associations(
-                matrix.to_numpy(), tested, *outcomes, engine, settings.permutations, settings.seed, choices
-            )
-        }
+        return {"table": associations(matrix, tested, *outcomes, engine, settings.permutations, settings.seed, choices)}
 
     roles = [facts[role] for role in ("condition", "subject", "adjust")]
     tests = workspace.stage("associations", [groups, path, covariates, roles, settings.permutations], test)

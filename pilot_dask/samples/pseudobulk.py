@@ -4,12 +4,13 @@ from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
 from pilot_dask.cells.moments import n_lanes
 from pilot_dask.engine import Block, Engine
+from pilot_dask.engine.blocks import as_sparse
 from pilot_dask.engine.pairs import all_pairs
 from pilot_dask.errors import InputError, listing
+from pilot_dask.kernels.poisson import poisson_terms
 from pilot_dask.kernels.sparse import add_rows
 from pilot_dask.options import Settings
 from pilot_dask.samples.composition import between_points
@@ -51,7 +52,7 @@ def compare(left: Arrays, right: Arrays | None, model: Arrays, settings: Setting
 def _sums(parts: Iterator[tuple[Block, np.ndarray]], shape: tuple[int, int]) -> np.ndarray:
     sums = np.zeros(shape)
     for block, samples in parts:
-        rows = sparse.csr_matrix(block)
+        rows = as_sparse(block)
         add_rows(rows.data, rows.indices, rows.indptr, samples.astype(np.int64), sums)
     return sums
 
@@ -64,14 +65,10 @@ def _poisson_tile(left: Arrays, right: Arrays, upper: bool) -> np.ndarray:
     for i, x in enumerate(left["counts"]):
         for start in range(i + 1 if upper else 0, tile.shape[1], step):
             y = right["counts"][start : start + step]
-            both = x + y
-            share = x.sum() / np.maximum(both.sum(axis=1, keepdims=True), 1)
-            total = logs_left[i] + logs_right[start : start + step]
-            for seen, expected in ((x, share * both), (y, (1 - share) * both)):
-                # N - N d, with d = (x + 1) / (N + 1); and x log d, less the part that is summed above.
-                total += (expected * (expected - seen) / (expected + 1) - seen * np.log(expected + 1)).sum(axis=1)
-            tile[i, start : start + step] = total
-    return np.maximum(tile, 0)
+            rational, expected = poisson_terms(x, y)
+            np.log(expected, out=expected)
+            tile[i, start : start + step] = rational - expected[0] @ x - np.einsum("lg,lg->l", expected[1], y)
+    return np.maximum(tile + logs_left[:, None] + logs_right, 0)
 
 
 PSEUDOBULK = Method(

@@ -56,7 +56,7 @@ def test_an_edited_atlas_or_sheet_is_noticed(adata, roles, tmp_path):
 
 def test_a_stopped_run_continues(simulated, roles, tmp_path, monkeypatch, finished):
     with monkeypatch.context() as patch:
-        patch.setattr(interpretation, "trajectory", lambda *_, **__: 1 / 0)
+        patch.setattr(interpretation, "fit_trajectory", lambda *_, **__: 1 / 0)
         with pytest.raises(ZeroDivisionError):
             pilot_dask.run(simulated, output=tmp_path, **roles)
     with pytest.raises(InputError, match="unfinished"):
