@@ -30,11 +30,16 @@ class Store:
 
     @contextmanager
     def open(self) -> Iterator[Any]:
-        """The root group. What goes wrong while it is read is blamed on the file, unless a network or disk failed."""
+        """The root group."""
+        with self.reading(), ExitStack() as stack:
+            root = self._root(stack)
+            yield root[self.group] if self.group else root
+
+    @contextmanager
+    def reading(self) -> Iterator[None]:
+        """What goes wrong meanwhile is blamed on the file, unless a network or disk failed."""
         try:
-            with ExitStack() as stack:
-                root = self._root(stack)
-                yield root[self.group] if self.group else root
+            yield
         except (InputError, MemoryError):
             raise
         except Exception as error:

@@ -19,6 +19,7 @@ from pilot_dask.engine import Blocks, Step
 from pilot_dask.engine.blocks import VALUES_PER_BLOCK, as_block, regular_offsets, rows_per_block
 from pilot_dask.errors import InputError
 from pilot_dask.io import elements
+from pilot_dask.io.chunks import chunk_files
 from pilot_dask.io.elements import EVERY, column_names, describe, encoding_of, is_array, read_column, shape_of
 from pilot_dask.io.fingerprint import Fingerprint, fingerprint_of
 from pilot_dask.io.source import MAPPINGS, MemorySource, Source, choose_modality, peek_spans
@@ -27,6 +28,7 @@ from pilot_dask.io.streaming import Entries, Streamed, Streamer, scattered_block
 
 # The attribute that marks an atlas as ours, and holds its format version.
 MARK = "pilot-dask"
+CSR_PARTS = ("data", "indices", "indptr")
 
 
 def open_stored(store: Store, modality: str | None = None) -> Source:
@@ -128,10 +130,13 @@ class StoredSource(Source):
             is_sparse = encoding in ("csr_matrix", "csc_matrix")
             n_values = element["data"].shape[0] if is_sparse else math.prod(shape)
             rows = chunk_rows or _aligned(rows_per_block(shape[0], n_values), element)
+            parts = {name: element[name] for name in CSR_PARTS} if is_sparse else {"": element}
+            files = {name: chunk_files(part) for name, part in parts.items()}
         if encoding == "csc_matrix":
             return scattered_blocks(Step(_read_turned, self.store, matrix), shape, n_values, rows, self.store.url)
         offsets = regular_offsets(shape[0], rows)
-        steps = [Step(_read_rows, self.store, matrix, slice(*span)) for span in pairwise(offsets.tolist())]
+        reader = (_read_files, self.store, files, shape[1]) if all(files.values()) else (_read_rows, self.store, matrix)
+        steps = [Step(*reader, slice(*span)) for span in pairwise(offsets.tolist())]
         return Blocks(steps, offsets, shape[1], is_sparse)
 
     def _entries(self, matrix: str) -> Iterator[Entries]:
@@ -213,6 +218,11 @@ def _read_turned(store: Store, matrix: str) -> Any:
     with store.open() as root:
         height, width = shape_of(root[matrix])
         return elements.read_compressed(root[matrix], slice(0, width), height).T.tocsr()
+
+
+def _read_files(store: Store, files: dict[str, Any], width: int, rows: slice) -> Any:
+    with store.reading():
+        return files[""][rows] if "" in files else elements.read_compressed(files, rows, width)
 
 
 def _read_rows(store: Store, matrix: str, rows: slice) -> Any:

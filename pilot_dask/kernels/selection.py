@@ -12,7 +12,7 @@ def bracket_block(
     """Compare each value with the bracket of its group and feature.
 
     Returns the counts of values `< low`, `<= low`, `< high` and `<= high`, and for a random share `rate` of
-    each group's rows the values strictly inside, with their places in the flattened (group, feature) table.
+    each group's rows the values strictly inside, with their places in the flattened (feature, group) table.
     """
     n_rows, n_features = block.shape
     counts = np.zeros((4, len(low), n_features), np.int32)
@@ -32,7 +32,7 @@ def bracket_block(
         if (state >> np.uint64(11)) * 2.0**-53 < rate[group]:
             for feature in range(n_features):
                 value = block[row, feature]
-                places[found], values[found] = groups[row] * n_features + feature, value
+                places[found], values[found] = feature * len(low) + groups[row], value
                 found += (low[group, feature] < value) & (value < high[group, feature])
     return counts, places[:found].copy(), values[:found].copy()
 
