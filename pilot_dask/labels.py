@@ -34,11 +34,12 @@ def as_labels(values: Any) -> pd.Categorical:
     """Text levels in natural order, without unused ones. Blanks and a stringified 'nan' count as missing."""
     coded = pd.Categorical(values)
     names = [as_text(level) for level in coded.categories]
-    used = np.bincount(coded.codes.astype(np.intp) + 1, minlength=len(names) + 1)[1:] > 0
+    used = np.zeros(len(names) + 1, bool)
+    used[coded.codes] = True
     levels = natsorted(sorted({name for name, is_used in zip(names, used) if is_used} - {"", "nan"}), alg=ns.IGNORECASE)
     index = pd.Index(levels, dtype=object)
     recoded = np.append(index.get_indexer(pd.Index(names, dtype=object)), -1).astype(np.int32)
-    return pd.Categorical.from_codes(recoded[coded.codes], index)
+    return pd.Categorical.from_codes(coded.codes if levels == names else recoded[coded.codes], index, validate=False)
 
 
 def as_covariate(values: pd.Series) -> pd.Series:

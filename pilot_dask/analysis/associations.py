@@ -89,6 +89,12 @@ def _bases(design: Design, outcome: np.ndarray) -> tuple[np.ndarray, np.ndarray]
     return np.linalg.qr(design.residuals(design.tested))[0], left[:, is_real]
 
 
+def _least_p(design: Design) -> float:
+    """One over the number of ways to arrange the covariate: no outcome, however clumped, is rarer by chance."""
+    alike = np.unique(np.column_stack([design.groups, design.tested]), axis=0, return_counts=True)[1]
+    return float(np.exp(special.gammaln(alike + 1).sum() - special.gammaln(np.bincount(design.groups) + 1).sum()))
+
+
 def _permuted(design: Design, basis: np.ndarray, permutations: int, seed: int) -> float:
     by_sample = design.members.T @ basis
     return permanova(by_sample @ by_sample.T, design, permutations, seed).p
@@ -107,6 +113,7 @@ def _anova(design: Design, outcome: np.ndarray, permutations: int, seed: int) ->
         if design.n_units >= FEWEST_FOR_F
         else _permuted(design, y, permutations, seed)
     )
+    p = max(p, _least_p(design))
     return {"test": "anova", "statistic": statistic, "df": df, "r2": r2, "adjusted_r2": adjusted, "p": p}
 
 

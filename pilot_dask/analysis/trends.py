@@ -12,10 +12,15 @@ from pilot_dask.kernels.trends import fit_trends
 MODELS = np.array(["linear", "quadratic", "linear_quadratic"], dtype=object)
 COEFFICIENTS = ["intercept", "linear", "quadratic"]
 MIN_RESIDUAL_DF = 2
+MIDDLE, FEWEST_IN_MIDDLE = 0.8, 2
 
 
 def trend_design(pseudotime: pd.Series, study: Study, usable: np.ndarray | None = None) -> Design:
-    design = study.design(pd.DataFrame({"t": pseudotime, "t2": pseudotime**2}), "pseudotime", usable)
+    """A line and a parabola; only a line if the samples lie in two clumps, between which a parabola would run wild."""
+    terms, t = pd.DataFrame({"t": pseudotime, "t2": pseudotime**2}), pseudotime.to_numpy()
+    t = t if usable is None else t[usable]
+    middle = np.abs(t - (t.min() + t.max()) / 2) < MIDDLE * np.ptp(t) / 2 if len(t) else t
+    design = study.design(terms if np.sum(middle) >= FEWEST_IN_MIDDLE else terms[["t"]], "pseudotime", usable)
     if design.residual_df < MIN_RESIDUAL_DF:
         raise UntestableError(f"Cannot fit a trend to {design.n_units} independent samples.")
     return design

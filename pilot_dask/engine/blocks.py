@@ -110,8 +110,9 @@ def as_block(matrix: Any) -> Block:
     dtype = np.float32 if np.can_cast(matrix.dtype, np.float32) else np.float64
     if isinstance(matrix, np.ndarray):
         return np.ascontiguousarray(matrix, dtype)
-    if not matrix.has_canonical_format:
+    if not _is_canonical(matrix):
         matrix = matrix.astype(dtype, copy=True)
+        matrix.has_canonical_format = matrix.has_sorted_indices = False
         matrix.sum_duplicates()
     return matrix.astype(dtype, copy=False)
 
@@ -136,6 +137,13 @@ def rows_per_block(n_rows: int, n_values: int) -> int:
 
 def regular_offsets(n_rows: int, rows: int) -> np.ndarray:
     return np.append(np.arange(0, n_rows, rows), n_rows)
+
+
+def _is_canonical(matrix: sparse.csr_matrix) -> bool:
+    """Whether each row's columns rise. SciPy's own check holds the GIL, and takes longer than most kernels."""
+    falls = matrix.indices[1:] <= matrix.indices[:-1]
+    falls[matrix.indptr[(matrix.indptr > 0) & (matrix.indptr <= len(falls))] - 1] = False
+    return not falls.any()
 
 
 def _numeric(matrix: Any) -> Block:

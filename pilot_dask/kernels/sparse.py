@@ -4,16 +4,33 @@ import numpy as np
 
 from pilot_dask.kernels import kernel
 
+GRAM_VALUES = 2**16
+
 
 @kernel
 def add_gram(data: np.ndarray, indices: np.ndarray, indptr: np.ndarray, gram: np.ndarray) -> None:
-    """Add the lower triangle of X'X. Each row's indices must be sorted."""
-    for row in range(len(indptr) - 1):
-        start = indptr[row]
-        for first in range(start, indptr[row + 1]):
-            value, target = np.float64(data[first]), gram[indices[first]]
-            for second in range(start, first + 1):
-                target[np.uint64(indices[second])] += value * data[second]
+    """Add the lower triangle of X'X. Each row's indices must be sorted.
+
+    Some rows at a time, it fills one row of the result after another, so that both stay in the cache.
+    """
+    n_rows, width = len(indptr) - 1, len(gram)
+    step = max(1, GRAM_VALUES * n_rows // max(len(data), 1))
+    for first in range(0, n_rows, step):
+        last = min(first + step, n_rows)
+        # Each column's stored values, as a linked list.
+        offset, newest = indptr[first], np.full(width, -1)
+        links = np.empty((indptr[last] - offset, 2), np.int32)
+        for row in range(first, last):
+            for at in range(indptr[row], indptr[row + 1]):
+                links[at - offset, 0], links[at - offset, 1] = newest[indices[at]], indptr[row] - offset
+                newest[indices[at]] = at - offset
+        for column in range(width):
+            link, target = newest[column], gram[column]
+            while link >= 0:
+                value = data[offset + link]
+                for at in range(np.uint64(offset + links[link, 1]), np.uint64(offset + link + 1)):
+                    target[np.uint32(indices[at])] += value * data[at]
+                link = links[link, 0]
 
 
 @kernel

@@ -64,14 +64,16 @@ function drawMap(holder, { ids, points, edges, root, colorings, ramp }) {
   };
   const all = points.concat(edges.flat());
   const x = scale(all.map((point) => point[0]), 34, 490);
-  const y = scale(all.map((point) => point[1]), 366, 20);
+  const y = scale(all.map((point) => point[1]), 366, 28);
   const radius = Math.max(2, Math.min(7, 70 / Math.sqrt(points.length)));
   const dots = points.map(([a, b]) => set(add(svg, "circle"), { cx: x(a), cy: y(b), r: radius, opacity: 0.85 }));
   const ink = set(add(svg, "g"), { "pointer-events": "none", "font-size": 12, fill: "#222" });
   for (const [a, b] of edges) {
     set(add(ink, "line"), { x1: x(a[0]), y1: y(a[1]), x2: x(b[0]), y2: y(b[1]), stroke: "#222", "stroke-width": 1.4 });
   }
-  set(add(ink, "text", "\u2605 start"), { x: x(root[0]) - 6, y: y(root[1]) + 4, "font-weight": "bold" });
+  const atRoot = { x: x(root[0]), y: y(root[1]) + 4, "text-anchor": "middle", "font-weight": "bold" };
+  set(add(ink, "text", "\u2605"), atRoot);
+  set(add(ink, "text", "start"), { ...atRoot, y: atRoot.y - 14 });
   set(add(ink, "text", "diffusion coordinate 1"), { x: 200, y: 393 });
   set(add(ink, "text", "diffusion coordinate 2"), { transform: "translate(15 260) rotate(-90)" });
 

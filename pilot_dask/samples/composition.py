@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from pilot_dask.engine import Engine
+from pilot_dask.engine import Engine, task
 from pilot_dask.engine.pairs import all_pairs
 from pilot_dask.options import Settings
 from pilot_dask.samples.method import Arrays, Cells, Measured, Method
@@ -48,7 +48,9 @@ def measure_clr(cells: Cells, settings: Settings, engine: Engine, model: Arrays 
 
 def measure_phate(cells: Cells, settings: Settings, engine: Engine, model: Arrays | None) -> Measured:
     proportions = smoothed(cells.counts, np.zeros(1))
-    model = model or {"proportions": proportions, "embedding": phate(proportions)}
+    if model is None:
+        [embedding] = engine.compute([task(phate, proportions)])
+        return Measured({"points": embedding}, {"proportions": proportions, "embedding": embedding})
     return Measured({"points": place_on_phate(proportions, model["proportions"], model["embedding"])}, model)
 
 

@@ -8,7 +8,7 @@ from pilot_dask.errors import InputError
 
 NEIGHBOURS, DECAY, MAX_TIME = 5, 40, 100
 MAX_POINTS = 5_000
-MAX_STEPS, TOLERANCE = 300, 1e-5
+MAX_STEPS, TOLERANCE = 300, 1e-3
 
 
 def phate(points: np.ndarray) -> np.ndarray:
@@ -59,8 +59,10 @@ def _diffusion_time(spectrum: np.ndarray) -> int:
     powers = spectrum ** (times[:, None] + 1)
     entropy = special.entr(powers / powers.sum(axis=1, keepdims=True)).sum(axis=1)
 
-    def misfit(part: slice) -> float:
-        x, y = times[part] - times[part].mean(), entropy[part] - entropy[part].mean()
-        return float(np.abs(y - x * (x @ y) / (x @ x)).sum())
+    knees = times[1:-1, None]
 
-    return min(range(1, MAX_TIME - 1), key=lambda knee: misfit(slice(knee + 1)) + misfit(slice(knee, None)))
+    def misfits(is_in: np.ndarray) -> np.ndarray:
+        x, y = ((each - (is_in @ each / is_in.sum(axis=1))[:, None]) * is_in for each in (times, entropy))
+        return np.abs(y - x * ((x * y).sum(axis=1) / (x * x).sum(axis=1))[:, None]).sum(axis=1)
+
+    return int(knees[(misfits(times <= knees) + misfits(times >= knees)).argmin(), 0])

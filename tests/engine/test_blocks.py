@@ -44,3 +44,10 @@ def test_the_tiling_changes_no_pair(seconds):
     options = {"engine": Engine(), "pair_seconds": seconds}
     np.testing.assert_array_equal(all_pairs(euclidean, {"x": X}, None, **options), cdist(X, X))
     np.testing.assert_array_equal(all_pairs(euclidean, {"x": X[:9]}, {"x": X}, **options), cdist(X[:9], X))
+
+
+def test_repeated_and_unsorted_entries_are_summed_on_a_copy():
+    given = scipy.sparse.csr_matrix(([1.0, 2, 4, 8], [2, 0, 2, 1], [0, 0, 3, 4, 4]), (4, 3))
+    [block] = Engine().compute([as_blocks(given).whole()])
+    assert (block.indices.tolist(), block.data.tolist()) == ([0, 2, 1], [2, 5, 8])
+    assert given.indices.tolist() == [2, 0, 2, 1]

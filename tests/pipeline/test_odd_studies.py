@@ -1,5 +1,7 @@
 """Designs that are legitimate but unusual."""
 
+import math
+
 import anndata
 import numpy as np
 import pandas as pd
@@ -88,3 +90,10 @@ def test_abundance_by_what_was_learnt_from_it_is_descriptive(finished, cli, tmp_
     assert (
         status == 0 and "only described" in output and table["p"].isna().all() and table["p_descriptive"].notna().all()
     )
+
+
+def test_two_clumps_get_lines_and_no_impossible_p(arms):
+    found = pilot_dask.run(arms, condition_key="arm", control="ctl", exclude="arm=post", **KEYS)
+    assert set(found.tables["state_trends"]["model"]) == {"linear"}
+    test = found.tables["associations"].query("covariate == 'arm' and against == 'pseudotime'")
+    assert test["p"].iloc[0] == pytest.approx(1 / math.comb(16, 8))
