@@ -169,9 +169,12 @@ def measure(stages: dict[str, Stage], small: dict[str, Stage], kind: str, n: int
         for name, stage in stages.items():
             # Imports and the loading of kernels are not what scales.
             small[name].compute(engine)
-            before = counters(engine)
-            stage.compute(engine)
-            costs[name] = Cost(*(after - start for start, after in zip(before, counters(engine))))
+            runs = []
+            for _ in range(2):
+                before = counters(engine)
+                stage.compute(engine)
+                runs.append([after - start for start, after in zip(before, counters(engine))])
+            costs[name] = Cost(*min(runs))
     return costs
 
 

@@ -100,7 +100,7 @@ def as_blocks(matrix: Any, chunk_rows: int | None = None) -> Blocks:
     matrix = _numeric(matrix)
     n_rows, n_features = matrix.shape
     offsets = regular_offsets(n_rows, chunk_rows or rows_per_block(n_rows, matrix.size))
-    steps = [Step(as_block, _row_view(matrix, start, stop)) for start, stop in pairwise(offsets)]
+    steps = [Step(as_block, row_view(matrix, start, stop)) for start, stop in pairwise(offsets)]
     return Blocks(steps, offsets, n_features, sparse.issparse(matrix))
 
 
@@ -165,8 +165,8 @@ def _from_dask(array: Any) -> Blocks:
     return Blocks(steps, offsets, array.shape[1], hasattr(array._meta, "tocsr"))
 
 
-def _row_view(matrix: Block, start: int, stop: int) -> Block:
-    if isinstance(matrix, np.ndarray):
+def row_view(matrix: Any, start: int, stop: int) -> Block:
+    if getattr(matrix, "format", None) != "csr" or not sparse.issparse(matrix):
         return matrix[start:stop]
     # SciPy's own slicing, and its constructor, would copy the values.
     view = sparse.csr_matrix((stop - start, matrix.shape[1]), dtype=matrix.dtype)

@@ -12,7 +12,7 @@ from anndata import AnnData
 from dask.tokenize import tokenize
 
 from pilot_dask.engine import Block, Blocks, as_blocks
-from pilot_dask.engine.blocks import as_block, rows_per_block
+from pilot_dask.engine.blocks import as_block, row_view, rows_per_block
 from pilot_dask.errors import InputError, listing, require_known
 from pilot_dask.io.streaming import Streamed, Streamer
 
@@ -130,7 +130,7 @@ class MemorySource(Source):
     def peek(self, matrix: str) -> np.ndarray:
         values = self._values[matrix]
         values = values.tocsr() if getattr(values, "format", None) == "coo" else values
-        parts = [values[span] for span in peek_spans(self.n_cells, 100)]
+        parts = [row_view(values, *span.indices(self.n_cells)[:2]) for span in peek_spans(self.n_cells, 100)]
         parts = [part.compute(scheduler="sync") if hasattr(part, "dask") else part for part in parts]
         return np.concatenate([stored_values(as_block(part)) for part in parts])
 

@@ -1,6 +1,6 @@
 """The matrix of dissimilarities as strips of columns, one task each, and the plan of which to keep in memory."""
 
-import time
+import timeit
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import pairwise
@@ -19,6 +19,8 @@ MAX_CELLS = 2_000_000
 PANEL_COLUMNS, TILE_ROWS = 1024, 256
 STRIP_ENTRIES = 2**28
 SECONDS_PER_KEPT_ENTRY = 2.5e-10
+# Past a modest amount, getting memory from the system costs about this much, and cheap tiles are not worth it.
+MODEST_BYTES, SECONDS_PER_FRESH_ENTRY = 2**32, 1e-8
 
 Tiles = Iterator[tuple[np.ndarray, np.ndarray, slice]]
 
@@ -102,6 +104,8 @@ def open_tiling(
     room = engine.worker_memory * (0.9 if engine.client is None else 0.5) - _sums_bytes(n, k)
     room -= (BASELINE_BYTES + 2 * points_bytes) * (1 if engine.client is None else engine.slots / 2)
     n_kept = int(np.clip(room / (4 * n * n), 0, 1) * len(columns)) if n_passes > 1 else 0
+    if min(room, 4 * n * n) > MODEST_BYTES and entry_seconds * n_passes < SECONDS_PER_FRESH_ENTRY:
+        n_kept = 0
     if announce:
         share = n_kept / len(columns)
         per_entry = entry_seconds * (share + (1 - share) * n_passes) + SECONDS_PER_KEPT_ENTRY * (n_passes + 2 * share)
@@ -128,11 +132,10 @@ def _require_room(n_bytes: int, engine: Engine) -> None:
 def _measure(points: Points) -> tuple[int, float]:
     """The cells' bytes, and the seconds that one entry of a tile takes."""
     cells = np.arange(len(points.sizes))
-    rows, panel = cells[-128:], points.panel(cells[:256])
-    tile = points.fill(rows, panel, np.empty((len(rows), len(panel.cells)), np.float32))
-    start = time.perf_counter()
-    points.fill(rows, panel, tile)
-    return points.nbytes, (time.perf_counter() - start) / tile.size
+    # The estimate matters only for many cells, which can afford a tile of full width.
+    rows, panel = cells[-128:], points.panel(cells[: PANEL_COLUMNS if len(cells) > 20_000 else 128])
+    tile = np.empty((len(rows), len(panel.cells)), np.float32)
+    return points.nbytes, min(timeit.repeat(lambda: points.fill(rows, panel, tile), number=1, repeat=3)) / tile.size
 
 
 def _panels_of(source: TileSource, columns: range, n: int) -> list[np.ndarray]:
