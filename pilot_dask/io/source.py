@@ -130,7 +130,7 @@ class MemorySource(Source):
     def peek(self, matrix: str) -> np.ndarray:
         values = self._values[matrix]
         values = values.tocsr() if getattr(values, "format", None) == "coo" else values
-        parts = [row_view(values, *span.indices(self.n_cells)[:2]) for span in peek_spans(self.n_cells, 100)]
+        parts: list[Any] = [row_view(values, *span.indices(self.n_cells)[:2]) for span in peek_spans(self.n_cells, 100)]
         parts = [part.compute(scheduler="sync") if hasattr(part, "dask") else part for part in parts]
         return np.concatenate([stored_values(as_block(part)) for part in parts])
 
