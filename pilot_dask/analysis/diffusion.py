@@ -53,13 +53,13 @@ def diffusion_map(distances: np.ndarray, n_coordinates: int = 2) -> DiffusionMap
 
 
 def local_widths(distances: np.ndarray) -> np.ndarray:
-    """Each row's distance to a near neighbour. Its own duplicates are no neighbours."""
+    """Each row's distance to a near neighbour. Its duplicates, to float32 rounding, are no neighbours."""
     n = distances.shape[1]
     rank = int(np.clip(n // 3, min(2, n - 1), 40))
     widths = []
     for start in range(0, len(distances), 256):
         rows = np.sort(distances[start : start + 256], axis=1)
-        n_duplicates = (rows <= 1e-12 * rows[:, -1:]).sum(axis=1)
+        n_duplicates = (rows <= np.maximum(1e-5 * rows[:, [n // 2]], 1e-12 * rows[:, -1:])).sum(axis=1)
         widths.append(rows[np.arange(len(rows)), np.minimum(n_duplicates + rank, n) - 1])
     return np.maximum(np.concatenate(widths), 1e-100)
 
@@ -70,6 +70,7 @@ def _kernel(distances: np.ndarray, widths: np.ndarray, reach: float) -> np.ndarr
         rows = distances[start : start + 128]
         own, squared = local_widths(rows)[:, None], rows**2
         local = np.exp(-np.minimum(squared / (own * widths), 50))
-        floor = NEIGHBOUR_FLOOR * (rows <= np.maximum(own, widths) * (1 + 1e-9))
+        # The floor ends in a steep ramp: with a step, rounding would decide for the neighbour that sets the width.
+        floor = NEIGHBOUR_FLOOR * (1 + 1e3 * (1 - rows / np.maximum(own, widths))).clip(0, 1)
         kernel[start : start + 128] = np.maximum(local, floor) + BACKGROUND / (1 + 25 * squared / reach**2)
     return kernel

@@ -17,6 +17,7 @@ from pilot_dask.engine import Engine
 from pilot_dask.errors import InputError, require_known
 from pilot_dask.io.arrays import nest
 from pilot_dask.io.results import Results
+from pilot_dask.labels import as_labels
 from pilot_dask.options import AnalysisOptions, Settings
 from pilot_dask.pipeline.study import study_of
 from pilot_dask.pipeline.workspace import Stage, Workspace, digest
@@ -59,7 +60,7 @@ def interpret(results: Results, distances: Stage, settings: Settings, workspace:
     found = Trajectory.from_arrays(path.values, samples.obs_names)
     obs = samples.obs
     obs[schema.OUTLIER] = path["isolation"] > outlier_limit(path["isolation"])
-    obs[schema.SUBGROUP], obs[schema.PSEUDOTIME] = groups["table"][schema.SUBGROUP].array, found.pseudotime
+    obs[schema.SUBGROUP], obs[schema.PSEUDOTIME] = as_labels(groups["table"][schema.SUBGROUP]), found.pseudotime
     samples.obsm[schema.DIFFUSION_MAP] = path["embedding"]
     n_leaves, rule = (
         len(found.graph.leaves),

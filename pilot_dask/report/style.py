@@ -80,7 +80,9 @@ def table_of(results: Results, name: str, **equal: object) -> pd.DataFrame:
 
 def new_axes(ax: Axes | None, width: float = 6.0, height: float = 4.0) -> Axes:
     if ax is None:
-        ax = NotebookFigure((width, height), layout="tight").subplots()
+        figure = NotebookFigure((width, height), layout="tight")
+        ax = figure.subplots()
+        ax._repr_png_ = figure._repr_png_  # type: ignore[attr-defined]
     return _plain(ax)
 
 

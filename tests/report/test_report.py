@@ -100,6 +100,7 @@ def test_names_stay_text_in_figures_tables_and_stores(hostile):
 
 
 def test_plots_draw_on_given_axes_and_say_what_is_missing(finished):
+    assert pl.distances(finished)._repr_png_().startswith(b"\x89PNG")
     ax = Figure().subplots()
     assert pl.trajectory(finished, color="pseudotime", ax=ax) is ax
     np.testing.assert_array_equal(ax.collections[0].get_offsets(), finished.samples.obsm["X_diffmap"])
