@@ -1,7 +1,7 @@
 """How well PAM and each method agree with the labels of the shared data."""
 
 import pilot_dask
-from benchmarks.common import HERE, SHARED, WORK, table
+from benchmarks.common import HERE, SHARED, table
 from pilot_dask.options import METHOD_NAMES, METRICS
 
 LABELLED = {"mixology_celseq2_3lines": ("cell_line_demuxlet", 3), "yan_embryo": ("cell_type1", 6)}
@@ -20,7 +20,7 @@ def clustering_rows():
 
 def run(quick):
     table("PAM's adjusted Rand index, 2,000 variable genes", ["Data", "Normalisation", *METRICS], clustering_rows())
-    tables = pilot_dask.evaluate(HERE / "datasets.toml", output=WORK / "evaluation", overwrite=True).tables
+    tables = pilot_dask.evaluate(HERE / "datasets.toml").tables
     for score in ("silhouette", "knn_accuracy", "aucpr", "spearman", "ari"):
         values = tables["scores"].pivot_table(score, "method", "dataset", sort=False).reindex(list(METHOD_NAMES))
         shown = values.map(lambda value: "n/a" if value != value else f"{value:.2f}")
