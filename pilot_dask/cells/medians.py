@@ -11,7 +11,7 @@ from itertools import pairwise
 import numpy as np
 
 from pilot_dask.cells.moments import n_lanes
-from pilot_dask.engine import Blocks, Engine, share, task
+from pilot_dask.engine import Blocks, Engine, task
 from pilot_dask.engine.blocks import regular_offsets
 from pilot_dask.kernels.selection import bracket_block, scatter
 
@@ -58,7 +58,8 @@ def grouped_medians(
         is_open = np.isnan(known.medians)
         if not is_open.any():
             return known.medians
-        bounds = share((np.where(is_open, known.low, 0), np.where(is_open, known.high, 0), _rates(known, budget)))
+        # Not shared: Dask would send every lane to the one worker that holds them.
+        bounds = np.where(is_open, known.low, 0), np.where(is_open, known.high, 0), _rates(known, budget)
         lanes = blocks.densified().lanes(_survey, n_lanes(engine), bounds, seed, per_row=[groups])
         tasks = [
             task(
