@@ -1,5 +1,6 @@
 """The names and versions of what is stored."""
 
+PRODUCT = "pilot-dask"
 RESULTS_FORMAT = 1
 ATLAS_FORMAT = 1
 MODEL_FORMAT = 1
@@ -38,6 +39,12 @@ DIFFUSION_MAP = "X_diffmap"
 # cells.obs, and the first column of every table about states
 STATE = "state"
 ALL_CELLS = "all"
+
+# AnnData's elements that hold others by name
+MAPPINGS = ("layers", "obsm", "obsp", "varm", "varp", "uns")
+# The level below which findings, figures and gene lists call an adjusted p-value significant
+ALPHA = 0.05
+SIGNIFICANT = f"p_adj < {ALPHA}"
 
 
 def covariate_name(column: str) -> str:

@@ -148,6 +148,13 @@ def encode(column: pd.Series, few_are_levels: bool = False) -> pd.DataFrame:
     return pd.DataFrame(indicators, column.index, levels[1:])
 
 
+def shuffles_within(groups: np.ndarray, n_shuffles: int, rng: np.random.Generator) -> np.ndarray:
+    """Random orders of the units, as rows, that leave each unit in its group."""
+    by_group = np.argsort(groups, kind="stable")
+    keys = groups[by_group] + rng.random((n_shuffles, len(groups)))
+    return by_group[keys.argsort(axis=1)][:, by_group.argsort()]
+
+
 def benjamini_hochberg(p: np.ndarray | pd.Series) -> np.ndarray:
     """Adjusted p-values. Missing ones stay missing and are not counted."""
     p = np.asarray(p, float)

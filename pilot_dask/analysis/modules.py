@@ -3,9 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from pilot_dask.analysis.trends import COEFFICIENTS
+from pilot_dask.curves import TIMES, scaled_curves_of
 
-GRID = np.linspace(0, 1, 101)
 # The curves of a module all correlate at least this well.
 MIN_CORRELATION = 0.6
 
@@ -14,8 +13,7 @@ def gene_modules(trends: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
     """From one state's significant trends: each gene's module, and each module's shape and switching time."""
     from scipy.cluster import hierarchy
 
-    curves = trends[COEFFICIENTS].to_numpy(float) @ GRID ** np.arange(3)[:, None]
-    curves = (curves - curves.mean(axis=1, keepdims=True)) / curves.std(axis=1, keepdims=True)
+    curves = scaled_curves_of(trends)
     # Scaled parabolas differ in one angle only, so rounding leaves a few hundred to cluster, however many genes.
     _, first, kind = np.unique(curves[:, [0, 50]].round(2) + 0.0, axis=0, return_index=True, return_inverse=True)
     labels = np.ones(1, int)
@@ -40,8 +38,8 @@ def _describe(curves: np.ndarray) -> dict[str, object]:
     rise = curve[-1] - curve[0]
     if abs(rise) < np.ptp(curve) / 2:
         turn = np.abs(curve - curve[0]).argmax()
-        shape, direction, time = "transient", "up" if curve[turn] > curve[0] else "down", GRID[turn]
+        shape, direction, time = "transient", "up" if curve[turn] > curve[0] else "down", TIMES[turn]
     else:
         shape = direction = "up" if rise > 0 else "down"
-        time = GRID[np.argmax((curve - curve[0]) / rise >= 0.5)]
+        time = TIMES[np.argmax((curve - curve[0]) / rise >= 0.5)]
     return {"shape": shape, "direction": direction, "switching_time": time, "n_genes": len(curves)}

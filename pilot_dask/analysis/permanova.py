@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pilot_dask.analysis.design import Design
+from pilot_dask.analysis.design import Design, shuffles_within
 from pilot_dask.kernels.permutation import between_groups
 
 # In a large cohort, stop once this many permutations reach the statistic (Besag and Clifford 1991).
@@ -39,13 +39,12 @@ def permanova(
     residual_square = max(np.trace(gram) - observed, 1e-14 * total, 1e-300) / design.residual_df
     reached = observed / (1 if n_cells is None else _noise_inflation(gram, design, n_cells)) - 1e-10 * total
 
-    rng, by_group = np.random.default_rng(seed), np.argsort(design.groups, kind="stable")
+    rng = np.random.default_rng(seed)
     enough = ENOUGH_HITS if design.n_units > LARGE_COHORT else np.inf
     batch = int(np.clip(2**22 // (design.n_units * design.n_tested), 1, 128))
     hits = np.zeros(0, bool)
     while len(hits) < permutations and hits.sum() < enough:
-        keys = design.groups[by_group] + rng.random((min(batch, permutations - len(hits)), design.n_units))
-        orders = by_group[keys.argsort(axis=1)][:, by_group.argsort()]
+        orders = shuffles_within(design.groups, min(batch, permutations - len(hits)), rng)
         hits = np.append(hits, explain(orders) >= reached)
     if hits.sum() >= enough:
         p = ENOUGH_HITS / (np.flatnonzero(hits)[ENOUGH_HITS - 1] + 1)

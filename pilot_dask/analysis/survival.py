@@ -8,6 +8,8 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+from pilot_dask.analysis.design import shuffles_within
+
 # With fewer patients or events the chi-squared p-values are too small, so permutations give them.
 FEWEST_PATIENTS, FEWEST_EVENTS, PERMUTATIONS = 20, 10, 999
 MAX_STEPS = 60
@@ -88,9 +90,7 @@ def _tested(
 ) -> dict[str, float]:
     p = special.chdtrc(df, statistic) if df else 1.0
     if follow_up.is_small:
-        by_stratum = np.argsort(strata, kind="stable")
-        keys = strata[by_stratum] + np.random.default_rng(seed).random((PERMUTATIONS, len(strata)))
-        orders = by_stratum[keys.argsort(axis=1)][:, by_stratum.argsort()]
+        orders = shuffles_within(strata, PERMUTATIONS, np.random.default_rng(seed))
         p = (1 + (under(orders) >= statistic - 1e-6).sum()) / (1 + PERMUTATIONS)
     return {"statistic": float(statistic), "df": int(df), "p": max(float(p), np.finfo(float).tiny)}
 

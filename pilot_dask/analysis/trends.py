@@ -7,10 +7,10 @@ import pandas as pd
 from scipy import special
 
 from pilot_dask.analysis.design import Design, Study, UntestableError, with_p_values
+from pilot_dask.curves import COEFFICIENTS
 from pilot_dask.kernels.trends import fit_trends
 
 MODELS = np.array(["linear", "quadratic", "linear_quadratic"], dtype=object)
-COEFFICIENTS = ["intercept", "linear", "quadratic"]
 MIN_RESIDUAL_DF = 2
 MIDDLE, FEWEST_IN_MIDDLE = 0.8, 2
 

@@ -10,7 +10,6 @@ from itertools import pairwise
 
 import numpy as np
 
-from pilot_dask.cells.moments import n_lanes
 from pilot_dask.engine import Blocks, Engine, task
 from pilot_dask.engine.blocks import regular_offsets
 from pilot_dask.kernels.selection import bracket_block, scatter
@@ -53,14 +52,14 @@ def grouped_medians(
     budget = budget or max(MIN_BUDGET, BUDGET_PER_CELL * blocks.n_rows)
     shape, sizes = (n_groups, blocks.n_features), np.bincount(groups, minlength=n_groups)[:, None]
     known = Brackets(*(np.broadcast_to(value, shape) for value in (np.nan, -np.inf, np.inf, sizes)))
-    parts = [slice(*ends) for ends in pairwise(regular_offsets(shape[1], -(-shape[1] // min(n_lanes(engine), 8))))]
+    parts = [slice(*ends) for ends in pairwise(regular_offsets(shape[1], -(-shape[1] // min(engine.n_lanes, 8))))]
     for seed in range(MAX_PASSES):
         is_open = np.isnan(known.medians)
         if not is_open.any():
             return known.medians
         # Not shared: Dask would send every lane to the one worker that holds them.
         bounds = np.where(is_open, known.low, 0), np.where(is_open, known.high, 0), _rates(known, budget)
-        lanes = blocks.densified().lanes(_survey, n_lanes(engine), bounds, seed, per_row=[groups])
+        lanes = blocks.densified().lanes(_survey, engine.n_lanes, bounds, seed, per_row=[groups])
         tasks = [
             task(
                 _narrow,

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from pilot_dask.engine import Block, Blocks, Engine, dense, share
-from pilot_dask.io.source import stored_values
+from pilot_dask.engine.block import stored_values
 from pilot_dask.kernels.grouped import add_deviations
 
 
@@ -18,7 +18,7 @@ def grouped_means(blocks: Blocks, groups: np.ndarray, n_groups: int, engine: Eng
     """Each group's mean (0 for an empty one) and its sum of squared deviations, feature by feature."""
     # Summing about one of the cells keeps the squares exact for data far from the origin.
     origin = dense(blocks.take(np.array([0]), engine))[0].astype(float)
-    lanes = blocks.lanes(_deviation_sums, n_lanes(engine), n_groups, origin, per_row=[groups])
+    lanes = blocks.lanes(_deviation_sums, engine.n_lanes, n_groups, origin, per_row=[groups])
     sums, squares = engine.reduce(lanes, label="Means")
     sizes = np.bincount(groups, minlength=n_groups)[:, None]
     shifts = sums / np.maximum(sizes, 1)
@@ -27,13 +27,8 @@ def grouped_means(blocks: Blocks, groups: np.ndarray, n_groups: int, engine: Eng
 
 def grouped_scatter(blocks: Blocks, groups: np.ndarray, means: np.ndarray, engine: Engine) -> np.ndarray:
     """Each group's matrix of summed cross-products about its mean."""
-    lanes = blocks.lanes(_scatter_sums, n_lanes(engine), share(means), per_row=[groups])
+    lanes = blocks.lanes(_scatter_sums, engine.n_lanes, share(means), per_row=[groups])
     return engine.reduce(lanes, label="Covariances")
-
-
-def n_lanes(engine: Engine) -> int:
-    """A cluster gets spare lanes, for workers that join late."""
-    return engine.slots * (1 if engine.client is None else 2)
 
 
 def group_members(groups: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:

@@ -4,7 +4,7 @@ import numpy as np
 from scipy import sparse
 
 from pilot_dask.engine import Block, Blocks, share
-from pilot_dask.engine.blocks import as_sparse
+from pilot_dask.engine.block import as_sparse
 from pilot_dask.kernels.sparse import normalize_rows
 
 COUNTS_PER_CELL = 10_000

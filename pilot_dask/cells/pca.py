@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 from scipy import linalg
 
-from pilot_dask.cells.moments import n_lanes
 from pilot_dask.engine import Block, Blocks, Engine, dense, share
+from pilot_dask.engine.block import column_sums
 from pilot_dask.kernels.sparse import add_gram
 
 # Past this share of stored values, a dense product beats the sparse kernel.
@@ -19,7 +19,7 @@ def principal_axes(blocks: Blocks, n_components: int, engine: Engine) -> tuple[n
     n, width = blocks.n_rows, blocks.n_features
     # Dense values may lie far from the origin, so they are summed about one of the cells.
     origin = np.zeros(width) if blocks.is_sparse else dense(blocks.take(np.array([0]), engine))[0].astype(float)
-    sums, gram = engine.reduce(blocks.lanes(_gram, n_lanes(engine), origin), label="PCA")
+    sums, gram = engine.reduce(blocks.lanes(_gram, engine.n_lanes, origin), label="PCA")
     n_components = max(1, min(n_components, width, n - 1))
     scatter = gram - np.outer(sums, sums / n)
     axes = linalg.eigh(scatter, lower=True, subset_by_index=[width - n_components, width - 1])[1][:, ::-1]
@@ -35,7 +35,7 @@ def _gram(parts: Iterator[tuple[Block]], origin: np.ndarray) -> tuple[np.ndarray
     for (block,) in parts:
         if not isinstance(block, np.ndarray) and block.nnz < DENSE_SHARE * block.shape[0] * block.shape[1]:
             add_gram(block.data.astype(float, copy=False), block.indices, block.indptr, gram)
-            sums += np.bincount(block.indices, block.data, len(origin))
+            sums += column_sums(block)
             continue
         for start in range(0, block.shape[0], DENSE_ROWS):
             rows = dense(block[start : start + DENSE_ROWS]) - origin

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from pilot_dask.cells.moments import group_members, n_lanes
+from pilot_dask.cells.moments import group_members
 from pilot_dask.engine import Blocks, Engine
 
 
@@ -19,7 +19,7 @@ def map_samples(
     """
     sizes = np.bincount(samples)
     room = engine.worker_memory / (4 * engine.slots)
-    n_runs = max(2 * n_lanes(engine), int(8 * blocks.n_rows * blocks.n_features / room) + 1)
+    n_runs = max(2 * engine.n_lanes, int(8 * blocks.n_rows * blocks.n_features / room) + 1)
     run_of = ((sizes.cumsum() - sizes) * n_runs // len(samples))[samples]
     tasks = []
     for run in np.unique(run_of):

@@ -5,10 +5,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from pilot_dask.cells.moments import n_lanes
 from pilot_dask.cells.normalize import normalize_block
 from pilot_dask.engine import Block, Blocks, Engine, Task, share, task
-from pilot_dask.engine.blocks import as_sparse
+from pilot_dask.engine.block import as_sparse
 from pilot_dask.engine.memory import BASELINE_BYTES
 from pilot_dask.engine.tasks import add, fold
 from pilot_dask.errors import InputError
@@ -57,7 +56,7 @@ def state_profiles(
 ) -> Iterator[dict[int, Task]]:
     """Tasks for the profile of each state in `peers` (or of ALL), a pass at a time."""
     per_pool = 8 * (1 + is_counts) * len(sizes) * blocks.n_features
-    room = 0.8 * (engine.worker_memory - 2 * BASELINE_BYTES) / (n_lanes(engine) + 1.5)
+    room = 0.8 * (engine.worker_memory - 2 * BASELINE_BYTES) / (engine.n_lanes + 1.5)
     waiting = list(peers)
     while waiting:
         batch, pools = list[int](), list[tuple[int, ...]]()
@@ -66,7 +65,7 @@ def state_profiles(
             pools += [pool for pool in ((state,), peers[state]) if pool not in ((), (ALL,), *pools)]
         layout = share(Layout(sizes, pools, blocks.n_features, is_counts))
         [sums] = engine.persist(
-            [fold(add, blocks.lanes(_sum_lane, n_lanes(engine), layout, per_row=[samples, states]))], "Summing genes"
+            [fold(add, blocks.lanes(_sum_lane, engine.n_lanes, layout, per_row=[samples, states]))], "Summing genes"
         )
         yield {state: task(_profile, sums, layout, state, peers[state]) for state in batch}
 

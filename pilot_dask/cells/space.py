@@ -4,6 +4,8 @@ from dataclasses import dataclass, fields, replace
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
+from anndata.utils import make_index_unique
 
 from pilot_dask.cells.normalize import normalized
 from pilot_dask.cells.pca import principal_axes, projected
@@ -73,10 +75,8 @@ def pca_space(atlas: Atlas, expression: Expression, keep: np.ndarray, engine: En
 
 
 def feature_names(atlas: Atlas, matrix: str) -> np.ndarray:
-    """One distinct name for each feature; a repeated one gets -1, -2, as in anndata."""
-    names = atlas.source.features(matrix).index.astype(str).to_series()
-    repeat = names.groupby(names.to_numpy(), sort=False).cumcount().to_numpy()
-    return np.array([f"{name}-{at}" if at else name for name, at in zip(names, repeat)])
+    """One distinct name for each feature; a repeated one gets -1, -2."""
+    return np.array(list(make_index_unique(pd.Index(atlas.source.features(matrix).index.astype(str), dtype=object))))
 
 
 def feature_columns(atlas: Atlas, matrix: str, wanted: np.ndarray) -> np.ndarray | None:
@@ -84,11 +84,10 @@ def feature_columns(atlas: Atlas, matrix: str, wanted: np.ndarray) -> np.ndarray
     names = feature_names(atlas, matrix)
     if np.array_equal(names, wanted):
         return None
-    places = {name: at for at, name in enumerate(names)}
-    missing = [name for name in wanted if name not in places]
-    if missing:
+    places = pd.Index(names).get_indexer(wanted)
+    if len(missing := wanted[places < 0]):
         raise InputError(
             f"The atlas has another feature space: it lacks {len(missing):,} of the {len(wanted):,} features "
             f"that the cohort uses, such as {listing(missing[:3])}."
         )
-    return np.array([places[name] for name in wanted])
+    return places

@@ -4,16 +4,16 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from operator import getitem
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
+from pilot_dask.engine.block import Block, as_block, dense, numeric, row_view, stack
 from pilot_dask.engine.scheduler import Engine
-from pilot_dask.engine.tasks import Step, Stream, Task, shared, task
+from pilot_dask.engine.tasks import Step, Stream, Task, identity, task
 from pilot_dask.errors import InputError
 
-Block: TypeAlias = np.ndarray | sparse.csr_matrix
 VALUES_PER_BLOCK = 2**21
 
 
@@ -64,7 +64,7 @@ class Blocks:
     def rechunk(self, rows: int) -> "Blocks":
         """The same matrix in blocks of `rows` rows."""
         offsets = regular_offsets(self.n_rows, rows)
-        whole = self.each(shared)
+        whole = self.each(identity)
         steps = []
         for start, stop in pairwise(offsets):
             touched = range(np.searchsorted(self.offsets, start, "right") - 1, np.searchsorted(self.offsets, stop))
@@ -74,7 +74,7 @@ class Blocks:
 
     def whole(self) -> Task:
         """All rows in one piece, on a worker."""
-        return task(stack, *self.each(shared))
+        return task(stack, *self.each(identity))
 
     def take(self, rows: np.ndarray, engine: Engine) -> Block:
         """Bring a few rows to the client, in the order given."""
@@ -83,7 +83,7 @@ class Blocks:
         return engine.compute([self.select(keep).whole()])[0][np.searchsorted(np.flatnonzero(keep), rows)]
 
     def persist(self, engine: Engine, label: str | None = None) -> "Blocks":
-        return replace(self, steps=[Step(shared, kept) for kept in engine.persist(self.each(shared), label)])
+        return replace(self, steps=[Step(identity, kept) for kept in engine.persist(self.each(identity), label)])
 
     def _arguments(self, per_row: Sequence[np.ndarray]) -> list[tuple[Any, ...]]:
         return [(step, *(vector[span] for vector in per_row)) for step, span in zip(self.steps, self.spans)]
@@ -97,38 +97,19 @@ def as_blocks(matrix: Any, chunk_rows: int | None = None) -> Blocks:
         raise InputError(f"Expected a matrix of rows x features, but the input has {np.ndim(matrix)} axes.")
     if hasattr(matrix, "to_delayed"):
         return as_blocks(_from_dask(matrix), chunk_rows)
-    matrix = _numeric(matrix)
+    matrix = numeric(matrix)
     n_rows, n_features = matrix.shape
     offsets = regular_offsets(n_rows, chunk_rows or rows_per_block(n_rows, matrix.size))
     steps = [Step(as_block, row_view(matrix, start, stop)) for start, stop in pairwise(offsets)]
     return Blocks(steps, offsets, n_features, sparse.issparse(matrix))
 
 
-def as_block(matrix: Any) -> Block:
-    """Any in-memory matrix as float32 or float64, C-ordered or CSR."""
-    matrix = _numeric(matrix)
-    dtype = np.float32 if np.can_cast(matrix.dtype, np.float32) else np.float64
-    if isinstance(matrix, np.ndarray):
-        return np.ascontiguousarray(matrix, dtype)
-    if not _is_canonical(matrix):
-        matrix = matrix.astype(dtype, copy=True)
-        matrix.has_canonical_format = matrix.has_sorted_indices = False
-        matrix.sum_duplicates()
-    return matrix.astype(dtype, copy=False)
-
-
-def dense(block: Block) -> np.ndarray:
-    return block if isinstance(block, np.ndarray) else block.toarray()
-
-
-def as_sparse(block: Block) -> sparse.csr_matrix:
-    return sparse.csr_matrix(block) if isinstance(block, np.ndarray) else block
-
-
-def stack(*blocks: Block) -> Block:
-    if len(blocks) == 1:
-        return blocks[0]
-    return sparse.vstack(blocks, format="csr") if sparse.issparse(blocks[0]) else np.concatenate(blocks)
+def in_memory(array: Any, engine: Engine) -> np.ndarray:
+    """A small array of any kind, as float64 NumPy."""
+    if hasattr(array, "to_delayed"):
+        rows = as_blocks(array.reshape(len(array), -1))
+        return dense(engine.compute([rows.whole()])[0]).reshape(array.shape).astype(float)
+    return np.array(array.todense() if hasattr(array, "todense") else array, float, order="C")
 
 
 def rows_per_block(n_rows: int, n_values: int) -> int:
@@ -137,21 +118,6 @@ def rows_per_block(n_rows: int, n_values: int) -> int:
 
 def regular_offsets(n_rows: int, rows: int) -> np.ndarray:
     return np.append(np.arange(0, n_rows, rows), n_rows)
-
-
-def _is_canonical(matrix: sparse.csr_matrix) -> bool:
-    """Whether each row's columns rise. SciPy's own check holds the GIL, and takes longer than most kernels."""
-    falls = matrix.indices[1:] <= matrix.indices[:-1]
-    falls[matrix.indptr[(matrix.indptr > 0) & (matrix.indptr <= len(falls))] - 1] = False
-    return not falls.any()
-
-
-def _numeric(matrix: Any) -> Block:
-    if not isinstance(matrix, sparse.csr_matrix):
-        matrix = sparse.csr_matrix(matrix.tocsr()) if hasattr(matrix, "tocsr") else np.asarray(matrix)
-    if matrix.dtype.kind not in "buif":
-        raise InputError(f"Expected a matrix of numbers, but it holds values of type {matrix.dtype}.")
-    return matrix
 
 
 def _from_dask(array: Any) -> Blocks:
@@ -163,17 +129,6 @@ def _from_dask(array: Any) -> Blocks:
     steps = [Step(as_block, Task(key, {}, [graph])) for key, _ in filled]
     offsets = np.cumsum([0, *(rows for _, rows in filled)])
     return Blocks(steps, offsets, array.shape[1], hasattr(array._meta, "tocsr"))
-
-
-def row_view(matrix: Any, start: int, stop: int) -> Block:
-    if getattr(matrix, "format", None) != "csr" or not sparse.issparse(matrix):
-        return matrix[start:stop]
-    # SciPy's own slicing, and its constructor, would copy the values.
-    view = sparse.csr_matrix((stop - start, matrix.shape[1]), dtype=matrix.dtype)
-    stored = slice(matrix.indptr[start], matrix.indptr[stop])
-    view.data, view.indices = matrix.data[stored], matrix.indices[stored]
-    view.indptr = matrix.indptr[start : stop + 1] - matrix.indptr[start]
-    return view
 
 
 def _repeat_rows(block: Block, copies: np.ndarray) -> Block:

@@ -20,6 +20,7 @@ from pilot_dask.options import EngineOptions
 if TYPE_CHECKING:
     from distributed import Client, LocalCluster
 
+# Dask has its workers hand every freed block back to the system, and getting it again costs more than reading it.
 HEAP = {"MALLOC_TRIM_THRESHOLD_": 2**27, "MALLOC_MMAP_THRESHOLD_": 2**25}
 
 
@@ -60,11 +61,8 @@ def _open_client(chosen: EngineOptions, threads: int, limit: int, stack: ExitSta
     security = None
     if chosen.has_tls:
         security = security_of(tls_files(chosen.tls, chosen.tls_ca_file, chosen.tls_cert, chosen.tls_key))
-    stack.enter_context(dask.config.set(NO_ROUTES))
-    # Dask has its workers hand every freed block back to the system, and getting it again costs more than reading it.
-    stack.enter_context(
-        dask.config.set({f"distributed.nanny.pre-spawn-environ.{name}": size for name, size in HEAP.items()})
-    )
+    heap = {f"distributed.nanny.pre-spawn-environ.{name}": size for name, size in HEAP.items()}
+    stack.enter_context(dask.config.set(NO_ROUTES | heap))
     if chosen.workers:
         target = stack.enter_context(_local_cluster(chosen.workers, threads, limit))
     elif chosen.slurm:
@@ -118,9 +116,6 @@ def _report_path(name: str) -> Path:
     if path.is_dir() or path.suffix.lower() != ".html":
         raise InputError(f"--performance-report names a page to write, so it must end in .html, unlike {name}.")
     return path
-
-
-HEAP = {"MALLOC_TRIM_THRESHOLD_": 2**27, "MALLOC_MMAP_THRESHOLD_": 2**25}
 
 
 @contextmanager

@@ -8,7 +8,7 @@ import numpy as np
 
 from pilot_dask.engine.blocks import regular_offsets
 from pilot_dask.engine.scheduler import Engine
-from pilot_dask.engine.tasks import Task, share, shared, task
+from pilot_dask.engine.tasks import Task, identity, share, task
 
 Arrays: TypeAlias = Mapping[str, np.ndarray]
 TILE_SECONDS = 0.1
@@ -21,7 +21,7 @@ def all_pairs(
     *common: Any,
     engine: Engine,
     pair_seconds: float,
-    prepare: Callable[[Arrays], Any] = shared,
+    prepare: Callable[[Arrays], Any] = identity,
     label: str = "Distances",
 ) -> np.ndarray:
     """`tile(some of left, some of right, upper, *common)` over all pairs; the arrays' first axis is the item.

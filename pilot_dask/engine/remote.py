@@ -13,7 +13,7 @@ from distributed import Client, Future, KilledWorker
 from distributed.comm import CommClosedError
 
 from pilot_dask.engine.progress import Progress
-from pilot_dask.engine.tasks import Task, graph_of, shared, task
+from pilot_dask.engine.tasks import Task, graph_of, identity, task
 from pilot_dask.engine.workers import require_workers
 
 TICK_SECONDS = 1.0
@@ -28,7 +28,7 @@ def run_round(
     resources: Mapping[str, float] | None,
     wait: float,
 ) -> tuple[list[Task], list[Any]]:
-    wanted = [task(shared, each) if each.future else each for each in (*keep, *fetch)]
+    wanted = [task(identity, each) if each.future else each for each in (*keep, *fetch)]
     if not wanted:
         return [], []
     # Waiting on a marker, not on a partial result itself, lets the cluster free that result.

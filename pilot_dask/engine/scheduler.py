@@ -39,6 +39,11 @@ class Engine:
         return max(1, sum(self.client.nthreads().values())) if self.client else self.threads
 
     @property
+    def n_lanes(self) -> int:
+        """How many tasks to make of one pass over the cells. A cluster gets spare ones, for workers that join late."""
+        return self.slots * (1 if self.client is None else 2)
+
+    @property
     def worker_memory(self) -> int:
         """The bytes that all workers together may hold."""
         if self.client is None:

@@ -134,7 +134,7 @@ def add(left: Any, right: Any) -> Any:
     return tuple(map(add, left, right)) if isinstance(left, tuple) else left + right
 
 
-def shared(value: Any) -> Any:
+def identity(value: Any) -> Any:
     return value
 
 

@@ -67,7 +67,7 @@ class Atlas:
             return f"obsm/{wanted}" if wanted in keys else "X"
         if default := self.default_obsm():
             return default
-        if "X" in matrices and matrices["X"].n_features <= NARROW and not self.holds_counts("X"):
+        if "X" in matrices and matrices["X"].n_features <= NARROW and not self.source.holds_counts("X"):
             return "X"
         return None
 
@@ -84,14 +84,11 @@ class Atlas:
         named = {name.removeprefix("layers/").removesuffix("/X"): name for name in matrices if name[:5] != "obsm/"}
         if self.options.layer is not None:
             matrix = named[require_known(self.options.layer, named, "layer")]
-            return Expression(matrix, self.holds_counts(matrix))
+            return Expression(matrix, self.source.holds_counts(matrix))
         for matrix in ("layers/counts", "X", "raw/X"):
-            if matrix in matrices and self.holds_counts(matrix):
+            if matrix in matrices and self.source.holds_counts(matrix):
                 return Expression(matrix, True)
         return Expression("X", False) if "X" in matrices else None
-
-    def holds_counts(self, matrix: str) -> bool:
-        return self.source.holds_counts(matrix)
 
     def _numeric_columns(self, matrix: str) -> np.ndarray:
         names = as_list(matrix.removeprefix(FROM_COLUMNS))

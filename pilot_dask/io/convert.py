@@ -15,7 +15,7 @@ from pilot_dask.engine import ClientLike, engine_for
 from pilot_dask.errors import InputError, listing, require_known
 from pilot_dask.io.cell_table import TableSource
 from pilot_dask.io.inputs import Input, Reading, open_parts
-from pilot_dask.io.joined import SAMPLE, JoinedSource
+from pilot_dask.io.joined import JoinedSource
 from pilot_dask.io.source import Source
 from pilot_dask.io.streaming import Streamed, Streamer
 from pilot_dask.io.tables import TableLike, join_sheet, read_sheet
@@ -23,6 +23,7 @@ from pilot_dask.io.tenx import TenxSource
 from pilot_dask.io.writer import new_atlas, write_element, write_streamed
 from pilot_dask.labels import as_labels, is_categorical
 from pilot_dask.options import as_list
+from pilot_dask.schema import SAMPLE
 
 log = logging.getLogger("pilot_dask")
 

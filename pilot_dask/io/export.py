@@ -12,6 +12,8 @@ import pyarrow as pa
 from anndata import AnnData
 from pyarrow import csv
 
+from pilot_dask.schema import MAPPINGS
+
 # A spreadsheet runs a cell that starts so, unless it is a plain number. An apostrophe makes it text.
 FORMULA = re.compile(r"^(?![+-]?\d+\.?\d*$)(?=[=+\-@\t\r'])")
 # A column becomes a folder in a zarr store.
@@ -64,7 +66,7 @@ def storable(frame: pd.DataFrame) -> pd.DataFrame:
 
 
 def write_anndata(adata: AnnData, path: Path) -> None:
-    parts = {name: {key: value for key, value in getattr(adata, name).items() if key} for name in ANNDATA_PARTS}
+    parts = {name: {key: value for key, value in getattr(adata, name).items() if key} for name in MAPPINGS}
     with warnings.catch_warnings(action="ignore"), anndata.settings.override(allow_write_nullable_strings=True):
         AnnData(adata.X, obs=storable(adata.obs), var=storable(adata.var), **parts).write_zarr(path)
 
@@ -73,6 +75,3 @@ def read_anndata(path: Path) -> AnnData:
     adata = anndata.read_zarr(path)
     adata.obs = adata.obs.rename(columns=unquote)
     return adata
-
-
-ANNDATA_PARTS = ("layers", "obsm", "obsp", "varm", "varp", "uns")

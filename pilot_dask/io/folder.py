@@ -21,7 +21,8 @@ from pilot_dask.credentials import redacted
 from pilot_dask.errors import InputError, listing
 from pilot_dask.io.arrays import load_arrays, save_arrays
 from pilot_dask.io.atomic import move, remove, replacing
-from pilot_dask.io.results import MANIFEST, PRODUCT, read_manifest
+from pilot_dask.io.results import MANIFEST, read_manifest
+from pilot_dask.schema import PRODUCT
 
 STAGES = ".stages"
 LOCK = "lock"

@@ -40,27 +40,34 @@ def read_grid(path: str | Path) -> Grid:
     if not path.is_file():
         raise InputError(f"There is no file {path}.")
     rows, separator = (_workbook_rows(path), None) if path.suffix.lower() in WORKBOOKS else text_rows(path)
-    filled = {line: row for line, row in enumerate(rows, 1) if has_content(row)}
-    cells = pd.DataFrame(list(filled.values()), list(filled), dtype=object).fillna("")
-    cells = cells.loc[:, (cells != "").any()]
-    if len(cells) < 2 or cells.shape[1] < 2:
-        raise InputError(f"{path} holds no table: it needs a header, at least one row and two columns.")
-
-    at = header_row(cells.iloc[:HEAD_ROWS].to_numpy())
-    names, body = list(cells.iloc[at]), cells.iloc[at + 1 :]
-    if len(filled[cells.index[at]]) == cells.shape[1] - 1 and (body.iloc[:, -1] != "").mean() > 0.5:
-        names = ["", *names[:-1]]  # R writes no name above the ids
-    used = [bool(name) or (column != "").any() for name, (_, column) in zip(names, body.items())]
-    body = body.set_axis(names, axis=1).loc[:, used]
+    names, filled = split_header(rows, str(path))
+    body = pd.DataFrame(list(filled.values()), list(filled), dtype=object)
+    body = body.reindex(columns=range(max(len(names), body.shape[1])), fill_value="").fillna("")
+    body = body.set_axis(names + [""] * (body.shape[1] - len(names)), axis=1)
+    body = body.loc[:, (body.columns != "") | (body != "").any().to_numpy()]
     # A header may be repeated where pages or files were joined.
     body = body[(body.to_numpy() != body.columns.to_numpy()).any(axis=1)]
-    body = body.iloc[1:] if gives_units(body.iloc[:HEAD_ROWS].to_numpy().tolist()) else body
     if len(body) > 1 and TOTAL.fullmatch(next(filter(None, body.iloc[-1]), "")):
         body = body.iloc[:-1]
-    require_distinct(names, str(path))
-    if body.empty:
-        raise InputError(f"{path} has a header but no rows.")
     return Grid(body, str(path), separator)
+
+
+def split_header(rows: list[list[str]], origin: str) -> tuple[list[str], dict[int, list[str]]]:
+    """The name above each field, and the rows of values by their line. Titles, blank rows and units are left out."""
+    filled = {line: row for line, row in enumerate(rows, 1) if has_content(row)}
+    head = pd.DataFrame(list(islice(filled.values(), HEAD_ROWS)), dtype=object).fillna("")
+    head = head.loc[:, (head != "").any()].to_numpy()
+    if min(head.shape) < 2:
+        raise InputError(f"{origin} holds no table: it needs a header, at least one row and two columns.")
+    at, lines = _header_row(head), list(filled)
+    names, first = filled[lines[at]], at + 1 + _gives_units(head[at + 1 :].tolist())
+    body = {line: filled[line] for line in lines[first:]}
+    if all(row == names for row in body.values()):
+        raise InputError(f"{origin} has a header but no rows.")
+    if np.mean([len(row) == len(names) + 1 and row[-1] != "" for row in body.values()]) > 0.5:
+        names = ["", *names]  # R writes no name above the ids
+    require_distinct(names, origin)
+    return names, body
 
 
 def has_content(row: list[str]) -> bool:
@@ -68,14 +75,14 @@ def has_content(row: list[str]) -> bool:
     return any(map(WORD.search, row))
 
 
-def gives_units(rows: list[list[str]]) -> bool:
+def _gives_units(rows: list[list[str]]) -> bool:
     """Whether the first row has no id, and words where all rows below it have numbers."""
     first, *below = rows or [[]]
     numeric = [cell for cell, *column in zip(first, *below) if any(column) and all(map(NUMERIC.fullmatch, column))]
     return any(numeric) and not first[0] and not any(NUMERIC.fullmatch(cell) for cell in numeric if cell)
 
 
-def header_row(head: np.ndarray) -> int:
+def _header_row(head: np.ndarray) -> int:
     """The first row that is about as full as the table: titles and notes above it are shorter."""
     is_filled = head != ""
     first_column = int(np.argmax(is_filled.mean(axis=0) >= 0.5))

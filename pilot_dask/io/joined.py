@@ -14,14 +14,15 @@ from dask.tokenize import tokenize
 from scipy import sparse
 
 from pilot_dask.engine import Blocks
-from pilot_dask.engine.blocks import as_block
+from pilot_dask.engine.block import as_block
 from pilot_dask.errors import InputError, listing
 from pilot_dask.io.elements import EVERY
 from pilot_dask.io.source import MatrixInfo, Source
 from pilot_dask.io.streaming import Streamer
 from pilot_dask.labels import as_labels
+from pilot_dask.schema import SAMPLE
 
-SAMPLE, INPUT, N_INPUTS = "sample", "input", "n_inputs"
+INPUT, N_INPUTS = "input", "n_inputs"
 # Where an input keeps its genes' other names: Ensembl ids beside symbols, or the reverse.
 OTHER_NAMES = ("feature_name", "gene_symbols", "gene_symbol", "gene_name", "symbol", "gene_ids", "gene_id")
 log = logging.getLogger("pilot_dask")

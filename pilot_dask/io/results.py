@@ -3,10 +3,10 @@
 import json
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from html import escape
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -16,9 +16,9 @@ from pilot_dask import schema
 from pilot_dask.errors import InputError
 from pilot_dask.io import export
 from pilot_dask.io.arrays import load_arrays, save_arrays
+from pilot_dask.schema import PRODUCT
 
 MANIFEST = "manifest.json"
-PRODUCT = "pilot-dask"
 MAX_DISTANCE_TABLE = 2_000
 
 
@@ -71,6 +71,9 @@ class Results:
         if schema.DISTANCES not in samples.obsp:
             raise InputError(f"The results of `{self.manifest['command']}` hold no distances between samples.")
         return pd.DataFrame(samples.obsp[schema.DISTANCES], samples.obs_names, samples.obs_names, copy=False)
+
+    def with_tables(self, **tables: pd.DataFrame) -> Self:
+        return replace(self, tables={**self.tables, **tables})
 
     def require_samples(self, *columns: str) -> AnnData:
         if self.samples is None or not set(columns) <= set(self.samples.obs):

@@ -16,13 +16,13 @@ from pyarrow import csv, parquet
 from pilot_dask.engine.blocks import VALUES_PER_BLOCK
 from pilot_dask.errors import InputError
 from pilot_dask.io.grid import (
+    HEAD_ROWS,
     TOTAL,
     WORKBOOKS,
-    gives_units,
     has_content,
-    header_row,
     read_grid,
     require_distinct,
+    split_header,
     text_rows,
 )
 from pilot_dask.io.numbers import MISSING_NUMBER, to_floats
@@ -98,18 +98,9 @@ def _parquet_rows(path: Path) -> Rows:
 
 def _text_rows(path: Path) -> Rows:
     head, separator = text_rows(path, HEAD_BYTES)
-    filled = {line: row for line, row in enumerate(head[:60], 1) if has_content(row)}
-    if sum(len(row) > 1 for row in filled.values()) < 2:
-        raise InputError(f"{path} holds no table: it needs a header, at least one row and two columns.")
-    line = list(filled)[header_row(pd.DataFrame(list(filled.values()), dtype=object).fillna("").to_numpy())]
-    header, lines = filled[line], [at for at in filled if at > line]
-    lines = lines[1:] if gives_units([filled[at] for at in lines]) else lines
-    body = [filled[at] for at in lines]
-    if not body:
-        raise InputError(f"{path} has a header but no rows.")
+    header, filled = split_header(head[: 2 * HEAD_ROWS], str(path))
+    body = list(filled.values())
     width = mode(map(len, body))
-    if len(header) == width - 1 and any(row[-1] for row in body):
-        header = ["", *header]  # R writes no name above the ids
     header = (header + [""] * width)[:width]
     used = [at for at, name in enumerate(header) if name or any(row[at] for row in body if len(row) == width)]
     names = [header[at] or ("" if at == used[0] else f"column {at + 1}") for at in used]
@@ -117,7 +108,9 @@ def _text_rows(path: Path) -> Rows:
 
     def read() -> Iterator[pa.RecordBatch]:
         keys = [str(at) for at in range(width)]
-        reading = csv.ReadOptions(column_names=keys, skip_rows=lines[0] - 1, block_size=HEAD_BYTES, use_threads=False)
+        reading = csv.ReadOptions(
+            column_names=keys, skip_rows=min(filled) - 1, block_size=HEAD_BYTES, use_threads=False
+        )
         parsing = csv.ParseOptions(delimiter=separator, newlines_in_values=True, invalid_row_handler=_skip_if_no_cell)
         typing = csv.ConvertOptions(column_types=dict.fromkeys(keys, pa.string()))
         for batch in csv.open_csv(str(path), reading, parsing, typing):

@@ -11,12 +11,12 @@ import pandas as pd
 from anndata import AnnData
 from dask.tokenize import tokenize
 
-from pilot_dask.engine import Block, Blocks, as_blocks
-from pilot_dask.engine.blocks import as_block, row_view, rows_per_block
+from pilot_dask.engine import Blocks, as_blocks
+from pilot_dask.engine.block import as_block, row_view, stored_values
+from pilot_dask.engine.blocks import rows_per_block
 from pilot_dask.errors import InputError, listing, require_known
 from pilot_dask.io.streaming import Streamed, Streamer
-
-MAPPINGS = ("layers", "obsm", "obsp", "varm", "varp", "uns")
+from pilot_dask.schema import MAPPINGS
 
 
 @dataclass(frozen=True)
@@ -87,10 +87,6 @@ def choose_modality(names: list[str], modality: str | None, location: str) -> st
     if modality is None and len(names) > 1:
         raise InputError(f"{location} holds {listing(names)}. Choose one with --modality.")
     return require_known(modality or next(iter(names), ""), names, "modality")
-
-
-def stored_values(block: Block) -> np.ndarray:
-    return block.ravel() if isinstance(block, np.ndarray) else block.data
 
 
 def peek_spans(length: int, size: int) -> list[slice]:

@@ -16,28 +16,28 @@ from pandas.api.extensions import take
 
 from pilot_dask import schema
 from pilot_dask.engine import Blocks, Step
-from pilot_dask.engine.blocks import VALUES_PER_BLOCK, as_block, regular_offsets, rows_per_block
+from pilot_dask.engine.block import as_block
+from pilot_dask.engine.blocks import VALUES_PER_BLOCK, regular_offsets, rows_per_block
 from pilot_dask.errors import InputError
 from pilot_dask.io import elements
 from pilot_dask.io.chunks import chunk_files
 from pilot_dask.io.elements import EVERY, column_names, describe, encoding_of, is_array, read_column, shape_of
 from pilot_dask.io.fingerprint import Fingerprint, fingerprint_of
-from pilot_dask.io.source import MAPPINGS, MemorySource, Source, choose_modality, peek_spans
+from pilot_dask.io.source import MemorySource, Source, choose_modality, peek_spans
 from pilot_dask.io.store import Store
 from pilot_dask.io.streaming import Entries, Streamed, Streamer, scattered_blocks
+from pilot_dask.schema import MAPPINGS, PRODUCT
 
-# The attribute that marks an atlas as ours, and holds its format version.
-MARK = "pilot-dask"
 CSR_PARTS = ("data", "indices", "indptr")
 
 
 def open_stored(store: Store, modality: str | None = None) -> Source:
     with store.open() as root:
-        version = root.attrs.get(MARK, {}).get("format_version", 0)
+        version = root.attrs.get(PRODUCT, {}).get("format_version", 0)
         if version > schema.ATLAS_FORMAT:
             raise InputError(
-                f"{store.url} has atlas format {version}, and this {MARK} reads up to {schema.ATLAS_FORMAT}. "
-                f"Upgrade {MARK}."
+                f"{store.url} has atlas format {version}, and this {PRODUCT} reads up to {schema.ATLAS_FORMAT}. "
+                f"Upgrade {PRODUCT}."
             )
         if "mod" in root:
             name = choose_modality(sorted(root["mod"]), modality, store.url)
@@ -56,7 +56,7 @@ class StoredSource(Source):
         self.store, self.location = store, store.url
         self.n_cells = shape_of(root["obs"])[0]
         # Our own stores escape the names that are no safe paths.
-        self._spelling = unquote if MARK in root.attrs else str
+        self._spelling = unquote if PRODUCT in root.attrs else str
         self._keys = {self._spelling(key): key for key in column_names(root["obs"])}
         self.columns = list(self._keys)
         names = [name for name in ("X", "raw/X") if name in root]

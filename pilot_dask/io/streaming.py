@@ -12,7 +12,7 @@ from scipy import sparse
 
 from pilot_dask.engine import Blocks, Engine, Step
 from pilot_dask.engine.blocks import regular_offsets, rows_per_block
-from pilot_dask.engine.tasks import shared
+from pilot_dask.engine.tasks import identity
 from pilot_dask.errors import InputError
 
 # The rows, columns and values of some entries of a sparse matrix.
@@ -38,7 +38,7 @@ class Streamer:
     scratch: Path | None = None
 
     def in_order(self, blocks: Blocks) -> Iterator[Any]:
-        tasks, batch = blocks.each(shared), min(self.engine.slots, 8)
+        tasks, batch = blocks.each(identity), min(self.engine.slots, 8)
         for at in range(0, len(tasks), batch):
             yield from self.engine.compute(tasks[at : at + batch])
 

@@ -19,7 +19,8 @@ from pyarrow import csv
 from scipy import sparse
 
 from pilot_dask.engine import Blocks, Step
-from pilot_dask.engine.blocks import as_block, regular_offsets, rows_per_block
+from pilot_dask.engine.block import as_block
+from pilot_dask.engine.blocks import regular_offsets, rows_per_block
 from pilot_dask.errors import InputError
 from pilot_dask.io.elements import EVERY, is_array, read_column, read_compressed
 from pilot_dask.io.fingerprint import fingerprint_of

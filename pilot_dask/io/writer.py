@@ -19,10 +19,9 @@ from pilot_dask.engine.blocks import VALUES_PER_BLOCK
 from pilot_dask.errors import InputError
 from pilot_dask.io.atomic import replacing
 from pilot_dask.io.export import UNSAFE_KEY, storable
-from pilot_dask.io.source import MAPPINGS
-from pilot_dask.io.stored import MARK
 from pilot_dask.io.streaming import Streamed, Streamer
 from pilot_dask.labels import as_labels
+from pilot_dask.schema import MAPPINGS, PRODUCT
 
 VALUES_PER_CHUNK = VALUES_PER_BLOCK // 4
 # Atlases are written once and read in several passes, so the codec is the one that reads fastest.
@@ -38,14 +37,14 @@ def new_atlas(path: str | Path, overwrite: bool = False) -> Iterator[zarr.Group]
     if path.suffix.lower() != ".zarr":
         raise InputError(f"The atlas is written as a zarr store, so its name must end in .zarr, unlike {path.name}.")
     if path.exists() and not (path.is_dir() and not any(path.iterdir())):
-        if not (path / ".zgroup").exists() or MARK not in zarr.open_group(path, mode="r").attrs:
-            raise InputError(f"{path} exists, and {MARK} did not write it. Move it away, or choose another name.")
+        if not (path / ".zgroup").exists() or PRODUCT not in zarr.open_group(path, mode="r").attrs:
+            raise InputError(f"{path} exists, and {PRODUCT} did not write it. Move it away, or choose another name.")
         if not overwrite:
             raise InputError(f"{path} exists. Add --overwrite to replace it.")
     path.parent.mkdir(parents=True, exist_ok=True)
     with replacing(path) as draft:
         root = zarr.open_group(draft, mode="w", zarr_format=2)
-        root.attrs.update(_encoding("anndata") | {MARK: {"format_version": schema.ATLAS_FORMAT}})
+        root.attrs.update(_encoding("anndata") | {PRODUCT: {"format_version": schema.ATLAS_FORMAT}})
         for name in MAPPINGS:
             write_element(root, name, {})
         yield root

@@ -12,6 +12,7 @@ from pilot_dask.analysis.abundance import Hypothesis, abundance_table, level_con
 from pilot_dask.analysis.design import Study, UntestableError
 from pilot_dask.analysis.formula import parse_formula, term_columns
 from pilot_dask.engine import ClientLike, engine_for
+from pilot_dask.engine.blocks import in_memory
 from pilot_dask.errors import InputError, listing, require_known
 from pilot_dask.io.results import Results, open_results
 from pilot_dask.io.tables import TableLike, join_sheet, read_counts, read_sheet
@@ -21,7 +22,6 @@ from pilot_dask.pipeline.comparison import counted_samples
 from pilot_dask.pipeline.revisit import with_sheet
 from pilot_dask.pipeline.study import study_of
 from pilot_dask.pipeline.workspace import Output, Workspace, digest, location_of, log, open_workspace
-from pilot_dask.samples.transport import in_memory
 
 MAX_CONTRASTS = 12
 
@@ -114,11 +114,7 @@ def condition_abundance(results: Results, workspace: Workspace) -> Results:
         except UntestableError as error:
             notes.append(f"No abundance test of {hypothesis.label}. {error}")
     workspace.note(*notes)
-    return (
-        replace(results, tables={**results.tables, "abundance": pd.concat(tables, ignore_index=True)})
-        if tables
-        else results
-    )
+    return results.with_tables(abundance=pd.concat(tables, ignore_index=True)) if tables else results
 
 
 def condition_hypotheses(condition: pd.Series, is_joint_too: bool = False) -> list[Hypothesis]:

@@ -1,6 +1,5 @@
 """A sample of the cells in two dimensions, for showing where abundance changes."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -37,4 +36,4 @@ def with_cell_map(results: Results, space: Coordinates | None, states: pd.Catego
     name = display.removeprefix("obsm/").removeprefix("X_").upper() if display else "principal component"
     workspace.facts["cell_map_axes"] = [f"{name} 1", f"{name} 2"]
     table = pd.DataFrame({"state": np.asarray(states[rows], object), "x": x.astype(float), "y": y.astype(float)})
-    return replace(results, tables={**results.tables, "cell_map": table})
+    return results.with_tables(cell_map=table)

@@ -1,7 +1,6 @@
 """What changes along the trajectory and between the groups: states, and the features of a narrow X."""
 
 from contextlib import suppress
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -39,7 +38,7 @@ def state_drivers(results: Results, workspace: Workspace) -> Results:
         tables["state_trends"] = finish_trends([table], pd.notna).drop(columns="feature")
     except UntestableError as error:
         workspace.note(str(error))
-    return replace(results, tables={**results.tables, **tables})
+    return results.with_tables(**tables)
 
 
 def feature_drivers(
@@ -52,7 +51,7 @@ def feature_drivers(
     keep = kept_cells(results, atlas)
 
     def summarise() -> dict[str, Any]:
-        blocks = normalized(atlas.blocks("X").select(keep), "log1p" if atlas.holds_counts("X") else "none")
+        blocks = normalized(atlas.blocks("X").select(keep), "log1p" if atlas.source.holds_counts("X") else "none")
         is_finite = finite_rows(blocks, engine)
         if not is_finite.any():
             return {"notes": ["No feature trends: every cell misses a value of X."]}
@@ -72,7 +71,7 @@ def feature_drivers(
     tables = _feature_tables(
         samples, means, squares, sizes, feature_names(atlas, "X").astype(object), study, is_circular
     )
-    return replace(results, tables={**results.tables, **tables})
+    return results.with_tables(**tables)
 
 
 def _feature_tables(

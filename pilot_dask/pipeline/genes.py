@@ -27,7 +27,6 @@ from pilot_dask.pipeline.abundance import condition_hypotheses
 from pilot_dask.pipeline.amend import Addition, amend
 from pilot_dask.pipeline.revisit import revised_study, revisit
 
-ALPHA = 0.05
 FOLD_CHANGES = {
     "logs": "the difference of its natural logs, in log2",
     "linear": "the log ratio of its means",
@@ -148,7 +147,7 @@ def _peers(results: Results) -> dict[int, tuple[int, ...]]:
         return {}
     states, types = results.require_samples().var_names, results.tables["state_types"]
     main = types.sort_values("n_cells").groupby("state")["cell_type"].last().reindex(states).to_numpy()
-    changes = states.isin(results.tables["abundance"].query("p_adj < @ALPHA")["state"])
+    changes = states.isin(results.tables["abundance"].query(schema.SIGNIFICANT)["state"])
     return {
         int(code): tuple(np.flatnonzero((main == main[code]) & ~changes).tolist()) for code in np.flatnonzero(changes)
     }
@@ -168,7 +167,7 @@ def _with_p_values(tables: Tables, is_circular: bool, overall: str | None) -> Ta
 
 def _significant(rows: pd.DataFrame) -> pd.DataFrame:
     """Descriptive values also pick genes out, though they prove nothing."""
-    return rows[rows["p_adj"].fillna(pd.Series(benjamini_hochberg(rows["p_descriptive"]), rows.index)) < ALPHA]
+    return rows[rows["p_adj"].fillna(pd.Series(benjamini_hochberg(rows["p_descriptive"]), rows.index)) < schema.ALPHA]
 
 
 def _modules(tables: Tables) -> Tables:

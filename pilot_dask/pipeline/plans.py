@@ -1,7 +1,5 @@
 """Why two groups or two samples differ: the transport plan between them."""
 
-from dataclasses import replace
-
 import numpy as np
 import pandas as pd
 from anndata import AnnData
@@ -72,11 +70,7 @@ def with_group_plans(results: Results, condition: str | None) -> Results:
         for name in filter(None, (condition, schema.SUBGROUP))
         for level in samples.obs[name].cat.categories[:0:-1][:MAX_STORED]
     ]
-    return (
-        replace(results, tables={**results.tables, "transport_plans": pd.concat(plans, ignore_index=True)})
-        if plans
-        else results
-    )
+    return results.with_tables(transport_plans=pd.concat(plans, ignore_index=True)) if plans else results
 
 
 def _plan(samples: AnnData, column: pd.Series, source: str, target: str) -> pd.DataFrame:

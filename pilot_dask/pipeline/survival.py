@@ -138,7 +138,7 @@ def _cohort_genes(results: Results, table: pd.DataFrame, options: SurvivalOption
     columns = {gene_key(name): name for name in numeric}
     wanted = [require_known(gene_key(gene), columns, "gene in the cohort") for gene in options.gene]
     if not wanted and "gene_trends" in results.tables:
-        trending = results.tables["gene_trends"].query("p_adj < 0.05")[["feature", "symbol"]].to_numpy().ravel()
+        trending = results.tables["gene_trends"].query(schema.SIGNIFICANT)[["feature", "symbol"]].to_numpy().ravel()
         wanted = [key for key in dict.fromkeys(map(gene_key, trending)) if key in columns]
         notes += [f"In the outside cohort, the {len(wanted):,} genes with a trend were tested."] * bool(wanted)
     if not columns:

@@ -19,8 +19,9 @@ import pandas as pd
 from pilot_dask import __version__, schema
 from pilot_dask.errors import InputError, listing
 from pilot_dask.io.folder import Folder, as_json, lock_folder
-from pilot_dask.io.results import PRODUCT, Results, write_data
+from pilot_dask.io.results import Results, write_data
 from pilot_dask.report.findings import with_findings
+from pilot_dask.schema import PRODUCT
 
 Output: TypeAlias = str | os.PathLike[str] | None
 LIBRARIES = ("anndata", "dask", "igraph", "numba", "numpy", "pandas", "scipy", "zarr")

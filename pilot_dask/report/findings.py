@@ -7,8 +7,8 @@ import pandas as pd
 
 from pilot_dask import schema
 from pilot_dask.io.results import Results
+from pilot_dask.schema import ALPHA
 
-ALPHA = 0.05
 DISTINCT_SILHOUETTE = 0.25
 
 
@@ -159,13 +159,13 @@ def _clusters(results: Results) -> Iterator[str]:
 
 def _genes(results: Results) -> Iterator[str]:
     if "gene_trends" in results.tables and results.tables["gene_trends"]["p"].notna().any():
-        hits = results.tables["gene_trends"].query("p_adj < @ALPHA")
+        hits = results.tables["gene_trends"].query(schema.SIGNIFICANT)
         most = f", most in {some(hits['state'].value_counts().index[:3])}; first {some(hits['symbol'].unique()[:5])}"
         yield f"Within states, pseudotime moves {count(hits['feature'].nunique(), 'gene')}{most * bool(len(hits))}."
     if "differential_expression" in results.tables:
         table = results.tables["differential_expression"].dropna(subset="p")
         for contrast, rows in list(table.groupby("contrast", sort=False))[:3]:
-            yield f"Expression, {contrast}: {count(rows.query('p_adj < @ALPHA')['feature'].nunique(), 'gene')} differ."
+            yield f"Expression, {contrast}: {count(rows.query(schema.SIGNIFICANT)['feature'].nunique(), 'gene')} differ."
 
 
 def _survival(results: Results) -> Iterator[str]:

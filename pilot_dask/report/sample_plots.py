@@ -100,7 +100,7 @@ def associations(results: Results, *, ax: Axes | None = None) -> Axes:
     """How much of the variation between samples each covariate explains, by PERMANOVA."""
     rows = style.table_of(results, "associations", against="distances").head(15).iloc[::-1]
     ax = style.new_axes(ax, 6.6, 1.3 + 0.3 * len(rows))
-    fills = np.where(rows["p_adj"] < style.ALPHA, style.DOWN, style.NEUTRAL)
+    fills = np.where(rows["p_adj"] < schema.ALPHA, style.DOWN, style.NEUTRAL)
     ax.barh(range(len(rows)), 100 * rows["adjusted_r2"].clip(lower=0), color=list(fills))
     style.name_ticks(ax.yaxis, rows["covariate"])
     style.legend(ax, ["adjusted p < 0.05", "not significant"], [style.DOWN, style.NEUTRAL])

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
+from pilot_dask import schema
 from pilot_dask.io.results import Results
 from pilot_dask.report import style
 from pilot_dask.report.style import literal
@@ -28,7 +29,7 @@ def abundance(results: Results, term: str | None = None, *, ax: Axes | None = No
 def cell_abundance(results: Results, term: str | None = None, *, ax: Axes | None = None) -> Axes:
     """A sample of the cells in their embedding, coloured by the change of their state where it is significant."""
     cells, rows = style.table_of(results, "cell_map"), _changes(results, term).set_index("state")
-    change = cells["state"].map(rows["log2_fc"].where(rows["p_adj"] < style.ALPHA)).to_numpy(float)
+    change = cells["state"].map(rows["log2_fc"].where(rows["p_adj"] < schema.ALPHA)).to_numpy(float)
     is_changed, limit = np.isfinite(change), np.nanmax(np.abs(np.append(change, 0.1)))
     ax = style.new_axes(ax, 6.2, 4.6)
     common: dict[str, Any] = {"s": 5, "linewidths": 0, "rasterized": True}
@@ -120,7 +121,7 @@ def training_loss(results: Results, *, ax: Axes | None = None) -> Axes:
 def volcano(results: Results, state: str | None = None, contrast: str | None = None, *, ax: Axes | None = None) -> Axes:
     """Differential expression in one state and contrast; by default those with the most significant genes."""
     table = style.table_of(results, "differential_expression", state=state, contrast=contrast)
-    table = table.assign(shown=table["p"].fillna(table["p_descriptive"]), hit=table["p_adj"] < style.ALPHA)
+    table = table.assign(shown=table["p"].fillna(table["p_descriptive"]), hit=table["p_adj"] < schema.ALPHA)
     state, contrast = table.groupby(["state", "contrast"], sort=False)["hit"].sum().idxmax()
     rows = table[(table["state"] == state) & (table["contrast"] == contrast)]
     ax = style.new_axes(ax, 6.6, 4.4)
@@ -146,7 +147,7 @@ def _changes(results: Results, term: str | None) -> pd.DataFrame:
 
 
 def _verdict_colors(rows: pd.DataFrame) -> np.ndarray:
-    return np.where(rows["p_adj"] < style.ALPHA, np.where(rows["log2_fc"] > 0, style.UP, style.DOWN), style.NEUTRAL)
+    return np.where(rows["p_adj"] < schema.ALPHA, np.where(rows["log2_fc"] > 0, style.UP, style.DOWN), style.NEUTRAL)
 
 
 def _verdict_legend(ax: Axes) -> None:

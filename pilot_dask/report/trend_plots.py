@@ -8,13 +8,13 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from pilot_dask import schema
+from pilot_dask.curves import TIMES, curves_of, scaled_curves_of
 from pilot_dask.errors import require_known
 from pilot_dask.io.results import Results
 from pilot_dask.report import style
 from pilot_dask.report.style import literal
 
 N_PANELS = 6
-GRID = np.linspace(0, 1, 60)
 
 
 def state_trends(results: Results, states: Sequence[str] | None = None) -> Figure:
@@ -41,8 +41,7 @@ def modules(results: Results, state: str | None = None, *, ax: Axes | None = Non
     state = state or style.table_of(results, "gene_modules")["state"].mode().iloc[0]
     members = style.table_of(results, "gene_modules", state=state)
     rows = members.merge(style.table_of(results, "gene_trends", state=state), on="feature", suffixes=("", "_trend"))
-    curves = _curves(rows)
-    curves = (curves - curves.mean(axis=1, keepdims=True)) / curves.std(axis=1, keepdims=True)
+    curves = scaled_curves_of(rows)
 
     ax = style.new_axes(ax, 6.6, 4.8)
     image = ax.imshow(
@@ -67,7 +66,7 @@ def enrichment(results: Results, state: str | None = None, *, ax: Axes | None = 
     """The gene sets most enriched in the modules and the differential genes."""
     rows = style.table_of(results, "enrichment", state=state).nsmallest(15, "p").iloc[::-1]
     ax = style.new_axes(ax, 8.4, 1.3 + 0.36 * len(rows))
-    fills = np.where(rows["p_adj"] < style.ALPHA, style.DOWN, style.NEUTRAL)
+    fills = np.where(rows["p_adj"] < schema.ALPHA, style.DOWN, style.NEUTRAL)
     ax.barh(range(len(rows)), -np.log10(rows["p_adj"]), color=list(fills))
     names = [
         f"{literal(row.gene_set, 60)}\n{literal(row.state, 20)}, {literal(row.genes, 40)}" for row in rows.itertuples()
@@ -97,17 +96,13 @@ def _mean_panels(results: Results, kind: str, names: Sequence[str] | None, state
     return _panels(results, rows, titles, means, label)
 
 
-def _curves(rows: pd.DataFrame) -> np.ndarray:
-    return rows[["intercept", "linear", "quadratic"]].to_numpy(float) @ GRID ** np.arange(3)[:, None]
-
-
 def _panels(
     results: Results, rows: pd.DataFrame, titles: Sequence[str], values_of: Callable[[pd.Series], pd.Series], label: str
 ) -> Figure:
     time, by = results.require_samples().obs[schema.PSEUDOTIME], style.sample_column(results, None)
     assert by is not None
     figure, panels = style.new_panels(len(rows))
-    for panel, (_, row), curve, title in zip(panels, rows.iterrows(), _curves(rows), titles):
+    for panel, (_, row), curve, title in zip(panels, rows.iterrows(), curves_of(rows), titles):
         values = values_of(row)
         seen = time[values.index]
         style.scatter(
@@ -117,8 +112,8 @@ def _panels(
             alpha=0.75,
             s=float(np.clip(1200 / len(time), 3, 22)),
         )
-        is_seen = (seen.min() - 0.02 <= GRID) & (seen.max() + 0.02 >= GRID) if len(seen) else GRID >= 0
-        panel.plot(GRID[is_seen], curve[is_seen], color=style.INK)
+        is_seen = (seen.min() - 0.02 <= TIMES) & (seen.max() + 0.02 >= TIMES) if len(seen) else TIMES >= 0
+        panel.plot(TIMES[is_seen], curve[is_seen], color=style.INK)
         tested = "" if np.isnan(row["p_adj"]) else f", adjusted p = {row['p_adj']:.1g}"
         panel.set_title(f"{literal(title, 38)}\nR\N{SUPERSCRIPT TWO} = {row['r2']:.2f}{tested}", fontsize=9, y=1)
         panel.set(xticks=[0, 0.5, 1], xlim=(-0.03, 1.03))

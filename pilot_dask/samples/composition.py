@@ -7,9 +7,9 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from pilot_dask.engine import Engine, task
-from pilot_dask.engine.pairs import all_pairs
+from pilot_dask.engine.pairs import Arrays, all_pairs
 from pilot_dask.options import Settings
-from pilot_dask.samples.method import Arrays, Cells, Measured, Method
+from pilot_dask.samples.method import Cells, Measured, Method
 from pilot_dask.samples.phate import phate, place_on_phate
 from pilot_dask.samples.pilot import smoothed
 

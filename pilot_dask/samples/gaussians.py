@@ -6,13 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from pilot_dask.cells.moments import group_members, grouped_means, grouped_scatter, n_lanes
+from pilot_dask.cells.moments import group_members, grouped_means, grouped_scatter
 from pilot_dask.cells.per_sample import map_samples
 from pilot_dask.engine import Engine
+from pilot_dask.engine.pairs import Arrays
 from pilot_dask.errors import InputError
 from pilot_dask.kernels.mixture import Mixture, fit_mixture
 from pilot_dask.options import Settings
-from pilot_dask.samples.method import Arrays, Cells, Measured, Method
+from pilot_dask.samples.method import Cells, Measured, Method
 from pilot_dask.samples.mixture_transport import mixture_distances
 
 PAPER_RIDGE, RELATIVE_RIDGE = 1e-4, 1e-6
@@ -22,7 +23,7 @@ CELLS_PER_COMPONENT = 10
 def measure_states(cells: Cells, settings: Settings, engine: Engine, model: Arrays | None) -> Measured:
     """One Gaussian for each sample and state, drawn toward the state's pooled one where cells are few."""
     blocks, sizes = cells.embedding, cells.counts.to_numpy()
-    require_room(sizes.size * (2 + n_lanes(engine) * (engine.client is None)), blocks.n_features, engine)
+    require_room(sizes.size * (2 + engine.n_lanes * (engine.client is None)), blocks.n_features, engine)
     means = grouped_means(blocks, cells.groups, sizes.size, engine)[0]
     scatter = grouped_scatter(blocks, cells.groups, means, engine).reshape(*sizes.shape, blocks.n_features, -1)
     means, n = means.reshape(*sizes.shape, -1), sizes[..., None]

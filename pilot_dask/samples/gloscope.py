@@ -8,12 +8,12 @@ from scipy import special
 
 from pilot_dask.cells.per_sample import map_samples
 from pilot_dask.engine import Engine
-from pilot_dask.engine.pairs import all_pairs
+from pilot_dask.engine.pairs import Arrays, all_pairs
 from pilot_dask.errors import InputError, listing
 from pilot_dask.kernels.mixture import Mixture, log_joint, posterior
 from pilot_dask.options import Settings
 from pilot_dask.samples.gaussians import fit_samples, one_mixture
-from pilot_dask.samples.method import Arrays, Cells, Measured, Method
+from pilot_dask.samples.method import Cells, Measured, Method
 
 COMPONENTS, N_DRAWS = 9, 2_000
 # Neighbours are sought among at most MAX_CELLS of a sample, for at most MAX_QUERIES of another's.

@@ -1,17 +1,16 @@
 """What a method is: a way to measure each sample, and a way to compare two measures."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal, TypeAlias
+from typing import Literal
 
 import numpy as np
 import pandas as pd
 
 from pilot_dask.engine import Blocks, Engine
+from pilot_dask.engine.pairs import Arrays
 from pilot_dask.options import Settings
-
-Arrays: TypeAlias = Mapping[str, np.ndarray]
 
 
 @dataclass(frozen=True)

@@ -5,10 +5,11 @@ from typing import Any
 import numpy as np
 
 from pilot_dask.engine import ClientLike, Engine, engine_for
+from pilot_dask.engine.blocks import in_memory
 from pilot_dask.engine.pairs import Arrays, all_pairs
 from pilot_dask.errors import InputError
 from pilot_dask.kernels import bures
-from pilot_dask.samples.transport import as_masses, emd_seconds, in_memory
+from pilot_dask.samples.transport import as_masses, emd_seconds
 
 
 def pairwise_bures_ot(weights: Any, means: Any, covariances: Any, *, client: ClientLike = None) -> np.ndarray:

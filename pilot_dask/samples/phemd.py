@@ -6,8 +6,9 @@ from scipy.spatial.distance import pdist, squareform
 
 from pilot_dask.cells.moments import grouped_means
 from pilot_dask.engine import Engine
+from pilot_dask.engine.pairs import Arrays
 from pilot_dask.options import Settings
-from pilot_dask.samples.method import Arrays, Cells, Measured, Method
+from pilot_dask.samples.method import Cells, Measured, Method
 from pilot_dask.samples.pilot import smoothed
 from pilot_dask.samples.transport import emd
 

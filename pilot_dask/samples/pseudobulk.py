@@ -5,16 +5,15 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from pilot_dask.cells.moments import n_lanes
 from pilot_dask.engine import Block, Engine
-from pilot_dask.engine.blocks import as_sparse
-from pilot_dask.engine.pairs import all_pairs
+from pilot_dask.engine.block import as_sparse
+from pilot_dask.engine.pairs import Arrays, all_pairs
 from pilot_dask.errors import InputError, listing
 from pilot_dask.kernels.poisson import poisson_terms
 from pilot_dask.kernels.sparse import add_rows
 from pilot_dask.options import Settings
 from pilot_dask.samples.composition import between_points
-from pilot_dask.samples.method import Arrays, Cells, Measured, Method
+from pilot_dask.samples.method import Cells, Measured, Method
 
 N_COMPONENTS = 50
 
@@ -22,7 +21,7 @@ N_COMPONENTS = 50
 def measure(cells: Cells, settings: Settings, engine: Engine, model: Arrays | None) -> Measured:
     blocks, genes, is_counts = cells.open_expression()
     shape = len(cells.counts), blocks.n_features
-    sums = engine.reduce(blocks.lanes(_sums, n_lanes(engine), shape, per_row=[cells.samples]), label="Pseudobulk")
+    sums = engine.reduce(blocks.lanes(_sums, engine.n_lanes, shape, per_row=[cells.samples]), label="Pseudobulk")
     if not np.isfinite(sums).all():
         raise InputError(f"The features {listing(genes[~np.isfinite(sums).all(axis=0)])} hold NaN or infinite values.")
     if model is not None:

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from pilot_dask.engine import ClientLike, Engine, as_blocks, dense, engine_for
+from pilot_dask.engine import ClientLike, Engine, engine_for
+from pilot_dask.engine.blocks import in_memory
 from pilot_dask.engine.pairs import Arrays, all_pairs
 from pilot_dask.errors import InputError
 from pilot_dask.kernels import transport
@@ -42,14 +43,6 @@ def pairwise_emd(proportions: Any, cost: Any, *, client: ClientLike = None) -> n
         raise InputError("The cost must be finite and non-negative.")
     is_symmetric = np.abs(cost - cost.T).max() <= 1e-12 * cost.max() >= cost.diagonal().max()
     return emd(masses, None if is_symmetric else masses, cost, engine)
-
-
-def in_memory(array: Any, engine: Engine) -> np.ndarray:
-    """A small array of any kind, as float64 NumPy."""
-    if hasattr(array, "to_delayed"):
-        rows = as_blocks(array.reshape(len(array), -1))
-        return dense(engine.compute([rows.whole()])[0]).reshape(array.shape).astype(float)
-    return np.array(array.todense() if hasattr(array, "todense") else array, float, order="C")
 
 
 def as_masses(weights: np.ndarray, what: str) -> np.ndarray:

@@ -36,7 +36,7 @@ def test_every_matrix_and_column_is_read_in_blocks(rich, save, whole, name):
             assert list(map(str, atlas.source.column(column, rows))) == list(map(str, rich.obs[column].iloc[rows]))
     assert list(atlas.source.cell_names()) == list(rich.obs_names)
     assert (atlas.embedding(), atlas.expression().matrix) == ("obsm/X_pca", "layers/counts")
-    assert not atlas.holds_counts("obsm/frame")
+    assert not atlas.source.holds_counts("obsm/frame")
 
 
 def test_64_bit_indices(rich, save, whole):
@@ -82,7 +82,7 @@ def test_a_reordered_view_of_a_backed_anndata(rich, save, whole):
 def test_dask_arrays(rich, whole, kind, tmp_path):
     values = rich.X.toarray()
     adata = anndata.AnnData(da.from_array(values, chunks=(7, 4)).map_blocks(kind), rich.obs)
-    assert open_atlas(adata).holds_counts("X")
+    assert open_atlas(adata).source.holds_counts("X")
     np.testing.assert_array_equal(whole(open_atlas(adata), "X"), values)
     np.testing.assert_array_equal(whole(open_atlas(pilot_dask.convert(adata, tmp_path / "a.zarr")), "X"), values)
 

@@ -11,11 +11,11 @@ import numpy as np
 from dask.utils import format_time
 from scipy import sparse
 
-from pilot_dask.cells.pam.points import column_sums, make_points
+from pilot_dask.cells.pam.points import make_points
 from pilot_dask.cells.pam.search import Search
 from pilot_dask.cells.pam.strips import Tiling, open_tiling
 from pilot_dask.engine import Block, Blocks, ClientLike, Engine, as_blocks, dense, engine_for, share
-from pilot_dask.engine.blocks import stack
+from pilot_dask.engine.block import column_sums, stack
 from pilot_dask.errors import InputError, require_known
 from pilot_dask.io.arrays import load_arrays, save_arrays
 

@@ -7,10 +7,10 @@ import dask.array as da
 import numpy as np
 from dask.task_spec import Alias
 
-from pilot_dask.cells.pam.points import column_sums, make_points, require_finite
+from pilot_dask.cells.pam.points import make_points, require_finite
 from pilot_dask.engine import Block, ClientLike, Task, as_blocks, task
-from pilot_dask.engine.blocks import as_block, stack
-from pilot_dask.engine.tasks import add, fold, graph_of, shared
+from pilot_dask.engine.block import as_block, column_sums, stack
+from pilot_dask.engine.tasks import add, fold, graph_of, identity
 from pilot_dask.errors import require_known
 from pilot_dask.options import METRICS
 
@@ -31,7 +31,7 @@ def pairwise_distances(X: Any, metric: str = "l2", *, chunk_size: int = 4096, cl
     blocks = as_blocks(X, chunk_size)
     if not hasattr(X, "to_delayed"):
         require_finite(as_block(X))
-    strips, name = blocks.each(shared), f"pairwise-{uuid4().hex}"
+    strips, name = blocks.each(identity), f"pairwise-{uuid4().hex}"
     sums = fold(add, blocks.each(column_sums)) if metric == "centered-cosine" else np.zeros(0)
     means = task(np.divide, sums, blocks.n_rows)
     tiles: dict[tuple[int, int], Task] = {}

@@ -8,8 +8,8 @@ import numpy as np
 from scipy import sparse
 
 from pilot_dask.engine import Block, dense
+from pilot_dask.engine.block import column_sums, stored_values
 from pilot_dask.errors import InputError
-from pilot_dask.io.source import stored_values
 from pilot_dask.kernels import dissimilarity as kernels
 from pilot_dask.kernels.lanes import LANES, ROWS
 
@@ -164,12 +164,6 @@ def make_points(cells: Block, metric: str, gene_means: np.ndarray | None = None)
     if cells.shape[1] >= FEWEST_SPARSE_FEATURES and n_stored <= SPARSE_SHARE * cells.shape[0] * cells.shape[1]:
         return SparsePoints(sparse.csr_matrix(cells), kind, gene_means)
     return DensePoints(dense(cells), kind, gene_means)
-
-
-def column_sums(cells: Block) -> np.ndarray:
-    if isinstance(cells, np.ndarray):
-        return cells.sum(axis=0, dtype=float)
-    return np.bincount(cells.indices, cells.data, cells.shape[1])
 
 
 def require_finite(cells: Block) -> None:
