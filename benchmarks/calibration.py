@@ -15,7 +15,8 @@ from pilot_dask.analysis.design import Study
 from pilot_dask.analysis.survival import FollowUp, cox, log_rank
 from pilot_dask.cells.simulation import plant_truth
 from pilot_dask.engine import Engine
-from pilot_dask.io.tables import read_counts, read_sheet
+from pilot_dask.io.tables.matrices import read_counts
+from pilot_dask.io.tables.sheets import read_sheet
 from pilot_dask.options import SimulationOptions
 
 SCENARIOS = {

@@ -13,15 +13,15 @@ from .io.atlas import open_atlas
 from .io.convert import convert
 from .io.inspection import inspect_atlas
 from .io.results import open_results
-from .pipeline.abundance import differential_abundance
-from .pipeline.clusters import cluster_atlas
-from .pipeline.combination import combine
-from .pipeline.evaluation import evaluate
-from .pipeline.genes import genes
-from .pipeline.plans import transport_plan
-from .pipeline.projection import project
-from .pipeline.run import analyze, run, sample_distances
-from .pipeline.survival import survival
+from .pipeline.commands.abundance import differential_abundance
+from .pipeline.commands.combine import combine
+from .pipeline.commands.evaluate import evaluate
+from .pipeline.commands.explain import transport_plan
+from .pipeline.commands.genes import genes
+from .pipeline.commands.pam import cluster_atlas
+from .pipeline.commands.project import project
+from .pipeline.commands.run import analyze, run, sample_distances
+from .pipeline.commands.survival import survival
 from .samples.mixture_transport import pairwise_bures_ot
 from .samples.transport import pairwise_emd
 

@@ -21,7 +21,7 @@ def run(atlas: Atlas, output: Output, overwrite: Overwrite = False, **options: A
 @with_options(*RUN_OPTIONS)
 def distances(atlas: Atlas, output: Output, overwrite: Overwrite = False, **options: Any) -> object:
     """Stop after the distances between samples."""
-    from pilot_dask.pipeline.run import distances
+    from pilot_dask.pipeline.commands.run import distances
 
     return distances(atlas, output=output, overwrite=overwrite, **options)
 
@@ -66,7 +66,7 @@ def abundance(
     **options: Any,
 ) -> object:
     """Test the abundance of each state against a design."""
-    from pilot_dask.pipeline.abundance import abundance
+    from pilot_dask.pipeline.commands.abundance import abundance
 
     return abundance(source, output=output, overwrite=overwrite, **options)
 
@@ -94,7 +94,7 @@ def explain(
     by: Annotated[str | None, typer.Option("--by", metavar="COL", help="They are levels of this column.")] = None,
 ) -> object:
     """Why two samples or groups differ: which states' mass moves where."""
-    from pilot_dask.pipeline.plans import explain
+    from pilot_dask.pipeline.commands.explain import explain
 
     found = explain(results, source, target, by)
     plans = found.tables["transport_plans"]

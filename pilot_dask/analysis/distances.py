@@ -7,7 +7,7 @@ import pandas as pd
 from natsort import index_natsorted
 from scipy import linalg
 
-from pilot_dask.io.tables import read_square
+from pilot_dask.io.tables.matrices import read_square
 
 DistancesLike: TypeAlias = pd.DataFrame | np.ndarray
 OUTLIER_FACTOR = 3.5

@@ -11,9 +11,12 @@ from anndata import AnnData
 
 from pilot_dask.credentials import redacted
 from pilot_dask.engine import Blocks, as_blocks
-from pilot_dask.errors import InputError, require_known
-from pilot_dask.io.inputs import Reading, open_source
-from pilot_dask.io.source import Source
+from pilot_dask.errors import InputError, listing, require_known
+from pilot_dask.io.sources.base import Source
+from pilot_dask.io.sources.counts import MAX_CELLS, STATE_COLUMN, CountSource
+from pilot_dask.io.sources.inputs import Reading, open_source
+from pilot_dask.io.tables.grid import TableLike
+from pilot_dask.io.tables.matrices import read_counts
 from pilot_dask.options import AtlasOptions, as_list
 
 NARROW = 100
@@ -125,3 +128,21 @@ def open_atlas(source: AtlasLike, **options: Any) -> Atlas:
     named = (chosen.cell_type_key, chosen.split_by, *filtered, *as_list(chosen.embedding))
     reading = Reading(chosen.modality, chosen.sample_key, tuple(filter(None, named)))
     return Atlas(open_source(source, reading), chosen)
+
+
+def open_counts(table: TableLike, **options: Any) -> Atlas:
+    try:
+        counts = read_counts(table)
+    except InputError as error:
+        raise InputError(
+            f"{error} (It was read as counts by sample. A table of cells needs --cell-type-key or -k.)"
+        ) from None
+    empty = counts.index[~counts.any(axis=1)]
+    if len(empty):
+        raise InputError(f"The samples {listing(empty)} have no cells in the count table. Remove those rows.")
+    if counts.to_numpy().sum() > MAX_CELLS:
+        raise InputError(f"The table counts {counts.to_numpy().sum():,} cells; the limit is {MAX_CELLS:,}.")
+    key = options.get("sample_key") or "sample"
+    location = None if isinstance(table, pd.DataFrame) else os.path.realpath(table)
+    chosen = AtlasOptions.parse(options | {"sample_key": key, "cell_type_key": STATE_COLUMN})
+    return Atlas(CountSource(counts, key, location), chosen)

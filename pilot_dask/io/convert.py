@@ -13,13 +13,14 @@ from pandas.api.extensions import take
 
 from pilot_dask.engine import ClientLike, engine_for
 from pilot_dask.errors import InputError, listing, require_known
-from pilot_dask.io.cell_table import TableSource
-from pilot_dask.io.inputs import Input, Reading, open_parts
-from pilot_dask.io.joined import JoinedSource
-from pilot_dask.io.source import Source
+from pilot_dask.io.sources.base import Source
+from pilot_dask.io.sources.cell_table import TableSource
+from pilot_dask.io.sources.inputs import Input, Reading, open_parts
+from pilot_dask.io.sources.joined import JoinedSource
+from pilot_dask.io.sources.tenx import TenxSource
 from pilot_dask.io.streaming import Streamed, Streamer
-from pilot_dask.io.tables import TableLike, join_sheet, read_sheet
-from pilot_dask.io.tenx import TenxSource
+from pilot_dask.io.tables.grid import TableLike
+from pilot_dask.io.tables.sheets import join_sheet, read_sheet
 from pilot_dask.io.writer import new_atlas, write_element, write_streamed
 from pilot_dask.labels import as_labels, is_categorical
 from pilot_dask.options import as_list

@@ -9,7 +9,7 @@ import pandas as pd
 
 from pilot_dask.io import vocabulary as words
 from pilot_dask.io.atlas import FOR_DISPLAY, Atlas
-from pilot_dask.io.source import Source
+from pilot_dask.io.sources.base import Source
 from pilot_dask.labels import as_labels, per_sample
 from pilot_dask.options import MAX_SAMPLES, MAX_STATES
 

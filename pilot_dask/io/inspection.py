@@ -8,10 +8,10 @@ import pandas as pd
 
 from pilot_dask.errors import InputError, listing
 from pilot_dask.io.atlas import Atlas, AtlasLike, open_atlas
-from pilot_dask.io.grid import TABLE_SUFFIXES
 from pilot_dask.io.guess import FEWEST_SAMPLES, Column, Guess
-from pilot_dask.io.source import Source
-from pilot_dask.io.tables import read_counts
+from pilot_dask.io.sources.base import Source
+from pilot_dask.io.tables.grid import TABLE_SUFFIXES
+from pilot_dask.io.tables.matrices import read_counts
 from pilot_dask.options import MAX_SAMPLES, flag
 
 LEVELS_WIDTH = 72

@@ -165,7 +165,8 @@ def _genes(results: Results) -> Iterator[str]:
     if "differential_expression" in results.tables:
         table = results.tables["differential_expression"].dropna(subset="p")
         for contrast, rows in list(table.groupby("contrast", sort=False))[:3]:
-            yield f"Expression, {contrast}: {count(rows.query(schema.SIGNIFICANT)['feature'].nunique(), 'gene')} differ."
+            n_genes = rows.query(schema.SIGNIFICANT)["feature"].nunique()
+            yield f"Expression, {contrast}: {count(n_genes, 'gene')} differ."
 
 
 def _survival(results: Results) -> Iterator[str]:

@@ -10,7 +10,8 @@ from pilot_dask.cells.medians import grouped_medians
 from pilot_dask.engine import Engine
 from pilot_dask.engine.pairs import Arrays
 from pilot_dask.errors import InputError, listing, require_known
-from pilot_dask.io.tables import match_ids, read_square
+from pilot_dask.io.tables.ids import match_ids
+from pilot_dask.io.tables.matrices import read_square
 from pilot_dask.options import Settings
 from pilot_dask.samples.method import COST_METRICS, Cells, Measured, Method
 from pilot_dask.samples.transport import emd, sinkhorn

@@ -7,7 +7,7 @@ import pytest
 
 import pilot_dask
 from pilot_dask import InputError, convert, open_atlas
-from pilot_dask.io import rows
+from pilot_dask.io.tables import rows
 
 MEASURED = ["Nucleus: Area µm^2", "MHC class I", "CD3", "ID2"]
 WRITERS = {

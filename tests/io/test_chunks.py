@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import zarr
 
-from pilot_dask.io.chunks import chunk_files
+from pilot_dask.io.sources.chunks import chunk_files
 
 
 @pytest.mark.parametrize("shape", [(50,), (50, 3)])

@@ -14,7 +14,8 @@ from scipy import io, sparse
 
 from pilot_dask import InputError, convert, open_atlas
 from pilot_dask.engine import Engine, blocks, dense
-from pilot_dask.io import elements, streaming, writer
+from pilot_dask.io import streaming, writer
+from pilot_dask.io.sources import elements
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 PARTS = ("X", "obs", "var", "layers", "obsm", "obsp", "varm", "varp", "uns")

@@ -9,7 +9,7 @@ import pytest
 
 import pilot_dask
 from pilot_dask.io.inspection import inspect_atlas
-from pilot_dask.io.stored import StoredSource
+from pilot_dask.io.sources.stored import StoredSource
 
 # The roles that the data's README gives: sample, cell type, condition, control and subject.
 ROLES = {

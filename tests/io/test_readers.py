@@ -14,7 +14,7 @@ from scipy import sparse
 
 import pilot_dask
 from pilot_dask import InputError, open_atlas
-from pilot_dask.io.elements import read_span
+from pilot_dask.io.sources.elements import read_span
 
 
 @pytest.mark.parametrize("name", ["memory", "a.h5ad", "gzip.h5ad", "a.zarr"])
@@ -160,4 +160,9 @@ def test_repeated_columns_are_refused(rich):
 def test_opening_an_h5ad_imports_no_other_reader(rich, save):
     code = "import sys, pilot_dask; pilot_dask.open_atlas(sys.argv[1]); print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code, save(rich, "a.h5ad")], text=True).split()
-    assert not {"pilot_dask.io.tenx", "pilot_dask.io.cell_table", "pyarrow.parquet", "python_calamine"} & set(loaded)
+    assert not {
+        "pilot_dask.io.sources.tenx",
+        "pilot_dask.io.sources.cell_table",
+        "pyarrow.parquet",
+        "python_calamine",
+    } & set(loaded)

@@ -6,7 +6,8 @@ import pandas as pd
 import pytest
 
 from pilot_dask import InputError
-from pilot_dask.io.tables import join_sheet, read_counts, read_sheet, read_square
+from pilot_dask.io.tables.matrices import read_counts, read_square
+from pilot_dask.io.tables.sheets import join_sheet, read_sheet
 from pilot_dask.labels import as_labels
 
 IDS = ["007", "7", "NA"]

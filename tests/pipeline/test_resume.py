@@ -6,7 +6,7 @@ import pytest
 
 import pilot_dask
 from pilot_dask import InputError
-from pilot_dask.pipeline import interpretation
+from pilot_dask.pipeline.stages import interpretation
 
 
 def recomputed(results):

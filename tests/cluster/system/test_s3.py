@@ -8,7 +8,7 @@ import anndata
 import fsspec
 import pytest
 
-from pilot_dask.io.fingerprint import fingerprint_of
+from pilot_dask.io.sources.fingerprint import fingerprint_of
 
 pytestmark = pytest.mark.system
 KEY, SECRET = "testkey4711", "testsecret0815"
@@ -75,7 +75,7 @@ def test_workers_read_the_atlas_and_no_credential_is_kept(kind, s3, cluster, ser
 
 def test_fingerprints(s3, small_atlas, monkeypatch):
     assert fingerprint_of("s3://atlases/atlas.zarr") == fingerprint_of(str(small_atlas))
-    monkeypatch.setattr("pilot_dask.io.fingerprint.READ_WHOLE_BYTES", 0)
+    monkeypatch.setattr("pilot_dask.io.sources.fingerprint.READ_WHOLE_BYTES", 0)
     assert fingerprint_of("s3://atlases/atlas.zarr").content == fingerprint_of(str(small_atlas)).content
 
     # An edit between the probes is found by the object's tag.

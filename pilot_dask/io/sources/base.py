@@ -1,0 +1,89 @@
+"""What every kind of atlas offers."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pilot_dask.engine import Blocks
+from pilot_dask.errors import InputError, listing, require_known
+from pilot_dask.io.streaming import Streamed, Streamer
+
+EVERY: slice = slice(None)
+
+
+@dataclass(frozen=True)
+class MatrixInfo:
+    n_features: int
+    is_sparse: bool
+    dtype: np.dtype
+
+
+class Source(ABC):
+    """Cells, their columns and their matrices, named as on disk: X, raw/X, layers/NAME, obsm/NAME."""
+
+    location: str | None
+    n_cells: int
+    columns: list[str]
+    matrices: Mapping[str, MatrixInfo]
+
+    @abstractmethod
+    def column(self, name: str, rows: slice = EVERY) -> pd.Series: ...
+
+    @abstractmethod
+    def cell_names(self) -> pd.Index: ...
+
+    @abstractmethod
+    def features(self, matrix: str) -> pd.DataFrame:
+        """The `var` table of X, raw/X or a layer."""
+
+    @abstractmethod
+    def blocks(self, matrix: str, chunk_rows: int | None = None) -> Blocks: ...
+
+    @abstractmethod
+    def peek(self, matrix: str) -> np.ndarray:
+        """A few stored values from the start, middle and end of a matrix."""
+
+    @property
+    @abstractmethod
+    def fingerprint(self) -> str:
+        """Identifies the content, wherever it is moved."""
+
+    @abstractmethod
+    def version(self, matrix: str) -> str:
+        """Changes whenever the matrix may have."""
+
+    def holds_counts(self, matrix: str) -> bool:
+        values = self.peek(matrix).astype(float)
+        values = values[np.isfinite(values)]
+        return bool((values >= 0).all() and (values == values.round()).all())
+
+    def cell_table(self) -> pd.DataFrame:
+        """All of `obs`."""
+        columns = {name: self.column(name) for name in self.columns}
+        return pd.DataFrame(columns, pd.RangeIndex(self.n_cells)).set_axis(self.cell_names())
+
+    def stream(self, matrix: str, streamer: Streamer) -> Iterator[Any]:
+        """The matrix's rows in order, with no value rounded."""
+        return streamer.in_order(self.blocks(matrix))
+
+    def streamed(self, matrix: str, streamer: Streamer) -> Streamed:
+        info = self.matrices[matrix]
+        return Streamed((self.n_cells, info.n_features), info.dtype, info.is_sparse, self.stream(matrix, streamer))
+
+    def extras(self, streamer: Streamer) -> Iterator[tuple[str, Any]]:
+        """What a copy needs besides `obs`, `var` and `matrices`, by path. It may restate a matrix as a table."""
+        return iter(())
+
+
+def choose_modality(names: list[str], modality: str | None, location: str) -> str:
+    if modality is None and len(names) > 1:
+        raise InputError(f"{location} holds {listing(names)}. Choose one with --modality.")
+    return require_known(modality or next(iter(names), ""), names, "modality")
+
+
+def peek_spans(length: int, size: int) -> list[slice]:
+    return [slice(start, start + size) for start in sorted({0, length // 2, max(length - size, 0)})]

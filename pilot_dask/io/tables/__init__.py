@@ -1,0 +1,1 @@
+"""Tables as people save them: sample sheets, counts, square matrices, cells and gene sets."""
