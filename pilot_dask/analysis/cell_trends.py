@@ -37,18 +37,11 @@ def refit_to_cells(
         len(genes), max(engine.slots, int(BYTES_PER_VALUE * n_values * engine.slots / engine.worker_memory) + 1)
     )
     common = share((pseudotime, Study(study.adjust)))
-    tasks = [
-        lane
-        for run in np.array_split(genes, n_runs)
-        for lane in normalized(blocks, "log1p" if is_counts else "none", run).lanes(
-            _fit_run,
-            1,
-            table.loc[table["gene"].isin(run), ["gene", "code", "model"]],
-            run,
-            common,
-            per_row=[samples, states],
-        )
-    ]
+    tasks = []
+    for run in np.array_split(genes, n_runs):
+        wanted = table.loc[table["gene"].isin(run), ["gene", "code", "model"]]
+        values = normalized(blocks, "log1p" if is_counts else "none", run)
+        tasks.append(values.lane(_fit_run, wanted, run, common, per_row=[samples, states]))
     return table.assign(**pd.concat(engine.compute(tasks, "Cell-level curves")))
 
 

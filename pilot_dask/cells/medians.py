@@ -53,13 +53,14 @@ def grouped_medians(
     shape, sizes = (n_groups, blocks.n_features), np.bincount(groups, minlength=n_groups)[:, None]
     known = Brackets(*(np.broadcast_to(value, shape) for value in (np.nan, -np.inf, np.inf, sizes)))
     parts = [slice(*ends) for ends in pairwise(regular_offsets(shape[1], -(-shape[1] // min(engine.n_lanes, 8))))]
+    runs = blocks.densified().split(engine.n_lanes)
     for seed in range(MAX_PASSES):
         is_open = np.isnan(known.medians)
         if not is_open.any():
             return known.medians
         # Not shared: Dask would send every lane to the one worker that holds them.
         bounds = np.where(is_open, known.low, 0), np.where(is_open, known.high, 0), _rates(known, budget)
-        lanes = blocks.densified().lanes(_survey, engine.n_lanes, bounds, seed, per_row=[groups])
+        lanes = [run.lane(_survey, bounds, seed, per_row=[groups[rows]]) for rows, run in runs]
         tasks = [
             task(
                 _narrow,

@@ -1,10 +1,9 @@
 """Counts, means and spreads of groups of cells, by reductions over blocks."""
 
-from collections.abc import Iterator
-
 import numpy as np
 
-from pilot_dask.engine import Block, Blocks, Engine, dense, share
+from pilot_dask.cells.grouped import group_members, grouped_sums
+from pilot_dask.engine import Block, Blocks, Engine, dense
 from pilot_dask.engine.block import stored_values
 from pilot_dask.kernels.grouped import add_deviations
 
@@ -18,8 +17,9 @@ def grouped_means(blocks: Blocks, groups: np.ndarray, n_groups: int, engine: Eng
     """Each group's mean (0 for an empty one) and its sum of squared deviations, feature by feature."""
     # Summing about one of the cells keeps the squares exact for data far from the origin.
     origin = dense(blocks.take(np.array([0]), engine))[0].astype(float)
-    lanes = blocks.lanes(_deviation_sums, engine.n_lanes, n_groups, origin, per_row=[groups])
-    sums, squares = engine.reduce(lanes, label="Means")
+    shape = n_groups, 2, len(origin)
+    both = grouped_sums(_add_deviations, blocks, groups, shape, origin, engine=engine, label="Means")
+    sums, squares = both[:, 0], both[:, 1]
     sizes = np.bincount(groups, minlength=n_groups)[:, None]
     shifts = sums / np.maximum(sizes, 1)
     return np.where(sizes > 0, origin + shifts, 0), np.maximum(squares - sums * shifts, 0)
@@ -27,15 +27,8 @@ def grouped_means(blocks: Blocks, groups: np.ndarray, n_groups: int, engine: Eng
 
 def grouped_scatter(blocks: Blocks, groups: np.ndarray, means: np.ndarray, engine: Engine) -> np.ndarray:
     """Each group's matrix of summed cross-products about its mean."""
-    lanes = blocks.lanes(_scatter_sums, engine.n_lanes, share(means), per_row=[groups])
-    return engine.reduce(lanes, label="Covariances")
-
-
-def group_members(groups: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
-    """Each group that occurs, with its rows."""
-    order = np.argsort(groups, kind="stable")
-    present, starts = np.unique(groups[order], return_index=True)
-    return zip(present.tolist(), np.split(order, starts[1:]))
+    shape = *means.shape, means.shape[1]
+    return grouped_sums(_add_scatter, blocks, groups, shape, per_group=[means], engine=engine, label="Covariances")
 
 
 def _finite_rows(block: Block) -> np.ndarray:
@@ -47,19 +40,11 @@ def _finite_rows(block: Block) -> np.ndarray:
     return np.diff(np.append(0, np.cumsum(~is_finite))[block.indptr]) == 0
 
 
-def _deviation_sums(
-    parts: Iterator[tuple[Block, np.ndarray]], n_groups: int, origin: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    sums, squares = np.zeros((2, n_groups, len(origin)))
-    for block, groups in parts:
-        add_deviations(dense(block), groups.astype(np.int64), origin, sums, squares)
-    return sums, squares
+def _add_deviations(block: Block, places: np.ndarray, sums: np.ndarray, origin: np.ndarray) -> None:
+    add_deviations(dense(block), places, origin, sums)
 
 
-def _scatter_sums(parts: Iterator[tuple[Block, np.ndarray]], means: np.ndarray) -> np.ndarray:
-    scatter = np.zeros((*means.shape, means.shape[1]))
-    for block, groups in parts:
-        for group, rows in group_members(groups):
-            deviations = dense(block[rows]) - means[group]
-            scatter[group] += deviations.T @ deviations
-    return scatter
+def _add_scatter(block: Block, places: np.ndarray, scatter: np.ndarray, means: np.ndarray) -> None:
+    for place, rows in group_members(places):
+        deviations = dense(block[rows]) - means[place]
+        scatter[place] += deviations.T @ deviations

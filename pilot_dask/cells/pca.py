@@ -19,7 +19,7 @@ def principal_axes(blocks: Blocks, n_components: int, engine: Engine) -> tuple[n
     n, width = blocks.n_rows, blocks.n_features
     # Dense values may lie far from the origin, so they are summed about one of the cells.
     origin = np.zeros(width) if blocks.is_sparse else dense(blocks.take(np.array([0]), engine))[0].astype(float)
-    sums, gram = engine.reduce(blocks.lanes(_gram, engine.n_lanes, origin), label="PCA")
+    sums, gram = engine.reduce([part.lane(_gram, origin) for _, part in blocks.split(engine.n_lanes)], label="PCA")
     n_components = max(1, min(n_components, width, n - 1))
     scatter = gram - np.outer(sums, sums / n)
     axes = linalg.eigh(scatter, lower=True, subset_by_index=[width - n_components, width - 1])[1][:, ::-1]

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from pilot_dask.cells.moments import group_members
+from pilot_dask.cells.grouped import group_members
 from pilot_dask.engine import Blocks, Engine
 
 
@@ -25,7 +25,7 @@ def map_samples(
     for run in np.unique(run_of):
         mask = run_of == run
         per_row = [samples[mask], states[mask]]
-        tasks += blocks.select(mask).densified().lanes(_each_sample, 1, sizes, function, common, per_row=per_row)
+        tasks.append(blocks.select(mask).densified().lane(_each_sample, sizes, function, common, per_row=per_row))
     done = {sample: result for part in engine.compute(tasks, "Samples") for sample, result in part.items()}
     return [done[sample] for sample in range(len(sizes))]
 

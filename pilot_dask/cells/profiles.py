@@ -2,9 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
+from pilot_dask.cells.grouped import Totals, groups_in, merge, places_among
 from pilot_dask.cells.normalize import normalize_block
 from pilot_dask.engine import Block, Blocks, Engine, Task, share, task
 from pilot_dask.engine.block import as_sparse
@@ -45,6 +47,14 @@ class Layout:
     is_counts: bool
 
 
+class Sums(NamedTuple):
+    """Samples x pools x (normalised values, counts) x genes, where the last pool is all cells; and states x genes x
+    (sum, sum of squares, cells that detect it)."""
+
+    by_sample: Totals
+    by_state: np.ndarray
+
+
 def state_profiles(
     blocks: Blocks,
     is_counts: bool,
@@ -55,8 +65,9 @@ def state_profiles(
     engine: Engine,
 ) -> Iterator[dict[int, Task]]:
     """Tasks for the profile of each state in `peers` (or of ALL), a pass at a time."""
-    per_pool = 8 * (1 + is_counts) * len(sizes) * blocks.n_features
-    room = 0.8 * (engine.worker_memory - 2 * BASELINE_BYTES) / (engine.n_lanes + 1.5)
+    runs = [(rows, run, groups_in(samples[rows], len(sizes))) for rows, run in blocks.split(engine.n_lanes)]
+    n_held = sum(len(present) for *_, present in runs) + 1.5 * len(sizes)
+    per_pool, room = 8 * (1 + is_counts) * n_held * blocks.n_features, 0.8 * (engine.worker_memory - 2 * BASELINE_BYTES)
     waiting = list(peers)
     while waiting:
         batch, pools = list[int](), list[tuple[int, ...]]()
@@ -64,45 +75,48 @@ def state_profiles(
             batch.append(state := waiting.pop(0))
             pools += [pool for pool in ((state,), peers[state]) if pool not in ((), (ALL,), *pools)]
         layout = share(Layout(sizes, pools, blocks.n_features, is_counts))
-        [sums] = engine.persist(
-            [fold(add, blocks.lanes(_sum_lane, engine.n_lanes, layout, per_row=[samples, states]))], "Summing genes"
-        )
+        lanes = [run.lane(_sum_lane, own, layout, per_row=[samples[rows], states[rows]]) for rows, run, own in runs]
+        [sums] = engine.persist([fold(_merge_lanes, lanes)], "Summing genes")
         yield {state: task(_profile, sums, layout, state, peers[state]) for state in batch}
 
 
-def _sum_lane(parts: Iterator[tuple[Block, np.ndarray, np.ndarray]], layout: Layout) -> tuple[np.ndarray, ...]:
-    """Normalised values and counts by pool and sample (the last pool is all cells), and moments by state."""
-    (n_samples, n_states), n_pools = layout.sizes.shape, len(layout.pools)
-    by_sample = np.zeros((1 + layout.is_counts, (n_pools + 1) * n_samples, layout.n_genes))
-    by_state = np.zeros((n_states, layout.n_genes, 3))
-    # A state is in at most two pools: its own, and one of peers.
-    places = np.full((3, n_states), -1)
-    places[2] = n_pools
+def _sum_lane(parts: Iterator[tuple[Block, np.ndarray, np.ndarray]], present: np.ndarray, layout: Layout) -> Sums:
+    n_states, n_pools = layout.sizes.shape[1], len(layout.pools) + 1
+    by_sample = np.zeros((len(present), n_pools, 1 + layout.is_counts, layout.n_genes))
+    by_state, lines = np.zeros((n_states, layout.n_genes, 3)), by_sample.reshape(-1, layout.n_genes)
+    # A state is in at most two pools besides the last: its own, and one of peers.
+    pools_of = np.full((3, n_states), -1)
+    pools_of[2] = n_pools - 1
     for at, pool in enumerate(layout.pools):
-        places[int(places[0, list(pool)].max() >= 0), list(pool)] = at
+        pools_of[int(pools_of[0, list(pool)].max() >= 0), list(pool)] = at
     for block, samples, states in parts:
-        raw = as_sparse(block)
+        raw, places = as_sparse(block), places_among(present, samples)
         values = np.asarray((normalize_block(raw, "log1p") if layout.is_counts else raw).data, float)
-        layers = [values, raw.data][: len(by_sample)]
-        for place in places[places.max(axis=1) >= 0][:, states]:
-            for layer, sums in zip(layers, by_sample):
-                add_rows(layer, raw.indices, raw.indptr, np.where(place < 0, -1, place * n_samples + samples), sums)
+        layers = [values, raw.data] if layout.is_counts else [values]
+        for pools in pools_of[pools_of.max(axis=1) >= 0][:, states]:
+            for at, layer in enumerate(layers):
+                targets = np.where(pools < 0, -1, (places * n_pools + pools) * len(layers) + at)
+                add_rows(layer, raw.indices, raw.indptr, targets, lines)
         add_moments(values, raw.indices, raw.indptr, states.astype(np.int64), by_state)
-    return by_sample, by_state
+    return Sums(Totals(present, by_sample), by_state)
 
 
-def _profile(sums: tuple[np.ndarray, np.ndarray], layout: Layout, state: int, peers: tuple[int, ...]) -> Profile:
-    sizes, (totals, squares, detected) = layout.sizes, sums[1].transpose(2, 0, 1)
+def _merge_lanes(*parts: Sums) -> Sums:
+    return Sums(merge(*(part.by_sample for part in parts)), add(*(part.by_state for part in parts)))
+
+
+def _profile(sums: Sums, layout: Layout, state: int, peers: tuple[int, ...]) -> Profile:
+    sizes, (totals, squares, detected) = layout.sizes, sums.by_state.transpose(2, 0, 1)
     if not np.isfinite(squares).all():
         raise InputError("The expression matrix holds NaN or infinite values. Name another with --layer.")
-    by_sample = sums[0].reshape(len(sums[0]), -1, len(sizes), layout.n_genes)
+    by_sample = sums.by_sample.for_all(len(sizes))
     everyone = tuple(range(sizes.shape[1]))
     own = everyone if state == ALL else (state,)
     genes = np.flatnonzero(detected[list(own)].sum(axis=0) >= max(MIN_DETECTED * sizes[:, own].sum(), 1))
 
     def pooled(pool: tuple[int, ...]) -> Profile:
         at, n = layout.pools.index(pool) if pool in layout.pools else -1, sizes[:, pool].sum(axis=1)
-        summed = by_sample[:, at][:, :, genes]
+        summed = [layer.take(genes, axis=1) for layer in by_sample[:, at].swapaxes(0, 1)]
         means = summed[0] / np.maximum(n, 1)[:, None]
         within = squares[list(pool)][:, genes].sum(axis=0) - (summed[0] * means).sum(axis=0)
         spread = np.maximum(within, 0) / max(n.sum() - np.count_nonzero(n), 1)
@@ -113,7 +127,7 @@ def _profile(sums: tuple[np.ndarray, np.ndarray], layout: Layout, state: int, pe
         return profile
     n = sizes[:, rest].sum(axis=1)
     state_means = totals[rest][:, genes] / np.maximum(sizes[:, rest].sum(axis=0), 1)[:, None]
-    excess = by_sample[0, -1][:, genes] - profile.sizes[:, None] * profile.means - sizes[:, rest] @ state_means
+    excess = by_sample[:, -1, 0][:, genes] - profile.sizes[:, None] * profile.means - sizes[:, rest] @ state_means
     spread = np.maximum(squares[rest][:, genes] - totals[rest][:, genes] * state_means, 0).sum(axis=0) / max(n.sum(), 1)
     others = Profile(genes, n, excess / np.maximum(n, 1)[:, None], spread, None)
     return replace(profile, others=others, peers=pooled(peers) if peers else None)

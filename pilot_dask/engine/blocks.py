@@ -45,12 +45,22 @@ class Blocks:
         steps = [Step(function, *own, *common) for own in self._arguments(per_row)]
         return replace(self, steps=steps, **changes)
 
-    def lanes(
-        self, function: Callable[..., Any], n_lanes: int, *common: Any, per_row: Sequence[np.ndarray] = ()
-    ) -> list[Task]:
-        """For sums too large to make once a block: `function(iterator of (block, *per_row), *common)`."""
-        steps = [Step(_as_tuple, *own) for own in self._arguments(per_row)]
-        return [task(function, Stream(steps[lane::n_lanes]), *common) for lane in range(min(n_lanes, len(steps)))]
+    def lane(self, function: Callable[..., Any], *common: Any, per_row: Sequence[np.ndarray] = ()) -> Task:
+        """One task for all blocks, which holds one at a time: `function(iterator of (block, *per_row), *common)`."""
+        return task(function, Stream(Step(_as_tuple, *own) for own in self._arguments(per_row)), *common)
+
+    def split(self, n_parts: int) -> list[tuple[slice, "Blocks"]]:
+        """Up to `n_parts` runs of whole blocks, each with its rows: the lanes of sums too large to make per block."""
+        n_parts = min(n_parts, len(self.steps))
+        return [
+            (
+                slice(self.offsets[first], self.offsets[last]),
+                replace(
+                    self, steps=self.steps[first:last], offsets=self.offsets[first : last + 1] - self.offsets[first]
+                ),
+            )
+            for first, last in pairwise(at * len(self.steps) // n_parts for at in range(n_parts + 1))
+        ]
 
     def densified(self) -> "Blocks":
         return self.map(dense, is_sparse=False) if self.is_sparse else self

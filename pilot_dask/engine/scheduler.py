@@ -65,8 +65,8 @@ class Engine:
         """The result of each task. A `label` names the progress bar."""
         return self.advance([], tasks, label)[1]
 
-    def reduce(self, tasks: Sequence[Task], combine: Callable[[Any, Any], Any] = add, label: str | None = None) -> Any:
-        """The tasks' results, combined on the workers. `combine` must leave its arguments unchanged."""
+    def reduce(self, tasks: Sequence[Task], combine: Callable[..., Any] = add, label: str | None = None) -> Any:
+        """The tasks' results, combined on the workers. `combine` takes several, and must leave them unchanged."""
         return self.compute([fold(combine, tasks)], label)[0]
 
     def persist(self, tasks: Sequence[Task], label: str | None = None) -> list[Task]:

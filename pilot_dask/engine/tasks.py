@@ -8,6 +8,7 @@ import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import reduce
+from operator import iadd
 from typing import Any
 from uuid import uuid4
 
@@ -104,11 +105,11 @@ def share(value: Any) -> Task:
     return Task(key, {key: task_spec.DataNode(key, value)})
 
 
-def fold(combine: Callable[[Any, Any], Any], parts: Sequence[Task]) -> Task:
+def fold(combine: Callable[..., Any], parts: Sequence[Task]) -> Task:
     """Combine results in a tree of fixed shape, so that the order of finishing changes nothing."""
     while len(parts) > 1:
         groups = [parts[at : at + FAN_IN] for at in range(0, len(parts), FAN_IN)]
-        parts = [replace(task(_combine, combine, *group), is_fold=True) for group in groups]
+        parts = [replace(task(combine, *group), is_fold=True) for group in groups]
     return parts[0]
 
 
@@ -129,9 +130,11 @@ def graph_of(tasks: Iterable[Task]) -> dict[Any, Any]:
     return graph
 
 
-def add(left: Any, right: Any) -> Any:
-    """Sum two arrays, or two tuples of arrays."""
-    return tuple(map(add, left, right)) if isinstance(left, tuple) else left + right
+def add(first: Any, *others: Any) -> Any:
+    """Sum arrays, or tuples of arrays."""
+    if isinstance(first, tuple):
+        return tuple(map(add, first, *others))
+    return reduce(iadd, others[1:], first + others[0]) if others else first
 
 
 def identity(value: Any) -> Any:
@@ -145,7 +148,3 @@ def _is_on_worker() -> bool:
 
 def _new_key(function: Callable[..., Any]) -> str:
     return f"{funcname(function).strip('_')}-{uuid4().hex}"
-
-
-def _combine(combine: Callable[[Any, Any], Any], *parts: Any) -> Any:
-    return reduce(combine, parts)

@@ -6,13 +6,11 @@ from pilot_dask.kernels import kernel
 
 
 @kernel
-def add_deviations(
-    block: np.ndarray, groups: np.ndarray, origin: np.ndarray, sums: np.ndarray, squares: np.ndarray
-) -> None:
-    """Add each row's deviation from `origin`, and its square, to its group's totals."""
+def add_deviations(block: np.ndarray, groups: np.ndarray, origin: np.ndarray, totals: np.ndarray) -> None:
+    """Add each row's deviation from `origin` to `totals[its group, 0]`, and the square to `totals[its group, 1]`."""
     for row in range(block.shape[0]):
-        group = np.uint64(groups[row])
+        sums, squares = totals[groups[row], 0], totals[groups[row], 1]
         for feature in range(block.shape[1]):
             deviation = block[row, feature] - origin[feature]
-            sums[group, feature] += deviation
-            squares[group, feature] += deviation * deviation
+            sums[feature] += deviation
+            squares[feature] += deviation * deviation

@@ -8,16 +8,17 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from functools import cache
 from hashlib import sha256
 from importlib import metadata
 from pathlib import Path
 from typing import Any, TypeAlias
 
-import numpy as np
 import pandas as pd
 
 from pilot_dask import __version__, schema
 from pilot_dask.errors import InputError, listing
+from pilot_dask.io.digest import Digested, digest
 from pilot_dask.io.folder import Folder, as_json, lock_folder
 from pilot_dask.io.results import Results, write_data
 from pilot_dask.report.findings import with_findings
@@ -29,10 +30,9 @@ log = logging.getLogger("pilot_dask")
 
 
 @dataclass(frozen=True)
-class Stage:
-    """What a stage made, and the digest of all that it was made from."""
+class Stage(Digested):
+    """What a stage made. Its `key` is the digest of all that it was made from."""
 
-    key: str
     values: Mapping[str, Any]
 
     def __getitem__(self, name: str) -> Any:
@@ -65,7 +65,7 @@ class Workspace:
     def stage(self, name: str, depends: Any, compute: Callable[[], Mapping[str, Any]]) -> Stage:
         """`depends` is all that the stage is made from. Parts that are dear to identify may be functions."""
         finished = {} if self.finished is None else self.finished
-        key, start = "" if self.finished is None else digest(depends), time.perf_counter()
+        key, start = "" if self.finished is None else _key(depends), time.perf_counter()
         entry = f"{name}-{key}"
         values = finished.get(entry) or (self.folder and self.folder.load_stage(entry))
         is_reused = bool(values)
@@ -84,12 +84,12 @@ class Workspace:
 
     def checkpoint(self, depends: Any) -> Path | None:
         """Where a long stage may save its progress, for a later run with the same `depends`."""
-        return self.folder.stages / f"checkpoint-{digest(depends)}.npz" if self.folder else None
+        return self.folder.stages / f"checkpoint-{_key(depends)}.npz" if self.folder else None
 
     def publish(self, results: Results, depends: Any = None) -> Results:
         """Write the results and their report. `depends` is whatever shaped them besides the stages."""
         stages = {name: stage["key"] for name, stage in self.manifest["stages"].items()}
-        key = digest([self.manifest["command"], self.manifest["parameters"], self.manifest["notes"], stages, depends])
+        key = _key([self.manifest["command"], self.manifest["parameters"], self.manifest["notes"], stages, depends])
         manifest = json.loads(as_json(self.manifest | {"key": key, "status": "complete"}))
         results = with_findings(replace(results, manifest=manifest))
         if self.folder is None:
@@ -148,27 +148,19 @@ def write_results(folder: Folder, results: Results) -> Results:
     return replace(results, manifest=folder.manifest or {}, path=folder.path)
 
 
-def digest(value: Any) -> str:
-    """Identifies JSON values, arrays, tables and stages, for this version of the code."""
-
-    def summarise(item: Any) -> Any:
-        if callable(item):
-            return item()
-        if isinstance(item, Stage):
-            return item.key
-        if isinstance(item, pd.DataFrame | pd.Series):
-            frame = pd.DataFrame(item)
-            kinds = [list(kind.categories) if kind == "category" else kind.kind for kind in frame.dtypes]
-            return [list(frame.columns), kinds, pd.util.hash_pandas_object(frame).to_numpy()]
-        if isinstance(item, np.ndarray) and item.dtype != object:
-            return [item.shape, sha256(np.ascontiguousarray(item).view(np.uint8).data).hexdigest()]
-        return item.tolist()
-
-    return sha256(json.dumps([__version__, value], default=summarise).encode()).hexdigest()[:16]
-
-
 def location_of(source: object) -> str | None:
     return os.path.realpath(source) if isinstance(source, str | os.PathLike) else None
+
+
+def _key(depends: Any) -> str:
+    """Two installations from git can share a version number, and must not share stages."""
+    return digest([_code_digest(), depends])
+
+
+@cache
+def _code_digest() -> str:
+    files = sorted(Path(schema.__file__).parent.rglob("*.py"))
+    return sha256(b"".join(map(Path.read_bytes, files))).hexdigest()
 
 
 def _as_parameter(value: Any) -> Any:

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from pilot_dask.cells.moments import group_members, grouped_means, grouped_scatter
+from pilot_dask.cells.grouped import group_members
+from pilot_dask.cells.moments import grouped_means, grouped_scatter
 from pilot_dask.cells.per_sample import map_samples
 from pilot_dask.engine import Engine
 from pilot_dask.engine.pairs import Arrays

@@ -1,10 +1,9 @@
 """Pseudobulk: each sample as the sum of its cells."""
 
-from collections.abc import Iterator
-
 import numpy as np
 import pandas as pd
 
+from pilot_dask.cells.grouped import grouped_sums
 from pilot_dask.engine import Block, Engine
 from pilot_dask.engine.block import as_sparse
 from pilot_dask.engine.pairs import Arrays, all_pairs
@@ -21,7 +20,7 @@ N_COMPONENTS = 50
 def measure(cells: Cells, settings: Settings, engine: Engine, model: Arrays | None) -> Measured:
     blocks, genes, is_counts = cells.open_expression()
     shape = len(cells.counts), blocks.n_features
-    sums = engine.reduce(blocks.lanes(_sums, engine.n_lanes, shape, per_row=[cells.samples]), label="Pseudobulk")
+    sums = grouped_sums(_add_cells, blocks, cells.samples, shape, engine=engine, label="Pseudobulk")
     if not np.isfinite(sums).all():
         raise InputError(f"The features {listing(genes[~np.isfinite(sums).all(axis=0)])} hold NaN or infinite values.")
     if model is not None:
@@ -48,12 +47,9 @@ def compare(left: Arrays, right: Arrays | None, model: Arrays, settings: Setting
     return all_pairs(_poisson_tile, left, right, engine=engine, pair_seconds=1e-8 * left["counts"].shape[1] + 1e-6)
 
 
-def _sums(parts: Iterator[tuple[Block, np.ndarray]], shape: tuple[int, int]) -> np.ndarray:
-    sums = np.zeros(shape)
-    for block, samples in parts:
-        rows = as_sparse(block)
-        add_rows(rows.data, rows.indices, rows.indptr, samples.astype(np.int64), sums)
-    return sums
+def _add_cells(block: Block, places: np.ndarray, sums: np.ndarray) -> None:
+    rows = as_sparse(block)
+    add_rows(rows.data, rows.indices, rows.indptr, places, sums)
 
 
 def _poisson_tile(left: Arrays, right: Arrays, upper: bool) -> np.ndarray:

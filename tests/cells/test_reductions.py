@@ -98,3 +98,17 @@ def test_pca_matches_a_full_svd(form, rate, shift):
 def test_a_subset_takes_equally_many_from_each_sample_that_has_them():
     samples = np.random.default_rng(0).permutation(np.repeat([0, 1, 2], [10, 500, 5_000]))
     assert np.bincount(samples[stratified_subset(samples, 410, 0)]).tolist() == [10, 200, 200]
+
+
+@pytest.mark.parametrize("order", ["sorted", "in runs", "shuffled"])
+@pytest.mark.parametrize("threads", [1, 3, 40])
+def test_lanes_that_meet_different_groups_add_up(order, threads):
+    rng = np.random.default_rng(1)
+    x, groups = rng.normal(size=(600, 3)), np.sort(rng.choice([0, 1, 3, 4, 5, 8, 9], 600))
+    groups = {"sorted": groups, "in runs": rng.permutation(10)[groups], "shuffled": rng.permutation(groups)}[order]
+    blocks, engine = as_blocks(x, 37), Engine(threads=threads)
+    means, _ = grouped_means(blocks, groups, 11, engine)
+    for group, scatter in enumerate(grouped_scatter(blocks, groups, means, engine)):
+        own = x[groups == group]
+        np.testing.assert_allclose(means[group], own.mean(axis=0) if len(own) else 0, atol=1e-12)
+        np.testing.assert_allclose(scatter, len(own) * np.cov(own.T, ddof=0) if len(own) else 0, atol=1e-10)

@@ -44,7 +44,7 @@ STAGES = {
     "medians": ("survey", lambda engine: grouped_medians(BLOCKS, GROUPS, 5, engine)),
     "pca": ("gram", lambda engine: principal_axes(BLOCKS, 3, engine)[1]),
     "pam": ("revised", lambda engine: pilot_dask.pam(CELLS, 5, client=engine).labels),
-    "moments": ("scatter_sums", moments),
+    "moments": ("sum_groups", moments),
     "transport": ("emd_tile", lambda engine: pilot_dask.pairwise_emd(PROPORTIONS, COST, client=engine)),
     "gene pass": ("sum_lane", gene_pass),
     "variable genes": ("gene_sums", lambda engine: variable_genes(as_blocks(COUNTS, 250), 20, engine)),

@@ -97,3 +97,14 @@ def test_two_clumps_get_lines_and_no_impossible_p(arms):
     assert set(found.tables["state_trends"]["model"]) == {"linear"}
     test = found.tables["associations"].query("covariate == 'arm' and against == 'pseudotime'")
     assert test["p"].iloc[0] == pytest.approx(1 / math.comb(16, 8))
+
+
+def test_a_cell_type_named_all_is_not_taken_for_all_cells(adata, roles):
+    def trends(name):
+        adata.obs["named"] = adata.obs["cell_type"].cat.rename_categories({"type_2": name})
+        results = pilot_dask.run(adata, **roles | {"cell_type_key": "named"}, bootstrap=0)
+        return pilot_dask.genes(results, atlas=adata).tables["gene_trends"].set_index(["state", "feature"])["r2"]
+
+    expected, found = trends("other"), trends("all")
+    for ours, theirs in (("all", "all"), ("all (cell type)", "other")):
+        np.testing.assert_allclose(found[ours].sort_index(), expected[theirs].sort_index(), atol=1e-6)

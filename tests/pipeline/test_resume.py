@@ -119,3 +119,14 @@ def test_stored_results_of_format_1_still_open_and_take_new_samples(tmp_path):
     model = pilot_dask.load_gmvae(tmp_path / "model.npz")
     cells = pilot_dask.open_atlas(tmp_path / "atlas.zarr").blocks("obsm/X_pca")
     assert model.predict(cells).tolist() == model.labels.tolist()
+
+
+def test_other_code_computes_the_stages_again_in_the_same_folder(adata, roles, tmp_path, monkeypatch):
+    def statuses():
+        results = pilot_dask.analyze(distances, output=tmp_path)
+        return {stage["status"] for name, stage in results.manifest["stages"].items() if name != "report"}
+
+    distances = pilot_dask.sample_distances(adata, **roles)
+    assert (statuses(), statuses()) == ({"done"}, {"reused"})
+    monkeypatch.setattr("pilot_dask.pipeline.workspace._code_digest", lambda: "an upgrade")
+    assert statuses() == {"done"}

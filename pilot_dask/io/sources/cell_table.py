@@ -8,11 +8,11 @@ from functools import cached_property, reduce
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-from dask.tokenize import tokenize
 
 from pilot_dask.engine import Blocks, as_blocks
 from pilot_dask.errors import InputError
 from pilot_dask.io import vocabulary as words
+from pilot_dask.io.digest import digest
 from pilot_dask.io.sources.base import EVERY, MatrixInfo, Source
 from pilot_dask.io.sources.fingerprint import fingerprint_of
 from pilot_dask.io.streaming import Streamer
@@ -87,11 +87,11 @@ class TableSource(Source):
     def fingerprint(self) -> str:
         if self.location:
             return fingerprint_of(self.location).content
-        return tokenize([pd.util.hash_pandas_object(batch.to_pandas()).to_numpy() for batch in self.rows.batches()])
+        return digest([digest(batch.to_pandas()) for batch in self.rows.batches()])
 
     def version(self, matrix: str) -> str:
         content = fingerprint_of(self.location).version if self.location else self.fingerprint
-        return tokenize(content, list(self._features))
+        return digest([content, self._features])
 
     def stream(self, matrix: str, streamer: Streamer | None = None) -> Iterator[np.ndarray]:
         return map(self._matrix, self.rows.batches())

@@ -2,9 +2,9 @@
 
 import numpy as np
 import pandas as pd
-from dask.tokenize import tokenize
 
 from pilot_dask.engine import Blocks
+from pilot_dask.io.digest import digest
 from pilot_dask.io.sources.base import EVERY, Source
 
 STATE_COLUMN = "cell type"
@@ -35,7 +35,7 @@ class CountSource(Source):
 
     @property
     def fingerprint(self) -> str:
-        return tokenize(self.counts.to_numpy(), *map(list, self.counts.axes))
+        return digest(self.counts)
 
     def version(self, matrix: str) -> str:
         return self.fingerprint

@@ -10,12 +10,12 @@ from urllib.parse import quote
 import numpy as np
 import pandas as pd
 from anndata.utils import make_index_unique
-from dask.tokenize import tokenize
 from scipy import sparse
 
 from pilot_dask.engine import Blocks
 from pilot_dask.engine.block import as_block
 from pilot_dask.errors import InputError, listing
+from pilot_dask.io.digest import digest
 from pilot_dask.io.sources.base import EVERY, MatrixInfo, Source
 from pilot_dask.io.streaming import Streamer
 from pilot_dask.labels import as_labels
@@ -93,10 +93,10 @@ class JoinedSource(Source):
 
     @property
     def fingerprint(self) -> str:
-        return tokenize(self.names, [part.fingerprint for part in self.parts])
+        return digest([self.names, [part.fingerprint for part in self.parts]])
 
     def version(self, matrix: str) -> str:
-        return tokenize([part.version(matrix) for part in self.parts])
+        return digest([part.version(matrix) for part in self.parts])
 
     def stream(self, matrix: str, streamer: Streamer) -> Iterator[Any]:
         for part, places in zip(self.parts, self._places(matrix)):

@@ -13,6 +13,7 @@ from pilot_dask.engine import Blocks, as_blocks
 from pilot_dask.engine.block import as_block, row_view, stored_values
 from pilot_dask.engine.blocks import rows_per_block
 from pilot_dask.errors import InputError, listing
+from pilot_dask.io.digest import digest
 from pilot_dask.io.sources.base import EVERY, MatrixInfo, Source, peek_spans
 from pilot_dask.io.streaming import Streamer
 from pilot_dask.schema import MAPPINGS
@@ -58,7 +59,7 @@ class MemorySource(Source):
     @cached_property
     def fingerprint(self) -> str:
         cells = pd.util.hash_pandas_object(self._obs.reset_index(drop=True)).to_numpy()
-        return tokenize(cells, self.columns, {name: self.peek(name) for name in self.matrices})
+        return digest([cells, self.columns, {name: self.peek(name) for name in self.matrices}])
 
     def version(self, matrix: str) -> str:
         return tokenize(self._values[matrix], list(self.features(matrix).index))

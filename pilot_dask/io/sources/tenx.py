@@ -11,13 +11,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from anndata.utils import make_index_unique
-from dask.tokenize import tokenize
 from scipy import sparse
 
 from pilot_dask.engine import Blocks, Step
 from pilot_dask.engine.block import as_block
 from pilot_dask.engine.blocks import regular_offsets, rows_per_block
 from pilot_dask.errors import InputError
+from pilot_dask.io.digest import digest
 from pilot_dask.io.sources.base import EVERY, MatrixInfo, Source, choose_modality
 from pilot_dask.io.sources.elements import is_array, read_column, read_compressed
 from pilot_dask.io.sources.fingerprint import fingerprint_of
@@ -67,10 +67,10 @@ class TenxSource(Source):
 
     @cached_property
     def fingerprint(self) -> str:
-        return tokenize([fingerprint_of(file).content for file in self.files])
+        return digest([fingerprint_of(file).content for file in self.files])
 
     def version(self, matrix: str) -> str:
-        return tokenize([fingerprint_of(file).version for file in self.files], self._wanted[matrix])
+        return digest([self._wanted[matrix], *(fingerprint_of(file).version for file in self.files)])
 
     def extras(self, streamer: Streamer) -> Iterator[tuple[str, Any]]:
         for name in self.matrices.keys() - {"X"}:

@@ -14,6 +14,7 @@ from pilot_dask.analysis.formula import parse_formula, term_columns
 from pilot_dask.engine import ClientLike, engine_for
 from pilot_dask.engine.blocks import in_memory
 from pilot_dask.errors import InputError, listing, require_known
+from pilot_dask.io.digest import digest
 from pilot_dask.io.results import Results, open_results
 from pilot_dask.io.tables.grid import TableLike
 from pilot_dask.io.tables.matrices import read_counts
@@ -22,7 +23,7 @@ from pilot_dask.labels import as_covariate, as_labels, as_text, in_order_of, is_
 from pilot_dask.options import AbundanceOptions, Settings
 from pilot_dask.pipeline.stages.comparison import counted_samples
 from pilot_dask.pipeline.stages.revisit import with_sheet
-from pilot_dask.pipeline.workspace import Output, digest, location_of, log, open_workspace
+from pilot_dask.pipeline.workspace import Output, location_of, log, open_workspace
 
 
 def differential_abundance(

@@ -11,6 +11,7 @@ import pandas as pd
 from pilot_dask import schema
 from pilot_dask.engine import ClientLike, engine_for
 from pilot_dask.errors import InputError, listing
+from pilot_dask.io.digest import digest
 from pilot_dask.io.results import Results, ResultsLike, open_results
 from pilot_dask.io.tables.sheets import join_sheet, read_sheet
 from pilot_dask.labels import as_covariate
@@ -18,7 +19,7 @@ from pilot_dask.options import Settings, split_options
 from pilot_dask.pipeline.stages.comparison import Comparison
 from pilot_dask.pipeline.stages.interpretation import FEWEST_SAMPLES, SAMPLE_LEVEL, analyse_comparison, check_analysis
 from pilot_dask.pipeline.stages.study import assign_roles
-from pilot_dask.pipeline.workspace import Output, Stage, digest, location_of, open_workspace
+from pilot_dask.pipeline.workspace import Output, Stage, location_of, open_workspace
 
 GIVEN_NAMES: dict[Any, Any] = {schema.covariate_name(name): name for name in schema.SAMPLE_COLUMNS}
 

@@ -13,11 +13,12 @@ from pilot_dask.analysis.scores import SCORES, friedman_ranks, score_distances
 from pilot_dask.engine import ClientLike, Engine, engine_for
 from pilot_dask.errors import InputError, require_known
 from pilot_dask.io.atlas import Atlas
+from pilot_dask.io.digest import digest
 from pilot_dask.io.results import Results
 from pilot_dask.options import METHOD_NAMES, AtlasOptions, ComparisonOptions, Settings, as_list, split_options
 from pilot_dask.pipeline.stages.comparison import Request, check_request, compare_samples, open_cells
 from pilot_dask.pipeline.stages.interpretation import FEWEST_SAMPLES
-from pilot_dask.pipeline.workspace import Output, Workspace, digest, location_of, log, open_workspace
+from pilot_dask.pipeline.workspace import Output, Workspace, location_of, log, open_workspace
 
 
 @dataclass(frozen=True)

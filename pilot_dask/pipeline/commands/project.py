@@ -16,6 +16,7 @@ from pilot_dask.engine import ClientLike, Engine, engine_for
 from pilot_dask.errors import InputError, listing
 from pilot_dask.io.arrays import unnest
 from pilot_dask.io.atlas import FROM_COLUMNS, Atlas, AtlasLike, open_atlas
+from pilot_dask.io.digest import digest
 from pilot_dask.io.results import Results, ResultsLike, open_results
 from pilot_dask.options import AtlasOptions, Settings, StudyOptions, split_options
 from pilot_dask.pipeline.stages.cohort import Cohort, load_cohort, sample_labels, shared_filters
@@ -24,7 +25,7 @@ from pilot_dask.pipeline.stages.coordinates import Coordinates, Plan, finite_cel
 from pilot_dask.pipeline.stages.revisit import stored_settings
 from pilot_dask.pipeline.stages.state_models import assign_cells
 from pilot_dask.pipeline.stages.states import annotated_states, as_states
-from pilot_dask.pipeline.workspace import Output, digest, open_workspace
+from pilot_dask.pipeline.workspace import Output, open_workspace
 from pilot_dask.samples.registry import METHODS
 
 N_NEAREST = 5

@@ -7,6 +7,7 @@ import pandas as pd
 
 from pilot_dask.engine import ClientLike, engine_for
 from pilot_dask.io.atlas import AtlasLike
+from pilot_dask.io.digest import digest
 from pilot_dask.io.results import Results
 from pilot_dask.io.tables.grid import TableLike
 from pilot_dask.io.tables.matrices import read_square
@@ -30,7 +31,7 @@ from pilot_dask.pipeline.stages.interpretation import (
     check_analysis,
 )
 from pilot_dask.pipeline.stages.study import assign_roles, roles_in
-from pilot_dask.pipeline.workspace import Output, Stage, Workspace, digest, location_of, open_workspace
+from pilot_dask.pipeline.workspace import Output, Stage, Workspace, location_of, open_workspace
 from pilot_dask.samples.registry import METHODS
 
 

@@ -16,6 +16,7 @@ from pilot_dask.analysis.trajectory import Trajectory, fit_trajectory
 from pilot_dask.engine import Engine
 from pilot_dask.errors import InputError, require_known
 from pilot_dask.io.arrays import nest
+from pilot_dask.io.digest import digest
 from pilot_dask.io.results import Results
 from pilot_dask.labels import as_labels
 from pilot_dask.options import AnalysisOptions, SeedOptions, Settings, StudyOptions
@@ -24,7 +25,7 @@ from pilot_dask.pipeline.stages.condition import condition_abundance
 from pilot_dask.pipeline.stages.drivers import state_drivers
 from pilot_dask.pipeline.stages.plans import with_group_plans
 from pilot_dask.pipeline.stages.study import study_of
-from pilot_dask.pipeline.workspace import Stage, Workspace, digest
+from pilot_dask.pipeline.workspace import Stage, Workspace
 
 FEWEST_SAMPLES = 3
 SAMPLE_LEVEL = (StudyOptions, AnalysisOptions, SeedOptions)

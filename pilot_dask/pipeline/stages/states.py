@@ -119,4 +119,8 @@ def annotated_states(atlas: Atlas, labels: pd.Categorical | None, n_cells: int) 
             f"--cell-type-key {atlas.options.cell_type_key!r} has {len(labels.categories):,} values; "
             f"the limit is {MAX_STATES:,} states."
         )
-    return labels.add_categories(UNLABELLED).fillna(UNLABELLED) if labels.isna().any() else labels
+    # In the tables, this name stands for all cells.
+    labels = labels.rename_categories({schema.ALL_CELLS: f"{schema.ALL_CELLS} (cell type)"})
+    if not labels.isna().any():
+        return labels
+    return labels.set_categories(labels.categories.union([UNLABELLED], sort=False)).fillna(UNLABELLED)
