@@ -38,7 +38,7 @@ def work():
         "Median brackets",
         "memory",
         narrow.nbytes,
-        lambda: selection.bracket_block(narrow, groups, -edge, edge, np.ones(11), 0),
+        lambda: selection.bracket_block(narrow, groups, -edge, edge, np.ones(11), 0, np.zeros((4, 11, 50), np.int32)),
     )
     values, targets, sums = wide.data.astype(float), np.arange(wide.shape[0]) // 200, np.zeros((100, 2_000))
     yield (

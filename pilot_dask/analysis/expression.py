@@ -8,6 +8,7 @@ from pilot_dask.analysis.moderated import linear_fit, moderated_test
 
 RATIO_TRIM, LEVEL_TRIM, SPAN = 0.3, 0.05, 0.5
 FEWEST_FOR_TREND, MAX_FOR_TREND = 10, 4_000
+TABLE_STEPS = 4_096
 
 
 def effective_sizes(counts: np.ndarray) -> np.ndarray:
@@ -24,11 +25,9 @@ def effective_sizes(counts: np.ndarray) -> np.ndarray:
         in_both = np.flatnonzero((counts[:, sample] > 0) & (counts[:, typical] > 0))
         y, z = counts[in_both, sample], counts[in_both, typical]
         p, q = y / total, z / totals[typical]
-        kept = _is_central(np.log2(p / q), RATIO_TRIM) & _is_central(np.log2(p * q), LEVEL_TRIM)
-        if kept.any():
-            logs[sample] = np.average(
-                np.log2(p / q)[kept], weights=1 / np.maximum((1 - p) / y + (1 - q) / z, 1e-12)[kept]
-            )
+        ratios, weights = np.log2(p / q), 1 / np.maximum((1 - p) / y + (1 - q) / z, 1e-12)
+        weights *= _is_central(ratios, RATIO_TRIM) & _is_central(np.log2(p * q), LEVEL_TRIM)
+        logs[sample] = ratios @ weights / (weights.sum() or 1)
     return totals * 2 ** (logs - logs.mean())
 
 
@@ -41,7 +40,7 @@ def _is_central(values: np.ndarray, trim: float) -> np.ndarray:
     ends = ordered[[cut, n - cut - 1]]
     ranks = (np.searchsorted(ordered, ends) + np.searchsorted(ordered, ends, "right") + 1) / 2
     is_out = (ranks < cut + 1) | (ranks > n - cut)
-    return (values >= ends[0]) & (values <= ends[1]) & ~np.isin(values, ends[is_out])
+    return (values >= ends[0]) & (values <= ends[1]) & ~((values == ends[:, None]) & is_out[:, None]).any(axis=0)
 
 
 def voom_test(counts: np.ndarray, design: Design, sizes: np.ndarray | None = None) -> pd.DataFrame:
@@ -58,7 +57,15 @@ def voom_test(counts: np.ndarray, design: Design, sizes: np.ndarray | None = Non
     with np.errstate(all="ignore"):
         x, y = lowess(spread[some], level[some], SPAN, 3, 0.01 * np.ptp(level)).T
     y = np.maximum(np.nan_to_num(y, nan=spread.mean()), max(spread.mean() / 10, 1e-6))
-    return moderated_test(values, design, np.interp(values - fit.residuals + offsets, x, y) ** -4)
+    return moderated_test(values, design, _interpolated(values - fit.residuals + offsets, x, y**-4.0))
+
+
+def _interpolated(points: np.ndarray, x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """`np.interp` by way of a fine, even table, in which no place has to be searched for."""
+    table = np.interp(np.linspace(x[0], x[-1], TABLE_STEPS + 1), x, y)
+    places = ((points - x[0]) * (TABLE_STEPS / (x[-1] - x[0] or 1))).clip(0, TABLE_STEPS)
+    below = places.astype(np.intp)
+    return table[below] + (places - below) * np.diff(table, append=0)[below]
 
 
 def trend_test(values: np.ndarray, design: Design, weights: np.ndarray | None = None) -> pd.DataFrame:

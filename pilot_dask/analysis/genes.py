@@ -18,6 +18,8 @@ from pilot_dask.cells.profiles import Profile
 FEWEST_CELLS = 10
 # For the same reason a gene must reach this mean count in the smaller libraries.
 FEWEST_COUNTS = 2.0
+# The effective library sizes of each set of units, which most contrasts share.
+Libraries = dict[tuple[bytes, bytes], np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -49,11 +51,11 @@ def analyse_state(
         except UntestableError:
             skipped.append("trends")
 
-    contrasts = []
+    contrasts, libraries = [], Libraries()
     # A sum over all cells would only repeat the changes in proportions.
     for hypothesis in [] if is_all else about.contrasts:
         try:
-            contrasts.append(_contrast(profile, hypothesis, about.study, state, about.scale))
+            contrasts.append(_contrast(profile, hypothesis, about.study, state, about.scale, libraries))
         except UntestableError:
             skipped.append(hypothesis.label)
     if profile.peers is not None:
@@ -75,7 +77,9 @@ def _is_large(profile: Profile) -> np.ndarray:
     return profile.sizes >= (1 if profile.counts is None else FEWEST_CELLS)
 
 
-def _contrast(profile: Profile, hypothesis: Hypothesis, study: Study, state: str, scale: str) -> pd.DataFrame:
+def _contrast(
+    profile: Profile, hypothesis: Hypothesis, study: Study, state: str, scale: str, libraries: Libraries
+) -> pd.DataFrame:
     design = hypothesis.design(study, _is_large(profile))
     genes, more = profile.genes, {}
     if profile.counts is None:
@@ -93,7 +97,10 @@ def _contrast(profile: Profile, hypothesis: Hypothesis, study: Study, state: str
         counts = design.total(profile.counts).T
         if not counts.any():
             raise UntestableError("There are no counts.")
-        sizes = effective_sizes(counts)
+        units = design.members.indices.tobytes(), design.members.indptr.tobytes()
+        if units not in libraries:
+            libraries[units] = effective_sizes(counts)
+        sizes = libraries[units]
         is_kept = counts.sum(axis=1) / sizes.sum() * np.quantile(sizes, 0.1) >= FEWEST_COUNTS
         if not is_kept.any():
             raise UntestableError("There are too few counts.")
@@ -122,4 +129,5 @@ def _against_peers(own: Profile, peers: Profile, state: str, about: GeneStudy) -
     paired = Study(pd.DataFrame(index=range(2 * n)), pd.Series(pd.Categorical(np.tile(pairs, 2)), name="sample"))
     is_own = pd.DataFrame(np.repeat([1.0, 0.0], n))
     label, is_pair = f"state: {state} vs its unchanged peers", np.tile(_is_large(own) & _is_large(peers), 2)
-    return _contrast(both, Hypothesis("state", label, is_own, is_own[[]], is_pair, True), paired, state, about.scale)
+    hypothesis = Hypothesis("state", label, is_own, is_own[[]], is_pair, True)
+    return _contrast(both, hypothesis, paired, state, about.scale, {})

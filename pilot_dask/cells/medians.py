@@ -86,11 +86,12 @@ def _rates(known: Brackets, budget: int) -> np.ndarray:
 
 def _survey(parts: Iterator[tuple[np.ndarray, np.ndarray]], bounds: tuple[np.ndarray, ...], seed: int) -> Survey:
     (low, high, rate), rng = bounds, np.random.default_rng(seed)
-    counts, lengths, samples = np.zeros((4, *low.shape), np.int64), np.zeros(low.size, np.int64), []
+    counts, lengths, samples = np.zeros((4, *low.shape), np.int32), np.zeros(low.size, np.int64), []
     for block, groups in parts:
         edges = low.astype(block.dtype), high.astype(block.dtype)
-        found, places, values = bracket_block(block, groups.astype(np.int32), *edges, rate, rng.integers(2**63))
-        counts += found
+        inside = bracket_block(block, groups.astype(np.int32), *edges, rate, rng.integers(2**63), counts)
+        # Copies, so that the kernel's buffers of a whole block's size are freed.
+        places, values = map(np.copy, inside)
         lengths += np.bincount(places, minlength=low.size)
         samples.append((places, values))
     return Survey(counts, lengths.reshape(low.shape[::-1]), _in_runs(samples, lengths))

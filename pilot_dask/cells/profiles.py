@@ -51,7 +51,7 @@ class Sums(NamedTuple):
     """Samples x pools x (normalised values, counts) x genes, where the last pool is all cells; and states x genes x
     (sum, sum of squares, cells that detect it)."""
 
-    by_sample: Totals
+    by_sample: list[Totals]
     by_state: np.ndarray
 
 
@@ -98,36 +98,43 @@ def _sum_lane(parts: Iterator[tuple[Block, np.ndarray, np.ndarray]], present: np
                 targets = np.where(pools < 0, -1, (places * n_pools + pools) * len(layers) + at)
                 add_rows(layer, raw.indices, raw.indptr, targets, lines)
         add_moments(values, raw.indices, raw.indptr, states.astype(np.int64), by_state)
-    return Sums(Totals(present, by_sample), by_state)
+    return Sums([Totals(present, by_sample)], by_state)
 
 
 def _merge_lanes(*parts: Sums) -> Sums:
-    return Sums(merge(*(part.by_sample for part in parts)), add(*(part.by_state for part in parts)))
+    pieces = [piece for part in parts for piece in part.by_sample]
+    samples = np.concatenate([piece.groups for piece in pieces])
+    # Pieces that hardly overlap would only be copied.
+    pieces = [merge(*pieces)] if len(samples) > 1.5 * len(np.unique(samples)) else pieces
+    return Sums(pieces, add(*(part.by_state for part in parts)))
 
 
 def _profile(sums: Sums, layout: Layout, state: int, peers: tuple[int, ...]) -> Profile:
     sizes, (totals, squares, detected) = layout.sizes, sums.by_state.transpose(2, 0, 1)
     if not np.isfinite(squares).all():
         raise InputError("The expression matrix holds NaN or infinite values. Name another with --layer.")
-    by_sample = sums.by_sample.for_all(len(sizes))
     everyone = tuple(range(sizes.shape[1]))
     own = everyone if state == ALL else (state,)
     genes = np.flatnonzero(detected[list(own)].sum(axis=0) >= max(MIN_DETECTED * sizes[:, own].sum(), 1))
 
+    def by_sample(at: int, layer: int) -> np.ndarray:
+        pieces = (Totals(piece.groups, piece.sums[:, at, layer].take(genes, axis=1)) for piece in sums.by_sample)
+        return merge(*pieces).for_all(len(sizes))
+
     def pooled(pool: tuple[int, ...]) -> Profile:
         at, n = layout.pools.index(pool) if pool in layout.pools else -1, sizes[:, pool].sum(axis=1)
-        summed = [layer.take(genes, axis=1) for layer in by_sample[:, at].swapaxes(0, 1)]
-        means = summed[0] / np.maximum(n, 1)[:, None]
-        within = squares[list(pool)][:, genes].sum(axis=0) - (summed[0] * means).sum(axis=0)
+        summed = by_sample(at, 0)
+        means = summed / np.maximum(n, 1)[:, None]
+        within = squares[list(pool)][:, genes].sum(axis=0) - (summed * means).sum(axis=0)
         spread = np.maximum(within, 0) / max(n.sum() - np.count_nonzero(n), 1)
-        return Profile(genes, n, means, spread, summed[1] if layout.is_counts else None)
+        return Profile(genes, n, means, spread, by_sample(at, 1) if layout.is_counts else None)
 
     profile, rest = pooled(own), np.isin(everyone, own, invert=True)
     if not rest.any():
         return profile
     n = sizes[:, rest].sum(axis=1)
     state_means = totals[rest][:, genes] / np.maximum(sizes[:, rest].sum(axis=0), 1)[:, None]
-    excess = by_sample[:, -1, 0][:, genes] - profile.sizes[:, None] * profile.means - sizes[:, rest] @ state_means
+    excess = by_sample(-1, 0) - profile.sizes[:, None] * profile.means - sizes[:, rest] @ state_means
     spread = np.maximum(squares[rest][:, genes] - totals[rest][:, genes] * state_means, 0).sum(axis=0) / max(n.sum(), 1)
     others = Profile(genes, n, excess / np.maximum(n, 1)[:, None], spread, None)
     return replace(profile, others=others, peers=pooled(peers) if peers else None)

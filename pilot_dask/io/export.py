@@ -7,6 +7,7 @@ from pathlib import Path
 from urllib.parse import unquote
 
 import anndata
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 from anndata import AnnData
@@ -39,14 +40,19 @@ def write_csv(table: pd.DataFrame, path: Path) -> None:
 
 
 def read_csv(path: Path, kinds: Mapping[str, str]) -> pd.DataFrame:
-    types = {name: object if kind == "text" else kind for name, kind in kinds.items()}
-    table = pd.read_csv(
-        path, header=0, names=list(kinds), dtype=types, keep_default_na=False, na_values=[""],
-        float_precision="round_trip",
-    )  # fmt: skip
-    for name in (name for name, kind in kinds.items() if kind == "text" and table[name].notna().any()):
-        table[name] = table[name].str.removeprefix("'")
-    return table
+    types = {name: pa.type_for_alias("string" if kind == "text" else kind) for name, kind in kinds.items()}
+    reading = csv.ReadOptions(column_names=list(kinds), skip_rows_after_names=1, block_size=2**24)
+    typing = csv.ConvertOptions(column_types=types, null_values=[""], strings_can_be_null=True)
+    table = csv.read_csv(str(path), reading, csv.ParseOptions(newlines_in_values=True), typing)
+
+    def values(column: pa.ChunkedArray) -> pd.Series:
+        if column.type != pa.string():
+            return pd.Series(column.to_numpy(), copy=True)
+        coded = column.combine_chunks().dictionary_encode()
+        texts = np.array([*(text.removeprefix("'") for text in coded.dictionary.to_pylist()), np.nan], object)
+        return pd.Series(texts[coded.indices.fill_null(-1).to_numpy()], dtype=object)
+
+    return pd.DataFrame(dict(zip(kinds, map(values, table.columns))), copy=False)
 
 
 def storable(frame: pd.DataFrame) -> pd.DataFrame:

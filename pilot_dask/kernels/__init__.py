@@ -3,8 +3,28 @@
 Kernels are serial and release the GIL: Dask supplies the threads, and numba's own would abort the process.
 """
 
-from numba import njit
+from collections.abc import Callable
+from functools import partial
+from typing import Any
 
-kernel = njit(nogil=True, cache=True, error_model="numpy")
+from numba import config, njit
+
+from pilot_dask.installation import kernel_cache
+
 # Sums may be reordered, so that they vectorise; infinities and NaN keep their meaning.
-vector_kernel = njit(nogil=True, cache=True, error_model="numpy", fastmath={"reassoc", "contract", "nsz"})
+REORDERED = {"reassoc", "contract", "nsz"}
+
+
+def kernel(function: Callable[..., Any], **options: Any) -> Any:
+    # numba reads its setting as it wraps a function, so the user's own kernels are cached where they were.
+    folder, theirs = kernel_cache(), config.CACHE_DIR
+    config.CACHE_DIR = str(folder)
+    try:
+        return njit(function, nogil=True, cache=bool(folder), error_model="numpy", no_cfunc_wrapper=True, **options)
+    finally:
+        config.CACHE_DIR = theirs
+
+
+vector_kernel = partial(kernel, fastmath=REORDERED)
+# Becomes part of the kernel that calls it, and takes that one's options.
+inlined = njit(inline="always")

@@ -5,17 +5,14 @@ quick forms of both lose digits when two cells are close, so such entries are ma
 """
 
 import numpy as np
-from numba import njit
 
-from pilot_dask.kernels import vector_kernel
+from pilot_dask.kernels import inlined, vector_kernel
 from pilot_dask.kernels.lanes import LANES, ROWS, dense_gaps, dense_products, sparse_gaps, sparse_products
 
 L1, L2, COSINE, HALF_COSINE, PEARSON = range(5)
 # Below this share of the two cells' sizes, a quick value may be off by more than about 1e-5 of itself.
 CLOSE = 0.01
 MARK = -1
-
-inlined = njit(inline="always", fastmath={"reassoc", "contract", "nsz"})
 
 
 @inlined

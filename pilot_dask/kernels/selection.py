@@ -7,15 +7,20 @@ from pilot_dask.kernels import kernel
 
 @kernel
 def bracket_block(
-    block: np.ndarray, groups: np.ndarray, low: np.ndarray, high: np.ndarray, rate: np.ndarray, seed: int
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    block: np.ndarray,
+    groups: np.ndarray,
+    low: np.ndarray,
+    high: np.ndarray,
+    rate: np.ndarray,
+    seed: int,
+    counts: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray]:
     """Compare each value with the bracket of its group and feature.
 
-    Returns the counts of values `< low`, `<= low`, `< high` and `<= high`, and for a random share `rate` of
-    each group's rows the values strictly inside, with their places in the flattened (feature, group) table.
+    Adds to the `counts` of values `< low`, `<= low`, `< high` and `<= high`. Returns, for a random share `rate` of
+    each group's rows, the values strictly inside and their places in the flattened (feature, group) table.
     """
     n_rows, n_features = block.shape
-    counts = np.zeros((4, len(low), n_features), np.int32)
     places, values = np.empty(block.size + 1, np.int32), np.empty(block.size + 1, block.dtype)
     found, state = 0, np.uint64(seed)
     for row in range(n_rows):
@@ -34,7 +39,7 @@ def bracket_block(
                 value = block[row, feature]
                 places[found], values[found] = feature * len(low) + groups[row], value
                 found += (low[group, feature] < value) & (value < high[group, feature])
-    return counts, places[:found].copy(), values[:found].copy()
+    return places[:found], values[:found]
 
 
 @kernel

@@ -10,10 +10,10 @@ parent. A pivot then touches only the nodes on its cycle.
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba import njit, types
+from numba import types
 from numba.extending import intrinsic
 
-from pilot_dask.kernels import kernel
+from pilot_dask.kernels import inlined, kernel
 
 # Flows of a unit mass below this are rounding.
 FLOW_TOLERANCE = 4e-15
@@ -21,8 +21,6 @@ FLOW_TOLERANCE = 4e-15
 TIE_BREAK = 1e-12
 ROOT = 0
 ONE = np.uint64(1)
-
-inlined = njit(nogil=True, error_model="numpy", inline="always")
 
 
 class Basis(NamedTuple):
@@ -56,10 +54,13 @@ def first_basis(cost: np.ndarray) -> Basis:
     """A dual feasible tree: the root feeds every sink, and each other source its cheapest one."""
     k = len(cost)
     words = (k + 63) // 64
-    both = np.empty((2 * k, k))
-    parent = np.zeros(2 * k, np.int64)
-    below = np.zeros((2 * k, 2 * words), np.uint64)
-    size = np.ones(2 * k, np.int64)
+    # Each other kind of constructor would add a tenth of a second to the first run.
+    both, below = np.empty((2 * k, k)), np.empty((2 * k, 2 * words), np.uint64)
+    parent, size = np.empty(2 * k, np.int64), np.empty(2 * k, np.int64)
+    for node in range(2 * k):
+        parent[node], size[node] = ROOT, 1
+        for word in range(2 * words):
+            below[node, word] = 0
     largest = 1e-200
     for i in range(k):
         for j in range(k):
@@ -78,7 +79,7 @@ def first_basis(cost: np.ndarray) -> Basis:
             size[parent[i]] += 1
     parent[ROOT], size[ROOT] = ROOT, 2 * k
     order, pending = np.empty(2 * k, np.int64), np.empty(2 * k, np.int64)
-    return Basis(both, np.zeros(2 * k), parent, below, size, np.zeros(2 * k), order, pending, np.empty(k))
+    return Basis(both, np.empty(2 * k), parent, below, size, np.empty(2 * k), order, pending, np.empty(k))
 
 
 @kernel
@@ -219,9 +220,8 @@ def total_cost(basis: Basis, cost: np.ndarray) -> float:
 
 
 @kernel
-def emd_tile(left: np.ndarray, right: np.ndarray, cost: np.ndarray, upper: bool) -> np.ndarray:
-    """Distances from each row of `left` to each of `right`; with `upper`, only above the diagonal."""
-    distances = np.zeros((len(left), len(right)))
+def emd_tile(left: np.ndarray, right: np.ndarray, cost: np.ndarray, upper: bool, distances: np.ndarray) -> None:
+    """Fill in the `distances` from each row of `left` to each of `right`; with `upper`, only above the diagonal."""
     basis = first_basis(cost)
     for i in range(len(left)):
         first = i + 1 if upper else 0
@@ -230,31 +230,3 @@ def emd_tile(left: np.ndarray, right: np.ndarray, cost: np.ndarray, upper: bool)
             j = len(right) - 1 + first - at if i % 2 else at
             solve(basis, left[i], right[j])
             distances[i, j] = total_cost(basis, cost)
-    return distances
-
-
-@kernel
-def plan_of(basis: Basis) -> np.ndarray:
-    plan = np.zeros((len(basis.cheapest), len(basis.cheapest)))
-    for node in range(1, len(basis.parent)):
-        source, sink, flow = arc(basis, node)
-        plan[source, sink] = flow
-    return plan
-
-
-@kernel
-def tour(masses: np.ndarray) -> np.ndarray:
-    """An order of the rows in which each is the nearest, among those left, to the one before."""
-    order = np.empty(len(masses), np.int64)
-    for at in range(len(order)):
-        order[at] = at
-    for at in range(1, len(order)):
-        nearest, least = at, np.inf
-        for other in range(at, len(order)):
-            gap = 0.0
-            for state in range(masses.shape[1]):
-                gap += abs(masses[order[at - 1], state] - masses[order[other], state])
-            if gap < least:
-                nearest, least = other, gap
-        order[at], order[nearest] = order[nearest], order[at]
-    return order

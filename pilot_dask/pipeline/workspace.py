@@ -8,8 +8,6 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from functools import cache
-from hashlib import sha256
 from importlib import metadata
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -18,6 +16,7 @@ import pandas as pd
 
 from pilot_dask import __version__, schema
 from pilot_dask.errors import InputError, listing
+from pilot_dask.installation import code_digest
 from pilot_dask.io.digest import Digested, digest
 from pilot_dask.io.folder import Folder, as_json, lock_folder
 from pilot_dask.io.results import Results, write_data
@@ -153,14 +152,7 @@ def location_of(source: object) -> str | None:
 
 
 def _key(depends: Any) -> str:
-    """Two installations from git can share a version number, and must not share stages."""
-    return digest([_code_digest(), depends])
-
-
-@cache
-def _code_digest() -> str:
-    files = sorted(Path(schema.__file__).parent.rglob("*.py"))
-    return sha256(b"".join(map(Path.read_bytes, files))).hexdigest()
+    return digest([code_digest(), depends])
 
 
 def _as_parameter(value: Any) -> Any:

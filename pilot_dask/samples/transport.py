@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from scipy import special
+from scipy.spatial.distance import cdist
 
 from pilot_dask.engine import ClientLike, Engine, engine_for
 from pilot_dask.engine.blocks import in_memory
@@ -76,7 +77,11 @@ def optimal_plan(source: np.ndarray, target: np.ndarray, cost: np.ndarray) -> np
     """(K, K): the mass that an optimal plan moves from each state of `source` to each of `target`."""
     basis = transport.first_basis(np.ascontiguousarray(cost, float))
     transport.solve(basis, source / source.sum(), target / target.sum())
-    return transport.plan_of(basis)
+    plan = np.zeros(cost.shape)
+    for node in range(1, len(basis.parent)):
+        row, column, mass = transport.arc.py_func(basis, node)
+        plan[row, column] = mass
+    return plan
 
 
 def sinkhorn(
@@ -91,13 +96,17 @@ def sinkhorn(
 
 
 def _in_tour_order(strip: Arrays) -> tuple[np.ndarray, np.ndarray]:
-    """Similar samples one after another, so that each problem starts near its optimum; and the way back."""
-    order = transport.tour(np.ascontiguousarray(strip["masses"]))
+    """Each sample followed by the nearest one left, so that each problem starts near its optimum; and the way back."""
+    gaps, order = cdist(strip["masses"], strip["masses"], "cityblock"), [0]
+    while len(order) < len(gaps):
+        gaps[:, order[-1]] = np.inf
+        order.append(gaps[order[-1]].argmin())
     return strip["masses"][order], np.argsort(order)
 
 
 def _emd_tile(left: tuple[np.ndarray, ...], right: tuple[np.ndarray, ...], upper: bool, cost: np.ndarray) -> np.ndarray:
-    tile = transport.emd_tile(left[0], right[0], cost, upper)
+    tile = np.zeros((len(left[0]), len(right[0])))
+    transport.emd_tile(left[0], right[0], cost, upper, tile)
     return (tile + tile.T if upper else tile)[left[1]][:, right[1]]
 
 

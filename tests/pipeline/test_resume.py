@@ -128,5 +128,5 @@ def test_other_code_computes_the_stages_again_in_the_same_folder(adata, roles, t
 
     distances = pilot_dask.sample_distances(adata, **roles)
     assert (statuses(), statuses()) == ({"done"}, {"reused"})
-    monkeypatch.setattr("pilot_dask.pipeline.workspace._code_digest", lambda: "an upgrade")
+    monkeypatch.setattr("pilot_dask.pipeline.workspace.code_digest", lambda: "an upgrade")
     assert statuses() == {"done"}

@@ -44,10 +44,9 @@ def read_grid(path: str | Path) -> Grid:
         raise InputError(f"There is no file {path}.")
     rows, separator = (_workbook_rows(path), None) if path.suffix.lower() in WORKBOOKS else text_rows(path)
     names, filled = split_header(rows, str(path))
-    body = pd.DataFrame(list(filled.values()), list(filled), dtype=object)
-    body = body.reindex(columns=range(max(len(names), body.shape[1])), fill_value="").fillna("")
-    body = body.set_axis(names + [""] * (body.shape[1] - len(names)), axis=1)
-    body = body.loc[:, (body.columns != "") | (body != "").any().to_numpy()]
+    cells = _padded([names, *filled.values()])
+    cells = cells[:, (cells != "").any(axis=0)]
+    body = pd.DataFrame(cells[1:], list(filled), list(cells[0]), dtype=object)
     # A header may be repeated where pages or files were joined.
     body = body[(body.to_numpy() != body.columns.to_numpy()).any(axis=1)]
     if len(body) > 1 and TOTAL.fullmatch(next(filter(None, body.iloc[-1]), "")):
@@ -58,8 +57,8 @@ def read_grid(path: str | Path) -> Grid:
 def split_header(rows: list[list[str]], origin: str) -> tuple[list[str], dict[int, list[str]]]:
     """The name above each field, and the rows of values by their line. Titles, blank rows and units are left out."""
     filled = {line: row for line, row in enumerate(rows, 1) if has_content(row)}
-    head = pd.DataFrame(list(islice(filled.values(), HEAD_ROWS)), dtype=object).fillna("")
-    head = head.loc[:, (head != "").any()].to_numpy()
+    head = _padded(list(islice(filled.values(), HEAD_ROWS)))
+    head = head[:, (head != "").any(axis=0)]
     if min(head.shape) < 2:
         raise InputError(f"{origin} holds no table: it needs a header, at least one row and two columns.")
     at, lines = _header_row(head), list(filled)
@@ -76,6 +75,13 @@ def split_header(rows: list[list[str]], origin: str) -> tuple[list[str], dict[in
 def has_content(row: list[str]) -> bool:
     """Unlike a blank row, a rule or a code fence."""
     return any(map(WORD.search, row))
+
+
+def _padded(rows: list[list[str]]) -> np.ndarray:
+    cells = np.full((len(rows), max(map(len, rows), default=0)), "", object)
+    for line, row in zip(cells, rows):
+        line[: len(row)] = row
+    return cells
 
 
 def _gives_units(rows: list[list[str]]) -> bool:
@@ -139,9 +145,10 @@ def _workbook_rows(path: Path) -> list[list[str]]:
 
     try:
         with CalamineWorkbook.from_path(str(path)) as book:
-            sheets = {name: book.get_sheet_by_name(name).to_python(skip_empty_area=False) for name in book.sheet_names}
+            sheets = (book.get_sheet_by_name(name, load_merged_cells=False) for name in book.sheet_names)
+            pages = [sheet.to_python(skip_empty_area=False) for sheet in sheets]
     except CalamineError as error:
         raise InputError(f"Cannot read {path} as a workbook ({error}).") from None
     # A cover or a page of notes has no table on it.
-    tables = {name: rows for name, rows in sheets.items() if sum(len(row) - row.count("") > 1 for row in rows) > 1}
-    return [[as_text(cell) for cell in row] for row in next(iter(tables.values()), [])]
+    tables = (rows for rows in pages if sum(len(row) - row.count("") > 1 for row in rows) > 1)
+    return [[as_text(cell) for cell in row] for row in next(tables, [])]

@@ -13,6 +13,7 @@ from pilot_dask.io.tables.grid import TableLike
 from pilot_dask.io.tables.matrices import read_square
 from pilot_dask.io.tables.sheets import join_sheet, read_sheet
 from pilot_dask.options import AtlasOptions, Settings, split_options
+from pilot_dask.pipeline.first_run import start_filling_caches
 from pilot_dask.pipeline.stages.bootstrap import with_bootstrap
 from pilot_dask.pipeline.stages.cell_map import with_cell_map
 from pilot_dask.pipeline.stages.comparison import (
@@ -61,6 +62,7 @@ def run(
     request, engine = _request_for(atlas, options, FEWEST_SAMPLES), engine_for(client)
     check_analysis(*roles_in(request.atlas, request.cohort, request.settings, []), request.settings)
     with open_workspace(output, "run", request.subject, _parameters(request), overwrite) as workspace:
+        start_filling_caches(engine)
         comparison = compare_samples(request, workspace, engine)
         results = analyse_comparison(comparison, request.settings, workspace, engine)
         results = with_bootstrap(results, comparison, request.settings, workspace, engine)

@@ -20,6 +20,7 @@ from pilot_dask.io.digest import digest
 from pilot_dask.io.results import Results
 from pilot_dask.labels import as_labels
 from pilot_dask.options import AnalysisOptions, SeedOptions, Settings, StudyOptions
+from pilot_dask.pipeline.first_run import start_filling_caches, wait_for_kernels
 from pilot_dask.pipeline.stages.comparison import Comparison
 from pilot_dask.pipeline.stages.condition import condition_abundance
 from pilot_dask.pipeline.stages.drivers import state_drivers
@@ -32,7 +33,9 @@ SAMPLE_LEVEL = (StudyOptions, AnalysisOptions, SeedOptions)
 
 
 def analyse_comparison(comparison: Comparison, settings: Settings, workspace: Workspace, engine: Engine) -> Results:
+    start_filling_caches(engine)
     results = interpret(comparison.results(settings), comparison.distances, settings, workspace, engine)
+    wait_for_kernels()
     results = condition_abundance(state_drivers(results, workspace), workspace)
     return with_group_plans(results, workspace.facts["condition"])
 
