@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-ROWS_AT_ONCE = 2048
+# Few enough to stay in the cache.
+WHITE_VALUES = 2**17
 # Rows that a component hardly claims are left out of its sums, which is most rows in many dimensions.
 NEGLIGIBLE = 1e-9
 MAX_STEPS, TOLERANCE = 100, 1e-3
@@ -18,53 +19,70 @@ class Mixture(NamedTuple):
     covariances: np.ndarray
 
 
-def log_joint(x: np.ndarray, mixture: Mixture) -> np.ndarray:
-    """Rows x components: the log of weight times density, in the precision of `x`."""
-    is_used = mixture.weights > 0
+class Columns(NamedTuple):
+    """Points less their `centre`, as the columns of `values`, whose last row is ones."""
+
+    values: np.ndarray
+    centre: np.ndarray
+
+
+def as_columns(x: np.ndarray) -> Columns:
+    centre = x[:: -(-len(x) // 256)].mean(axis=0)
+    values = np.ones((x.shape[1] + 1, len(x)), x.dtype)
+    for start in range(0, len(x), 1024):
+        values[:-1, start : start + 1024] = (x[start : start + 1024] - centre).T
+    return Columns(values, centre)
+
+
+def log_joint(points: Columns, mixture: Mixture) -> np.ndarray:
+    """Components x points: the log of weight times density, in the precision of the points."""
+    is_used, (values, centre) = mixture.weights > 0, points
     weights, means, covariances = (part[is_used] for part in mixture)
     k, width = means.shape
-    whiteners = np.linalg.inv(np.linalg.cholesky(covariances))
-    constants = np.log(weights) + np.log(whiteners.diagonal(0, 1, 2)).sum(axis=1) - width / 2 * np.log(2 * np.pi)
-    centre = means.mean(axis=0).astype(x.dtype)
-    # One product whitens a row for every component; a last column of ones carries the means.
+    whiteners = np.linalg.inv(np.linalg.cholesky(2 * covariances))
+    constants = np.log(weights) + np.log(whiteners.diagonal(0, 1, 2)).sum(axis=1) - width / 2 * np.log(np.pi)
+    # One product whitens a point for every component; the row of ones carries the means.
     stacked = np.concatenate([whiteners, -whiteners @ (means - centre)[..., None]], axis=2).reshape(k * width, -1)
-    stacked, padded = stacked.T.astype(x.dtype), np.ones((ROWS_AT_ONCE, width + 1), x.dtype)
-    joint = np.full((len(x), len(is_used)), -np.inf)
-    for start in range(0, len(x), ROWS_AT_ONCE):
-        rows = x[start : start + ROWS_AT_ONCE]
-        padded[: len(rows), :-1] = rows - centre
-        white = (padded[: len(rows)] @ stacked).reshape(len(rows), k, width)
-        joint[start : start + len(rows), is_used] = constants - np.einsum("nkd,nkd->nk", white, white) / 2
-    return joint
+    stacked, step = stacked.astype(values.dtype), max(WHITE_VALUES // (k * width), 256)
+    joint = np.empty((k, values.shape[1]), values.dtype)
+    for start in range(0, values.shape[1], step):
+        white = (stacked @ values[:, start : start + step]).reshape(k, width, -1)
+        np.einsum("kdn,kdn->kn", white, white, out=joint[:, start : start + step])
+    np.subtract(constants[:, None].astype(joint.dtype), joint, out=joint)
+    if is_used.all():
+        return joint
+    padded = np.full((len(is_used), joint.shape[1]), -np.inf, joint.dtype)
+    padded[is_used] = joint
+    return padded
 
 
-def posterior(joint: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each row's shares among the components, and its log density."""
-    top = joint.max(axis=1, keepdims=True)
-    shares = np.exp(np.maximum(joint - top, -100))
-    totals = shares.sum(axis=1, keepdims=True)
-    return shares / totals, (top + np.log(totals))[:, 0]
+def log_density(joint: np.ndarray) -> np.ndarray:
+    """Of each point. `joint` becomes the components' shares of it, not yet scaled to a sum of 1."""
+    top = joint.max(axis=0)
+    joint -= top
+    # Short of where float32 turns denormal, and slow.
+    np.exp(np.maximum(joint, -80, out=joint), out=joint)
+    return top + np.log(joint.sum(axis=0))
 
 
 def weighted_sums(x: np.ndarray, shares: np.ndarray, origins: np.ndarray, log_likelihood: float = 0.0) -> Sums:
-    """Each component's weight, and first and second moments about its origin. Sums of blocks add up."""
+    """Each component's weight, and first and second moments about its origin. `shares` is components x rows."""
     k, width = origins.shape
     sizes, firsts, seconds = np.zeros(k), np.zeros((k, width)), np.zeros((k, width, width))
-    for component, share in enumerate(shares.T):
+    for component, share in enumerate(shares):
         rows = np.flatnonzero(share > NEGLIGIBLE)
         root = np.sqrt(share[rows], dtype=float)
         deviations = (x[rows] - origins[component]) * root[:, None]
-        sizes[component], firsts[component], seconds[component] = (
-            root @ root,
-            root @ deviations,
-            deviations.T @ deviations,
-        )
+        sizes[component], firsts[component] = root @ root, root @ deviations
+        seconds[component] = deviations.T @ deviations
     return sizes, firsts, seconds, log_likelihood
 
 
-def expect(x: np.ndarray, mixture: Mixture) -> Sums:
-    shares, log_density = posterior(log_joint(x, mixture))
-    return weighted_sums(x, shares, mixture.means, log_density.sum())
+def expect(x: np.ndarray, mixture: Mixture, points: Columns | None = None) -> Sums:
+    """The sums of several blocks add up. `points` are those of `x`, if they are at hand."""
+    shares = log_joint(points or as_columns(x), mixture)
+    log_likelihood = log_density(shares).sum(dtype=float)
+    return weighted_sums(x, shares / shares.sum(axis=0), mixture.means, log_likelihood)
 
 
 def maximise(
@@ -81,11 +99,11 @@ def maximise(
 def fit_mixture(x: np.ndarray, k: int, rng: np.random.Generator, ridge: float, strength: float) -> Mixture:
     """EM from k-means. The prior is the covariance within those first clusters; unused components weigh 0."""
     labels, centres = k_means(x, k, rng)
-    sums = weighted_sums(x, np.eye(k)[labels], centres)
-    prior, previous = sums[2].sum(axis=0) / len(x), -np.inf
+    sums = weighted_sums(x, np.eye(k)[:, labels], centres)
+    prior, previous, points = sums[2].sum(axis=0) / len(x), -np.inf, as_columns(x)
     mixture = maximise(sums, centres, ridge, prior, strength)
     for _ in range(MAX_STEPS if k > 1 else 0):
-        sums = expect(x, mixture)
+        sums = expect(x, mixture, points)
         mixture = maximise(sums, mixture.means, ridge, prior, strength)
         if abs(sums[3] - previous) < TOLERANCE * len(x):
             break

@@ -10,7 +10,7 @@ from pilot_dask.cells.per_sample import map_samples
 from pilot_dask.engine import Engine
 from pilot_dask.engine.pairs import Arrays, all_pairs
 from pilot_dask.errors import InputError, listing
-from pilot_dask.kernels.mixture import Mixture, log_joint, posterior
+from pilot_dask.kernels.mixture import Columns, Mixture, as_columns, log_density, log_joint
 from pilot_dask.options import Settings
 from pilot_dask.samples.gaussians import fit_samples, one_mixture
 from pilot_dask.samples.method import Cells, Measured, Method
@@ -18,15 +18,26 @@ from pilot_dask.samples.method import Cells, Measured, Method
 COMPONENTS, N_DRAWS = 9, 2_000
 # Neighbours are sought among at most MAX_CELLS of a sample, for at most MAX_QUERIES of another's.
 NEIGHBOURS, MAX_CELLS, MAX_QUERIES = 50, 2_000, 500
+ENTRIES_AT_ONCE = 2**18
 
 
 @dataclass(frozen=True)
 class Densities:
-    """Some samples' densities, points from each, and each one's mean log density at its own points."""
+    """Some samples' densities, points from all of them in runs of these `sizes`, and each one's mean log density at
+    its own points."""
 
     models: list[Mixture] | list[np.ndarray]
-    points: list[np.ndarray]
+    points: Columns
+    sizes: np.ndarray
     own: np.ndarray
+
+    def mean_log_density(self, model: Mixture | np.ndarray) -> np.ndarray:
+        """Of another model, at each sample's points."""
+        if isinstance(model, Mixture):
+            logs = log_density(log_joint(self.points, model))
+        else:
+            logs = _neighbour_log_density(self.points, model)
+        return np.add.reduceat(logs, self.sizes.cumsum() - self.sizes, dtype=float) / self.sizes
 
 
 def measure(cells: Cells, settings: Settings, engine: Engine, model: Arrays | None) -> Measured:
@@ -58,49 +69,45 @@ def _some_cells(x: np.ndarray, states: np.ndarray, width: int, seed: int) -> np.
 
 
 def _mixture_densities(strip: Arrays, seed: int) -> Densities:
-    mixtures, points = [Mixture(*parts) for parts in zip(*(strip[name] for name in Mixture._fields))], []
+    mixtures = [
+        Mixture(*(strip[name][at, weights > 0] for name in Mixture._fields))
+        for at, weights in enumerate(strip["weights"])
+    ]
     # Mirrored draws, spread evenly over the components, take much of the noise out of the estimate.
     half = np.random.default_rng(seed).standard_normal((N_DRAWS // 2, strip["means"].shape[2]))
-    noise = np.stack([half, -half], axis=1).reshape(N_DRAWS, -1)
+    noise, points = np.stack([half, -half], axis=1).reshape(N_DRAWS, -1), []
     for weights, means, covariances in mixtures:
         parts = np.split(noise, (N_DRAWS * weights.cumsum()[:-1]).round().astype(int))
-        draws = [
-            mean + part @ np.linalg.cholesky(cov).T for part, mean, cov in zip(parts, means, covariances) if len(part)
-        ]
+        draws = [mean + part @ root.T for part, mean, root in zip(parts, means, np.linalg.cholesky(covariances))]
         points.append(np.concatenate(draws).astype(np.float32))
-    return Densities(
-        mixtures, points, np.array([_log_density(*each)[0] for each in zip(mixtures, ([p] for p in points))])
-    )
+    own = [log_density(log_joint(as_columns(x), mixture)).mean(dtype=float) for x, mixture in zip(points, mixtures)]
+    return Densities(mixtures, as_columns(np.concatenate(points)), np.full(len(points), N_DRAWS), np.array(own))
 
 
 def _neighbour_densities(strip: Arrays) -> Densities:
     cells = [points[:size] for points, size in zip(strip["points"], strip["sizes"])]
-    own = [_neighbour_log_density(each, each[:MAX_QUERIES], n_own=1).mean() for each in cells]
-    return Densities(cells, [each[:MAX_QUERIES] for each in cells], np.array(own))
+    queries = [each[:MAX_QUERIES] for each in cells]
+    own = [_neighbour_log_density(as_columns(x), each, n_own=1).mean() for x, each in zip(queries, cells)]
+    return Densities(cells, as_columns(np.concatenate(queries)), np.minimum(strip["sizes"], MAX_QUERIES), np.array(own))
 
 
-def _neighbour_log_density(cells: np.ndarray, queries: np.ndarray, n_own: int = 0) -> np.ndarray:
+def _neighbour_log_density(queries: Columns, cells: np.ndarray, n_own: int = 0) -> np.ndarray:
     """Kozachenko and Leonenko's estimate, less a constant. `n_own` is 1 if the queries are among the cells."""
-    n, centre = len(cells) - n_own, cells.mean(axis=0)
-    k, (x, y) = min(NEIGHBOURS, max(n // 2, 1)), ((each - centre).astype(np.float32) for each in (queries, cells))
-    squared = (-2 * x) @ y.T
-    squared += np.einsum("ij,ij->i", y, y)
-    squared.partition(k + n_own - 1, axis=1)
-    norms = np.einsum("ij,ij->i", x, x)
-    radii = np.maximum(squared[:, k + n_own - 1] + norms, 1e-6 * norms + 1e-30).astype(float)
-    return special.digamma(k) - np.log(n) - cells.shape[1] / 2 * np.log(radii)
-
-
-def _log_density(model: Mixture | np.ndarray, points: list[np.ndarray]) -> np.ndarray:
-    """The mean log density at each set of points."""
-    if isinstance(model, np.ndarray):
-        return np.array([_neighbour_log_density(model, each).mean() for each in points])
-    return posterior(log_joint(np.concatenate(points), model))[1].reshape(len(points), -1).mean(axis=1)
+    n, centre, step, radii = len(cells) - n_own, cells.mean(axis=0), max(1, ENTRIES_AT_ONCE // len(cells)), []
+    k, y = min(NEIGHBOURS, max(n // 2, 1)), (cells - centre).astype(np.float32)
+    # With the queries' row of ones, one product gives |y|^2 - 2 x.y.
+    y, shift = np.vstack([-2 * y.T, np.einsum("ij,ij->i", y, y)]), np.append(centre - queries.centre, 0)[:, None]
+    for start in range(0, queries.values.shape[1], step):
+        x = (queries.values[:, start : start + step] - shift).astype(np.float32)
+        squared, norms = x.T @ y, np.einsum("ji,ji->i", x[:-1], x[:-1])
+        squared.partition(k + n_own - 1, axis=1)
+        radii.append(np.maximum(squared[:, k + n_own - 1] + norms, 1e-6 * norms + 1e-30))
+    return special.digamma(k) - np.log(n) - cells.shape[1] / 2 * np.log(np.concatenate(radii), dtype=float)
 
 
 def _tile(left: Densities, right: Densities, upper: bool) -> np.ndarray:
     def divergences(source: Densities, target: Densities) -> np.ndarray:
-        return source.own[:, None] - np.column_stack([_log_density(model, source.points) for model in target.models])
+        return source.own[:, None] - np.column_stack([source.mean_log_density(model) for model in target.models])
 
     forth = divergences(left, right)
     return np.maximum(forth + (forth if upper else divergences(right, left)).T, 0)

@@ -50,11 +50,17 @@ def mixture_distances(left: Arrays, right: Arrays | None, engine: Engine, is_squ
     """Each side has `weights`, `means` and `covariances`. With `is_squared`, the cost is not rooted."""
     _, k, width = left["means"].shape
     seconds = 2 * k * (3e-6 + 2e-10 * width**3) + 4 * emd_seconds(k)
-    return all_pairs(bures.mixture_tile, left, right, is_squared, engine=engine, pair_seconds=seconds, prepare=_prepare)
+    return all_pairs(_mixture_tile, left, right, is_squared, engine=engine, pair_seconds=seconds, prepare=_prepare)
 
 
 def _prepare(strip: Arrays) -> bures.Mixtures:
     return bures.prepare(strip["weights"], strip["means"], strip["covariances"])
+
+
+def _mixture_tile(left: bures.Mixtures, right: bures.Mixtures, upper: bool, is_squared: bool) -> np.ndarray:
+    tile = np.zeros((len(left.weights), len(right.weights)))
+    bures.mixture_tile(left, right, upper, is_squared, tile)
+    return tile
 
 
 def _check_components(sample: int, means: np.ndarray, covariances: np.ndarray) -> None:

@@ -96,4 +96,6 @@ def test_em_matches_scikit_learn():
     x = planted(3, k=3)[0]
     ours = mixture.fit_mixture(x, 3, np.random.default_rng(0), ridge=1e-6, strength=0)
     theirs = GaussianMixture(3, random_state=0).fit(x)
-    np.testing.assert_allclose(mixture.posterior(mixture.log_joint(x, ours))[1], theirs.score_samples(x), rtol=1e-6)
+    np.testing.assert_allclose(
+        mixture.log_density(mixture.log_joint(mixture.as_columns(x), ours)), theirs.score_samples(x), rtol=1e-6
+    )

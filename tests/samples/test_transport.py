@@ -7,6 +7,7 @@ from scipy.spatial.distance import cdist
 
 from pilot_dask import InputError, pairwise_bures_ot, pairwise_emd
 from pilot_dask.engine import Engine
+from pilot_dask.kernels.nuclear import nuclear_norm
 from pilot_dask.samples.transport import optimal_plan, sinkhorn
 
 COSTS = {
@@ -151,3 +152,16 @@ def test_bad_mixtures_are_named():
     ):
         with pytest.raises(InputError, match=message):
             pairwise_bures_ot(weights, means, covariances)
+
+
+@pytest.mark.parametrize("n", [1, 2, 3, 14, 50, 130])
+@pytest.mark.parametrize("decades", [0, 3, 12, 30])
+def test_the_nuclear_norm_is_the_sum_of_the_singular_values(n, decades):
+    rng = np.random.default_rng(n)
+    left, right = (np.linalg.qr(rng.normal(size=(n, n)))[0] for _ in range(2))
+    values = 7e4 * np.logspace(0, -decades, n)
+    for matrix in (left * values @ right, np.diag(values), np.diag(values)[::-1]):
+        for least in (0.0, values[-1]):
+            assert nuclear_norm(np.array(matrix, order="C"), least) == pytest.approx(values.sum(), rel=3e-14)
+    assert nuclear_norm(np.zeros((n, n)), 0.0) == 0
+    assert nuclear_norm(np.ones((n, n)), 0.0) == pytest.approx(n, rel=1e-13)

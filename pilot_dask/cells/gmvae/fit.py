@@ -163,4 +163,4 @@ def _refine(probabilities: Blocks, engine: Engine) -> mixture.Mixture:
 
 def _sums_by_choice(probabilities: np.ndarray) -> mixture.Sums:
     corners = np.eye(probabilities.shape[1])
-    return mixture.weighted_sums(probabilities, corners[probabilities.argmax(axis=1)], corners)
+    return mixture.weighted_sums(probabilities, corners[:, probabilities.argmax(axis=1)], corners)

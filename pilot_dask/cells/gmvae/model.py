@@ -16,7 +16,7 @@ from pilot_dask.cells.gmvae.layers import CLASSIFIER, split_layers
 from pilot_dask.engine import Block, Blocks, ClientLike, as_blocks, dense, engine_for, share
 from pilot_dask.errors import InputError
 from pilot_dask.io.arrays import load_arrays, nest, save_arrays, unnest
-from pilot_dask.kernels.mixture import Mixture, log_joint
+from pilot_dask.kernels.mixture import Mixture, as_columns, log_joint
 
 HISTORY = ["epoch", "train_loss", "validation_loss"]
 # Wild outliers would otherwise swamp a squared loss.
@@ -135,4 +135,4 @@ def _classify(block: Block, classifier: Classifier) -> np.ndarray:
 
 
 def _component(probabilities: np.ndarray, mixture: Mixture) -> np.ndarray:
-    return log_joint(probabilities, mixture).argmax(axis=1).astype(np.int32)
+    return log_joint(as_columns(probabilities), mixture).argmax(axis=0).astype(np.int32)
