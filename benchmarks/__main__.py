@@ -3,6 +3,8 @@
 import argparse
 from importlib import import_module
 
+from benchmarks.common import JUDGED, table
+
 SPEED = ["whole_run", "transport", "pam", "mixtures", "genes", "methods", "scaling", "kernels"]
 OTHERS = ["sweep", "calibration", "quality"]
 
@@ -11,5 +13,12 @@ if __name__ == "__main__":
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"default: {' '.join(SPEED)}; also {' '.join(OTHERS)}")
     parser.add_argument("--quick", action="store_true", help="smaller sizes, about ten minutes in all")
     arguments = parser.parse_args()
+    for name in set(arguments.names) - {*SPEED, *OTHERS}:
+        parser.error(f"there is no benchmark {name!r}")
     for name in arguments.names or SPEED:
         import_module(f"benchmarks.{name}").run(arguments.quick)
+    missed = [each for each in JUDGED if not each[-1].is_met]
+    if missed:
+        table("Missed targets", ["Table", "Row", "Figure (target)"], [list(map(str, each)) for each in missed])
+    if JUDGED:
+        print(f"\n{len(JUDGED) - len(missed)} of {len(JUDGED)} figures meet their target.")

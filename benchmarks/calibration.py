@@ -8,13 +8,12 @@ import numpy as np
 import pandas as pd
 
 import pilot_dask
-from benchmarks.common import SHARED, table
+from benchmarks.common import ONE_THREAD, SHARED, table
 from pilot_dask.analysis.abundance import abundance_table, whole_term
 from pilot_dask.analysis.associations import associations
 from pilot_dask.analysis.design import Study
 from pilot_dask.analysis.survival import FollowUp, cox, log_rank
 from pilot_dask.cells.simulation import plant_truth
-from pilot_dask.engine import Engine
 from pilot_dask.io.tables.matrices import read_counts
 from pilot_dask.io.tables.sheets import read_sheet
 from pilot_dask.options import SimulationOptions
@@ -40,7 +39,6 @@ REAL = {
     "stephenson": ("Status", None),
     "wu": ("subtype", None),
 }
-ENGINE = Engine(threads=1, show_progress=False)
 
 
 def share(p):
@@ -62,12 +60,12 @@ def cohort_tests(size, seed, effect):
         ]
     }
 
-    distances = pilot_dask.pairwise_emd(counts, 1 - np.eye(size.states), client=ENGINE)
+    distances = pilot_dask.pairwise_emd(counts, 1 - np.eye(size.states), client=ONE_THREAD)
     found = pilot_dask.trajectory(distances, controls=np.flatnonzero(obs["arm"] == "a"))
     time, groups = found.pseudotime.set_axis(obs.index), pilot_dask.subgroups(distances).set_axis(obs.index)
     choices = {"arm": len(found.graph.leaves)} if len(found.graph.leaves) > 2 else None
     tests = associations(
-        distances, obs[["arm"]].assign(n_cells=n_cells), groups, time, study, ENGINE, 199, seed, choices
+        distances, obs[["arm"]].assign(n_cells=n_cells), groups, time, study, ONE_THREAD, 199, seed, choices
     )
     p |= tests.query("covariate == 'arm'").set_index("against")["p"].to_dict()
 
@@ -102,9 +100,9 @@ def gene_tables(size, seed, gene_effect):
             "control": "healthy",
         }
         subject = "subject" if "samples_per_subject" in size else None
-        results = pilot_dask.run(path, bootstrap=0, permutations=19, subject_key=subject, client=ENGINE, **roles)
+        results = pilot_dask.run(path, bootstrap=0, permutations=19, subject_key=subject, client=ONE_THREAD, **roles)
         trend = anndata.read_zarr(path).uns["true_genes"]["trend"].astype(str)
-        tables = pilot_dask.genes(results, client=ENGINE).tables
+        tables = pilot_dask.genes(results, client=ONE_THREAD).tables
     names = ("gene_trends", "gene_specificity", "differential_expression")
     return [tables[name].assign(truth=tables[name]["feature"].map(trend)).dropna(subset="p") for name in names]
 

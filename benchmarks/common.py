@@ -7,13 +7,20 @@ import sys
 import time
 from pathlib import Path
 
+import anndata
+
 import pilot_dask
+from pilot_dask.engine import Engine
 
 os.environ.setdefault("POT_BACKEND_DISABLE_PYTORCH", "1")
 HERE = Path(__file__).resolve().parent
 WORK, SHARED = HERE / ".work", HERE.parents[1] / "shared"
 COMMAND = [sys.executable, "-m", "pilot_dask_cli"]
 KEYS = ["--sample-key", "sample", "--cell-type-key", "cell_type"]
+ROLES = [*KEYS, "--condition-key", "condition", "--control", "healthy"]
+ENGINE, ONE_THREAD = Engine(show_progress=False), Engine(threads=1, show_progress=False)
+# Each figure that had a target, with its table and its row.
+JUDGED = []
 PEERS = {
     "pilotpy": ["pilotpy==2.0.15", "scikit-learn<1.6", "numpy<2"],
     "patpy": ["--constraint", HERE.parent / "constraints.txt", "torch", "patpy", "pynndescent", "phate"],
@@ -61,18 +68,39 @@ def peer_python(name):
 
 def atlas(**size):
     """A simulated atlas, kept for the next run."""
-    path = WORK / ("_".join(f"{name}{value}" for name, value in size.items()) + ".zarr")
-    return path if path.exists() else pilot_dask.simulate(path, **size)
+    path = WORK / ("_".join(f"{name}{value}" for name, value in sorted(size.items())) + ".zarr")
+    return path if path.exists() else pilot_dask.simulate(path, **size, client=ENGINE)
+
+
+def as_h5ad(store):
+    if not store.with_suffix(".h5ad").exists():
+        anndata.read_zarr(store).write_h5ad(store.with_suffix(".h5ad"))
+    return store.with_suffix(".h5ad")
 
 
 def table(title, header, rows):
     """Print a Markdown table, each row as soon as it is measured."""
     print(f"\n### {title}\n\n| {' | '.join(header)} |\n|{' --- |' * len(header)}", flush=True)
     for row in rows:
-        cells = (f"{cell:,.0f}" if isinstance(cell, int) or (isinstance(cell, float) and cell >= 100) else
-                 f"{cell:.3g}" if isinstance(cell, float) else str(cell) for cell in row)  # fmt: skip
-        print(f"| {' | '.join(cells)} |", flush=True)
+        JUDGED.extend((title, row[0], cell) for cell in row if isinstance(cell, Verdict))
+        print(f"| {' | '.join(map(shown, row))} |", flush=True)
+
+
+def shown(cell):
+    if not isinstance(cell, int | float):
+        return str(cell)
+    return f"{cell:,.0f}" if isinstance(cell, int) or cell >= 100 else f"{cell:.3g}"
+
+
+class Verdict(str):
+    is_met: bool
+
+
+def verdict(figure, target, is_met):
+    text = Verdict(f"{figure} ({target}{'' if is_met else ', missed'})")
+    text.is_met = is_met
+    return text
 
 
 def ratio(theirs, ours, target):
-    return f"{theirs / ours:.1f}x ({target}x{'' if theirs / ours >= target else ', missed'})"
+    return verdict(f"{theirs / ours:.{2 if target < 2 else 1}f}x", f"{target}x", theirs / ours >= target)

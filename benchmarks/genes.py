@@ -7,8 +7,7 @@ from sklearn.linear_model import HuberRegressor
 from threadpoolctl import threadpool_limits
 
 import pilot_dask
-from benchmarks.common import COMMAND, KEYS, WORK, atlas, command, process, ratio, table, timed
-from pilot_dask.engine import Engine
+from benchmarks.common import COMMAND, ONE_THREAD, ROLES, WORK, atlas, command, process, ratio, table, timed
 
 
 @threadpool_limits.wrap(1)
@@ -16,8 +15,7 @@ def per_gene(cells):
     """Ours is all of `genes` for the state, with reading the atlas and the other tests."""
     adata = anndata.read_zarr(atlas(cells=cells, samples=100, states=3, genes=2_000, depth=1_500))
     results = pilot_dask.run(adata, sample_key="sample", cell_type_key="cell_type", bootstrap=0)
-    engine = Engine(threads=1, show_progress=False)
-    ours, found = timed(lambda: pilot_dask.genes(results, atlas=adata, state="type_3", client=engine), 2)
+    ours, found = timed(lambda: pilot_dask.genes(results, atlas=adata, state="type_3", client=ONE_THREAD), 2)
     trends = found.tables["gene_trends"]
 
     top, state = trends.query("model == 'linear'").head(10), adata[adata.obs["cell_type"] == "type_3"]
@@ -34,7 +32,7 @@ def per_gene(cells):
 
 def at_scale(cells):
     path = atlas(cells=cells, samples=261, states=11, genes=20_000, depth=1_000)
-    command("run", path, *KEYS, "--condition-key", "condition", "--control", "healthy", output="genes")
+    command("run", path, *ROLES, output="genes")
     seconds, peak = process(*COMMAND, "genes", WORK / "genes", "--memory", "4GB")
     return cells, zarr.open_group(path, mode="r")["X/data"].shape[0], seconds, peak
 

@@ -9,10 +9,8 @@ from scipy.stats import spearmanr
 from threadpoolctl import threadpool_limits
 
 import pilot_dask
-from benchmarks.common import HERE, WORK, atlas, peer_python, process, ratio, table, timed
+from benchmarks.common import ENGINE, HERE, WORK, as_h5ad, atlas, peer_python, process, ratio, table, timed
 from benchmarks.peers import plain_methods as plain
-from benchmarks.whole_run import as_h5ad
-from pilot_dask.engine import Engine
 
 N_SAMPLES = 100
 # A plain version, and how many samples it is timed on before its time is scaled to all.
@@ -45,7 +43,7 @@ def patpy_answer(name, path):
 
 def rows(cells):
     path = as_h5ad(atlas(cells=cells, samples=N_SAMPLES, states=8, genes=2_000, depth=200, dimensions=30))
-    adata, engine = anndata.read_h5ad(path), Engine(show_progress=False)
+    adata = anndata.read_h5ad(path)
     for name in (*PLAIN, "gloscope knn", "proportions", "clr"):
         theirs, expected, ids = plain_answer(name, adata) if name in PLAIN else patpy_answer(name, path)
         method, _, estimator = name.partition(" ")
@@ -53,7 +51,7 @@ def rows(cells):
             "sample_key": "sample",
             "cell_type_key": "cell_type",
             "estimator": estimator or None,
-            "client": engine,
+            "client": ENGINE,
         }
         repeats = 1 if method in ("gloscope", "pilot-gm", "qot") else 3
         pilot_dask.sample_distances(adata[adata.obs["sample"].isin(ids[:3])], method, **options)

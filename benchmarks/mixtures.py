@@ -6,12 +6,10 @@ from sklearn.metrics import adjusted_rand_score
 from threadpoolctl import threadpool_limits
 
 import pilot_dask
-from benchmarks.common import KEYS, SHARED, WORK, atlas, command, ratio, table, timed
+from benchmarks.common import KEYS, ONE_THREAD, SHARED, WORK, atlas, command, ratio, table, timed, verdict
 from benchmarks.peers import plain_gmvae
 from benchmarks.whole_run import LUPUS_SIZE
-from pilot_dask.engine import Engine
 
-ONE_THREAD = Engine(threads=1, show_progress=False)
 ANNOTATED = {
     "stephenson_covid_pca": "cluster_id",
     "keren_tnbc_mibi": "celltype",
@@ -32,9 +30,8 @@ def transport_seconds(k, n_cells, n=30, width=50):
     roots, traces = (vectors * np.sqrt(values)[..., None, :]) @ vectors.mT, values.sum(axis=2)
 
     def plain(j):
-        fidelity = np.sqrt(np.linalg.eigvalsh(roots[0][:, None] @ covariances[j] @ roots[0][:, None]).clip(0)).sum(
-            axis=2
-        )
+        eigenvalues = np.linalg.eigvalsh(roots[0][:, None] @ covariances[j] @ roots[0][:, None])
+        fidelity = np.sqrt(eigenvalues.clip(0)).sum(axis=2)
         squared = ((means[0][:, None] - means[j]) ** 2).sum(axis=2) + traces[0][:, None] + traces[j] - 2 * fidelity
         return ot.emd2(weights[0], weights[j], np.sqrt(squared))
 
@@ -82,7 +79,7 @@ def whole_job(quick):
     path = atlas(**size)
     ours, peak = command("run", path, *KEYS, "--method", "pilot-gm-vae", "--memory", "4GB", output="mixtures")
     assert pilot_dask.open_results(WORK / "mixtures").facts["annotation_ari"] >= 0.9
-    yield size["cells"], size["samples"], theirs, ours, ratio(theirs, ours, 20), peak
+    yield size["cells"], size["samples"], theirs, ours, ratio(theirs, ours, 20), verdict(f"{peak:.2f}", "4", peak <= 4)
 
 
 def run(quick):
@@ -90,5 +87,5 @@ def run(quick):
     table("Mixture transport in 50 dimensions, per pair", header, transport_rows())
     header = ["Atlas", "Cells", "Paper's settings, s", "Ours, s", "Ratio (target)", "Their ARI", "Our ARI"]
     table("GM-VAE", header, gmvae_rows(quick))
-    header = ["Cells", "Samples", "Peer, extrapolated, s", "Ours, s", "Ratio (target)", "GB"]
+    header = ["Cells", "Samples", "Peer, extrapolated, s", "Ours, s", "Ratio (target)", "GB (target)"]
     table("Whole `pilot-gm-vae`, 11 components", header, whole_job(quick))

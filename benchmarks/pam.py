@@ -7,11 +7,9 @@ from scipy import sparse
 from sklearn.metrics import pairwise_distances
 
 import pilot_dask
-from benchmarks.common import WORK, atlas, command, ratio, table, timed
-from pilot_dask.engine import Engine
+from benchmarks.common import ENGINE, WORK, atlas, command, ratio, table, timed, verdict
 
 K = 30
-ENGINE = Engine(show_progress=False)
 
 
 def cells(kind, n):
@@ -56,7 +54,8 @@ def paper_sizes():
         ("289,483 cells x 50", [narrow]),
     ):
         seconds, peak = command("pam", *arguments, "-k", K, "--memory", "4GB", output="pam")
-        yield name, seconds, peak, int(pilot_dask.open_results(WORK / "pam").tables["pam"]["n_swaps"].iloc[0])
+        memory = verdict(f"{peak:.2f}", "4", peak <= 4)
+        yield name, seconds, memory, int(pilot_dask.open_results(WORK / "pam").tables["pam"]["n_swaps"].iloc[0])
 
 
 def run(quick):
@@ -68,6 +67,6 @@ def run(quick):
     if not quick:
         table(
             "`pilot-dask pam -k 30 --memory 4GB`, exact, with silhouettes",
-            ["Data", "Seconds", "GB", "Swaps"],
+            ["Data", "Seconds", "GB (target)", "Swaps"],
             paper_sizes(),
         )

@@ -4,10 +4,8 @@ import numpy as np
 from scipy.spatial.distance import pdist, squareform
 
 import pilot_dask
-from benchmarks.common import ratio, table, timed
-from pilot_dask.engine import Engine
+from benchmarks.common import ONE_THREAD, ratio, table, timed
 
-ONE_THREAD = Engine(threads=1, show_progress=False)
 # The dimension of the states' medians, the cost, and how even the proportions are.
 PROBLEMS = {"typical": (30, "cosine", 1.0), "hard": (3, "cosine", 0.3)}
 

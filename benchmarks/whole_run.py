@@ -2,12 +2,27 @@
 
 import os
 import tempfile
+from unittest.mock import patch
 
-import anndata
 import numpy as np
 
 import pilot_dask
-from benchmarks.common import COMMAND, HERE, KEYS, SHARED, WORK, atlas, command, peer_python, process, ratio, table
+from benchmarks.common import (
+    COMMAND,
+    HERE,
+    KEYS,
+    ROLES,
+    SHARED,
+    WORK,
+    as_h5ad,
+    atlas,
+    command,
+    peer_python,
+    process,
+    ratio,
+    table,
+    verdict,
+)
 
 KIDNEY = SHARED / "data/atlases/kidney_igan_glomeruli.h5ad"
 KIDNEY_KEYS = ["--sample-key", "sampleID", "--cell-type-key", "Cell_type", "--condition-key", "status"]
@@ -21,12 +36,6 @@ def check_against_pilotpy(output):
     np.testing.assert_allclose(ours, answer["distances"], atol=1e-4)
 
 
-def as_h5ad(store):
-    if not store.with_suffix(".h5ad").exists():
-        anndata.read_zarr(store).write_h5ad(store.with_suffix(".h5ad"))
-    return store.with_suffix(".h5ad")
-
-
 def beside_pilotpy(quick):
     peer, path = peer_python("pilotpy"), as_h5ad(atlas(**LUPUS_SIZE))
     jobs = [
@@ -38,24 +47,21 @@ def beside_pilotpy(quick):
         theirs = min(process(peer, HERE / "peers" / script, data) for _ in range(1 if quick else 2))
         ours = command(*arguments, output="whole", repeats=3)
         check_against_pilotpy("whole")
-        yield name, theirs[0], ours[0], ratio(theirs[0], ours[0], target), theirs[1], ours[1]
+        memory = ours[1] if data == KIDNEY else verdict(f"{ours[1]:.2f}", "half", ours[1] <= theirs[1] / 2)
+        yield name, theirs[0], ours[0], ratio(theirs[0], ours[0], target), theirs[1], memory
 
 
 def on_our_own(quick):
     yield "`--help`", *min(process(*COMMAND, "--help") for _ in range(5))
-    condition = ["--condition-key", "condition", "--control", "healthy"]
-    first = KIDNEY_RUN if KIDNEY.exists() else ["run", atlas(cells=25_000), *KEYS, *condition]
-    with tempfile.TemporaryDirectory() as empty:
-        os.environ.update(NUMBA_CACHE_DIR=empty, MPLCONFIGDIR=empty)
-        try:
-            yield "First run, with cold caches", *command(*first, output="whole")
-        finally:
-            del os.environ["NUMBA_CACHE_DIR"], os.environ["MPLCONFIGDIR"]
+    first = KIDNEY_RUN if KIDNEY.exists() else ["run", atlas(cells=25_000), *ROLES]
+    for name, where in {"First run, with cold caches": [], "The same with `--threads 1`": ["--threads", 1]}.items():
+        with tempfile.TemporaryDirectory() as empty, patch.dict(os.environ, NUMBA_CACHE_DIR=empty, MPLCONFIGDIR=empty):
+            yield name, *command(*first, *where, output="whole")
     for cells in (1_263_676, 12_636_760)[: 1 if quick else 2]:
         path = atlas(**LUPUS_SIZE | {"cells": cells})
         yield f"Distances of {cells:,} cells, zarr", *command("distances", path, *KEYS, output="whole", repeats=2)
     many = atlas(cells=500_000, samples=5_000, states=12, genes=0)
-    yield "5,000 samples, to the report", *command("run", many, *KEYS, *condition, output="whole")
+    yield "5,000 samples, to the report", *command("run", many, *ROLES, output="whole")
     assert (WORK / "whole/report.html").stat().st_size < 15e6
 
 

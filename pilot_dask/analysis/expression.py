@@ -8,6 +8,7 @@ from pilot_dask.analysis.moderated import linear_fit, moderated_test
 
 RATIO_TRIM, LEVEL_TRIM, SPAN = 0.3, 0.05, 0.5
 FEWEST_FOR_TREND, MAX_FOR_TREND = 10, 4_000
+FEWEST_FOR_BIAS = 50
 TABLE_STEPS = 4_096
 
 
@@ -29,6 +30,19 @@ def effective_sizes(counts: np.ndarray) -> np.ndarray:
         weights *= _is_central(ratios, RATIO_TRIM) & _is_central(np.log2(p * q), LEVEL_TRIM)
         logs[sample] = ratios @ weights / (weights.sum() or 1)
     return totals * 2 ** (logs - logs.mean())
+
+
+def without_depth_bias(sizes: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """The sizes, corrected so that the typical gene's log expression does not follow the depth.
+
+    TMM's weights favour whatever a small library happened to count often. That shifts all its genes alike, and
+    passes for a difference between conditions when one of them has far fewer cells.
+    """
+    shallowness = 1 / (sizes + 1) - (1 / (sizes + 1)).mean()
+    if len(counts) < FEWEST_FOR_BIAS or sizes.max() < 2 * sizes.min():
+        return sizes
+    slopes = (np.log(counts + 0.5) - np.log(sizes + 1)) @ shallowness / (shallowness @ shallowness)
+    return sizes * np.exp(np.median(slopes) * shallowness)
 
 
 def _is_central(values: np.ndarray, trim: float) -> np.ndarray:

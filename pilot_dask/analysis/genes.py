@@ -9,7 +9,7 @@ import pandas as pd
 
 from pilot_dask.analysis.abundance import Hypothesis
 from pilot_dask.analysis.design import Study, UntestableError, with_p_values
-from pilot_dask.analysis.expression import effective_sizes, trend_test, voom_test
+from pilot_dask.analysis.expression import effective_sizes, trend_test, voom_test, without_depth_bias
 from pilot_dask.analysis.moderated import precision_weights
 from pilot_dask.analysis.trends import top_points, trend_design, trend_statistics, trends_of_means
 from pilot_dask.cells.profiles import Profile
@@ -105,7 +105,7 @@ def _contrast(
         if not is_kept.any():
             raise UntestableError("There are too few counts.")
         # The faint genes still show how the variance rises at low counts.
-        found, genes = voom_test(counts, design, sizes)[is_kept], genes[is_kept]
+        found, genes = voom_test(counts, design, without_depth_bias(sizes, counts[is_kept]))[is_kept], genes[is_kept]
     columns = {
         "state": state,
         "contrast": hypothesis.label,

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
 # Dask has its workers hand every freed block back to the system, and getting it again costs more than reading it.
 HEAP = {"MALLOC_TRIM_THRESHOLD_": 2**27, "MALLOC_MMAP_THRESHOLD_": 2**25}
+BATCH_SECONDS = 2e-4
 
 
 @contextmanager
@@ -50,6 +51,8 @@ def connect(**options: Any) -> Iterator[Engine]:
         if chosen.workers or chosen.is_remote:
             client = _open_client(chosen, threads, limit, stack)
             check_cluster(client, chosen.wait)
+            if chosen.workers:
+                _send_at_once(client)
             if report:
                 stack.enter_context(_performance_report(client, report))
         yield Engine(client, threads, limit, not chosen.quiet, wait=chosen.wait)
@@ -109,6 +112,14 @@ def _local_cluster(workers: int, threads: int, limit: int) -> "LocalCluster":
         # A task's error is raised in this process, so the workers need not print it as well.
         silence_logs=logging.CRITICAL,
     )
+
+
+def _send_at_once(client: "Client") -> None:
+    """Dask gathers messages for up to 10 ms, which spares a large scheduler, but is most of a short round here."""
+    scheduler = client.cluster.scheduler
+    for stream in (client.scheduler_comm, *scheduler.client_comms.values(), *scheduler.stream_comms.values()):
+        stream.interval = BATCH_SECONDS
+    client.run(lambda dask_worker: setattr(dask_worker.batched_stream, "interval", BATCH_SECONDS), on_error="ignore")
 
 
 def _report_path(name: str) -> Path:

@@ -3,11 +3,14 @@ import pandas as pd
 import pytest
 from scipy import optimize, special, stats
 
+from pilot_dask.analysis.abundance import whole_term
 from pilot_dask.analysis.design import Study, encode
 from pilot_dask.analysis.enrichment import GeneSets
-from pilot_dask.analysis.expression import effective_sizes, trend_test, voom_test
+from pilot_dask.analysis.expression import effective_sizes, trend_test, voom_test, without_depth_bias
+from pilot_dask.analysis.genes import GeneStudy, analyse_state
 from pilot_dask.analysis.modules import gene_modules
 from pilot_dask.analysis.trends import trend_design, trends
+from pilot_dask.cells.profiles import Profile
 from pilot_dask.kernels.regression import huber_fit, new_fit, robust_scale
 from pilot_dask.kernels.trends import fit_cells
 
@@ -19,6 +22,7 @@ def test_limma_reference(shared):
     design = Study(samples[[]], samples["ind"]).design(encode(samples["stim"]), "stim")
     sizes = effective_sizes(counts)
     np.testing.assert_allclose(sizes, samples["lib_size"] * samples["tmm"], rtol=1e-9)
+    np.testing.assert_allclose(without_depth_bias(sizes, counts), sizes, rtol=0.05)
     prior = 2 * sizes / sizes.mean()
     logs = np.log2(1e6 * (counts + prior) / (sizes + 2 * prior))
     for name, found in (
@@ -88,3 +92,17 @@ def test_enrichment_is_fishers_test_on_the_tested_genes():
     assert (
         row.p == pytest.approx(stats.fisher_exact([[8, 8], [4, 80]], "greater").pvalue) == pytest.approx(row.p_adj / 2)
     )
+
+
+def test_a_state_with_far_fewer_cells_in_one_condition_shows_no_shift():
+    rng, cells = np.random.default_rng(0), np.repeat([300, 20], [130, 70])
+    condition = pd.Series(pd.Categorical(cells == 20).rename_categories(["a", "b"]), name="condition")
+    about = GeneStudy(condition.index, None, Study(condition.to_frame()[[]]), [whole_term(condition)], "counts")
+    tables = []
+    for _ in range(5):
+        rates = rng.lognormal(-1, 1.2, 400) * rng.lognormal(0, 0.6, (200, 400))
+        counts = rng.poisson(rates * cells[:, None]).astype(float)
+        profile = Profile(np.arange(400), cells, counts, np.ones(400), counts)
+        tables.append(analyse_state(profile, "state", False, about)[0]["differential_expression"])
+    found = pd.concat(tables)
+    assert abs(found["t"].mean()) < 0.15 and (found["p"] < 0.05).mean() < 0.065

@@ -9,7 +9,7 @@ from scipy.spatial.distance import cdist
 from sklearn.metrics import silhouette_samples
 
 from pilot_dask import InputError, cluster_atlas, pairwise_distances, pam, silhouette
-from pilot_dask.cells.pam import clustering, search, strips
+from pilot_dask.cells.pam import clustering, search, tiling
 from pilot_dask.cells.pam.silhouette import filter_cells, tiled_silhouettes
 from pilot_dask.engine import Engine, as_blocks
 from pilot_dask.options import METRICS
@@ -57,13 +57,23 @@ def test_medoids_tiles_and_silhouettes_match_the_libraries(kind, metric):
 
 
 def test_the_planner_keeps_what_fits(monkeypatch):
-    monkeypatch.setattr(strips, "STRIP_ENTRIES", 2**19)
+    monkeypatch.setattr(tiling, "STRIP_ENTRIES", 2**19)
     x, shares = cells("narrow", 2_500), []
     for memory in (500 * 2**20, 600_000_000, 2**32):
         engine = Engine(memory=memory)
-        strips.open_tiling(x, "l2", engine, 5, 8, lambda seconds, share: shares.append(share))
+        tiling.open_tiling(x, "l2", engine, 5, 8, lambda seconds, share: shares.append(share))
         assert pam(x, 5, client=engine).medoids.tolist() == pam(x, 5).medoids.tolist()
     assert shares[0] == 0 < shares[1] < shares[2] == 1
+
+
+def test_strips_kept_only_in_part_give_the_same_medoids(monkeypatch):
+    x, engine = cells("narrow", 3_500), Engine(threads=1)
+    expected, answers = pam(x, 5, client=engine), iter([True, True, False])
+    monkeypatch.setattr(tiling, "TRIFLING_BYTES", 0)
+    monkeypatch.setattr(tiling, "_is_quick_to_touch", lambda *_: next(answers))
+    found = pam(x, 5, client=engine)
+    assert next(answers, None) is None
+    assert (found.medoids.tolist(), found.loss) == (expected.medoids.tolist(), expected.loss)
 
 
 @pytest.mark.parametrize("metric", ["l1", "centered-cosine"])
@@ -191,9 +201,9 @@ def test_a_restart_continues_from_the_checkpoint(tmp_path, monkeypatch, n_steps)
 @pytest.mark.parametrize(("spread", "is_reachable"), [(2.0, True), (6, False)])
 def test_the_silhouette_filter(spread, is_reachable):
     x = np.random.default_rng(0).normal(0, spread, (600, 2)) + 10 * np.eye(2)[np.arange(600) % 2] * 0.7
-    found, tiling = clustering.cluster(x, [2], "l2", "build", 0, Engine())
+    found, tiles = clustering.cluster(x, [2], "l2", "build", 0, Engine())
     labels, medoids = found[2].labels, found[2].medoids
-    values, is_reached = filter_cells(tiling, labels, medoids, tiled_silhouettes(tiling, [labels])[0])
+    values, is_reached = filter_cells(tiles, labels, medoids, tiled_silhouettes(tiles, [labels])[0])
     kept = np.isfinite(values)
     np.testing.assert_allclose(values[kept], silhouette_samples(x[kept], labels[kept]), atol=1e-5)
     assert is_reached == is_reachable == ((values[kept] > 0.7).mean() >= 0.6)

@@ -13,7 +13,7 @@ from scipy import sparse
 
 from pilot_dask.cells.pam.points import make_points
 from pilot_dask.cells.pam.search import Search
-from pilot_dask.cells.pam.strips import Tiling, open_tiling
+from pilot_dask.cells.pam.tiling import Tiling, open_tiling
 from pilot_dask.engine import Block, Blocks, ClientLike, Engine, as_blocks, dense, engine_for, share
 from pilot_dask.engine.block import column_sums, stack
 from pilot_dask.errors import InputError, require_known
@@ -118,7 +118,8 @@ def cluster(
 
     def announce(seconds: float, kept: float) -> None:
         duration = "under a second" if seconds < 1 else f"about {format_time(round(seconds)).replace('.00 ', ' ')}"
-        log.info(f"Exact PAM on {blocks.n_rows:,} cells will take {duration}, with {kept:.0%} of the tiles in memory.")
+        stored = f"up to {kept:.0%}" if kept else "none"
+        log.info(f"Exact PAM on {blocks.n_rows:,} cells will take {duration}, with {stored} of the tiles in memory.")
 
     n_passes = BUILD_PASSES * (init == "build") + SWAP_PASSES * len(ks)
     tiling = open_tiling(matrix, metric, engine, max(ks), n_passes, announce)

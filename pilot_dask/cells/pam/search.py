@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pilot_dask.cells.pam.strips import Strip, Tiling
+from pilot_dask.cells.pam.strips import Strip
+from pilot_dask.cells.pam.tiling import Tiling
 from pilot_dask.engine import Task, share, task
 from pilot_dask.kernels.swaps import nearest_two, revise
 

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pilot_dask.cells.pam.strips import Strip, Tiling, open_tiling
+from pilot_dask.cells.pam.strips import Strip
+from pilot_dask.cells.pam.tiling import Tiling, open_tiling
 from pilot_dask.engine import ClientLike, engine_for, share, task
 from pilot_dask.errors import InputError
 from pilot_dask.kernels.silhouette import silhouettes

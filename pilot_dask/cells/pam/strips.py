@@ -1,26 +1,12 @@
-"""The matrix of dissimilarities as strips of columns, one task each, and the plan of which to keep in memory."""
+"""The matrix of dissimilarities as strips of columns, one task each."""
 
-import timeit
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import pairwise
 from typing import Any, Protocol
 
 import numpy as np
 
-from pilot_dask.cells.pam.points import Points, make_points
-from pilot_dask.cells.pam.precomputed import MatrixRows, checked_matrix
-from pilot_dask.engine import Blocks, Engine, Step, Task, as_blocks, dense, task
-from pilot_dask.engine.memory import BASELINE_BYTES
-from pilot_dask.errors import InputError, require_known
-from pilot_dask.options import METRICS
-
-MAX_CELLS = 2_000_000
 PANEL_COLUMNS, TILE_ROWS = 1024, 256
-STRIP_ENTRIES = 2**28
-SECONDS_PER_KEPT_ENTRY = 2.5e-10
-# Past a modest amount, getting memory from the system costs about this much, and cheap tiles are not worth it.
-MODEST_BYTES, SECONDS_PER_FRESH_ENTRY = 2**32, 1e-8
 
 Tiles = Iterator[tuple[np.ndarray, np.ndarray, slice]]
 
@@ -33,16 +19,17 @@ class TileSource(Protocol):
 
 @dataclass(frozen=True)
 class Strip:
-    """Some columns of the matrix, on a worker: `kept` as finished panels, or computed from `source` when read."""
+    """Some columns of the matrix, on a worker: the first panels `kept`, the rest computed from `source` when read."""
 
     columns: range
     source: TileSource | None
-    kept: list[np.ndarray] | None
+    kept: list[np.ndarray]
 
     def panels(self, rows: np.ndarray) -> Iterator[tuple[range, Tiles]]:
         """Each panel's columns, and its tiles as (tile, the lines of it to read, which of `rows` those are)."""
         for at, columns in enumerate(panel_columns(self.columns)):
-            yield columns, iter([(self.kept[at], rows, slice(None))]) if self.kept else self._computed(rows, columns)
+            is_kept = at < len(self.kept)
+            yield columns, iter([(self.kept[at], rows, slice(None))]) if is_kept else self._computed(rows, columns)
 
     def _computed(self, rows: np.ndarray, columns: range) -> Tiles:
         assert self.source is not None
@@ -50,122 +37,10 @@ class Strip:
         buffer, lines = np.empty((TILE_ROWS, len(columns)), np.float32), np.arange(TILE_ROWS)
         for start in range(0, len(rows), TILE_ROWS):
             some = rows[start : start + TILE_ROWS]
-            yield (
-                self.source.fill(some, panel, buffer[: len(some)]),
-                lines[: len(some)],
-                slice(start, start + TILE_ROWS),
-            )
-
-
-@dataclass(frozen=True)
-class Tiling:
-    """The client's handle on the matrix. `exact(cells, among)` gives float64 rows, to all cells or `among` some."""
-
-    n_cells: int
-    strips: list[Step]
-    exact: Callable[[np.ndarray, np.ndarray | None], np.ndarray]
-    engine: Engine
+            tile = self.source.fill(some, panel, buffer[: len(some)])
+            yield tile, lines[: len(some)], slice(start, start + TILE_ROWS)
 
 
 def panel_columns(columns: range) -> list[range]:
     width = -(-len(columns) // -(-len(columns) // PANEL_COLUMNS) // 64) * 64
     return [columns[start : start + width] for start in range(0, len(columns), width)]
-
-
-def open_tiling(
-    matrix: Any,
-    metric: str,
-    engine: Engine,
-    k: int,
-    n_passes: float,
-    announce: Callable[[float, float], None] | None = None,
-) -> Tiling:
-    """Plan for `n_passes` over the matrix with `k` sums a cell. `announce` is told the seconds that this will
-    take and the share of tiles that are kept, before the work starts."""
-    require_known(metric, [*METRICS, "precomputed"], "metric")
-    blocks = as_blocks(matrix)
-    n = blocks.n_rows
-    if not 0 < n <= MAX_CELLS:
-        raise InputError(f"Comparing all pairs takes 1 to {MAX_CELLS:,} cells, not {n:,}. Use a subset: --fit-cells.")
-    n_strips = min(engine.slots * max(1, -(-(n * n) // (STRIP_ENTRIES * engine.slots))), -(-n // 256))
-    if metric == "precomputed":
-        blocks = checked_matrix(matrix, -(-n // n_strips), engine)
-        columns = [range(span.start, span.stop) for span in blocks.spans]
-        sources: list[Step | Task] = [Step(MatrixRows, step, span.start) for step, span in zip(blocks.steps, columns)]
-        exact, points_bytes, entry_seconds = _rows_of(blocks, engine), 0, 2e-9
-    else:
-        columns = [range(*ends) for ends in pairwise(np.linspace(0, n, n_strips + 1).astype(int).tolist())]
-        _require_room(blocks.n_rows * (0 if blocks.is_sparse else 12 * blocks.n_features) + _sums_bytes(n, k), engine)
-        made = task(make_points, blocks.whole(), metric)
-        [points], [(points_bytes, entry_seconds)] = engine.advance([made], [task(_measure, made)])
-        sources, exact = [points] * n_strips, _exact_of(points, n, engine)
-
-    # A cluster spills to disk well before its limit, and each of its workers holds the cells.
-    room = engine.worker_memory * (0.9 if engine.client is None else 0.5) - _sums_bytes(n, k)
-    room -= (BASELINE_BYTES + 2 * points_bytes) * (1 if engine.client is None else engine.slots / 2)
-    n_kept = int(np.clip(room / (4 * n * n), 0, 1) * len(columns)) if n_passes > 1 else 0
-    if min(room, 4 * n * n) > MODEST_BYTES and entry_seconds * n_passes < SECONDS_PER_FRESH_ENTRY:
-        n_kept = 0
-    if announce:
-        share = n_kept / len(columns)
-        per_entry = entry_seconds * (share + (1 - share) * n_passes) + SECONDS_PER_KEPT_ENTRY * (n_passes + 2 * share)
-        announce(n * n * per_entry / engine.slots, share)
-    kept = engine.persist([task(_panels_of, *each, n) for each in zip(sources[:n_kept], columns)], "Dissimilarities")
-    strips = [Step(Strip, span, None, panels) for span, panels in zip(columns, kept)]
-    strips += [Step(Strip, span, source, None) for span, source in zip(columns[n_kept:], sources[n_kept:])]
-    return Tiling(n, strips, exact, engine)
-
-
-def _sums_bytes(n: int, k: int) -> int:
-    """Two generations of running sums, and the client's distances to the medoids."""
-    return 8 * n * (3 * k + 40)
-
-
-def _require_room(n_bytes: int, engine: Engine) -> None:
-    if n_bytes > engine.worker_memory:
-        raise InputError(
-            f"These cells need about {n_bytes / 1e9:.1f}GB, and {engine.worker_memory / 1e9:.1f}GB are allowed. "
-            "Raise --memory, or use fewer cells (--fit-cells) or genes (--hvg)."
-        )
-
-
-def _measure(points: Points) -> tuple[int, float]:
-    """The cells' bytes, and the seconds that one entry of a tile takes."""
-    cells = np.arange(len(points.sizes))
-    # The estimate matters only for many cells, which can afford a tile of full width.
-    rows, panel = cells[-128:], points.panel(cells[: PANEL_COLUMNS if len(cells) > 20_000 else 128])
-    tile = np.empty((len(rows), len(panel.cells)), np.float32)
-    return points.nbytes, min(timeit.repeat(lambda: points.fill(rows, panel, tile), number=1, repeat=3)) / tile.size
-
-
-def _panels_of(source: TileSource, columns: range, n: int) -> list[np.ndarray]:
-    # Many rows at a time let a matrix product reach its peak, and a sparse one reuse its slab.
-    panels, rows, step = [], np.arange(n), 4 * TILE_ROWS
-    for some in panel_columns(columns):
-        panel, tiles = source.panel(np.arange(some.start, some.stop)), np.empty((n, len(some)), np.float32)
-        for start in range(0, n, step):
-            source.fill(rows[start : start + step], panel, tiles[start : start + step])
-        panels.append(tiles)
-    return panels
-
-
-def _exact_of(points: Task, n: int, engine: Engine) -> Callable[[np.ndarray, np.ndarray | None], np.ndarray]:
-    def exact(cells: np.ndarray, among: np.ndarray | None) -> np.ndarray:
-        others = range(n) if among is None else among
-        size = max(-(-len(others) // engine.slots), 4096 // len(cells))
-        parts = [
-            task(_exact_rows, points, others[start : start + size], cells) for start in range(0, len(others), size)
-        ]
-        return np.concatenate(engine.compute(parts)).T
-
-    return exact
-
-
-def _exact_rows(points: Points, rows: range | np.ndarray, cells: np.ndarray) -> np.ndarray:
-    return points.exact(np.arange(rows.start, rows.stop) if isinstance(rows, range) else rows, cells)
-
-
-def _rows_of(blocks: Blocks, engine: Engine) -> Callable[[np.ndarray, np.ndarray | None], np.ndarray]:
-    return lambda cells, among: dense(blocks.take(cells, engine))[:, slice(None) if among is None else among].astype(
-        float
-    )

@@ -1,0 +1,74 @@
+"""The heavy stages, each as a function of an engine, at any share of its full size."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+import pilot_dask
+from benchmarks.common import atlas
+from pilot_dask.cells.medians import grouped_medians
+from pilot_dask.cells.moments import grouped_means, grouped_scatter
+from pilot_dask.cells.normalize import normalized
+from pilot_dask.cells.pca import principal_axes
+from pilot_dask.cells.profiles import state_profiles
+from pilot_dask.engine import Blocks
+from pilot_dask.labels import cross_count
+
+STATES, GENES, GENE_SAMPLES = 30, 2_000, 100
+TALL = {"cells": 10_000_000, "samples": 2_000, "genes": 0, "states": STATES}
+WIDE = {"cells": 800_000, "samples": GENE_SAMPLES, "genes": GENES, "states": STATES}
+
+
+@dataclass(frozen=True)
+class Stage:
+    """`n` counts the cells or samples, and the work grows with its `power`."""
+
+    n: int
+    unit: str
+    power: int
+    compute: Callable
+
+
+def resized(size, matrix, n):
+    """About `n` cells of a stored atlas, with their samples and states. Blocks are read repeatedly or left out."""
+    stored = pilot_dask.open_atlas(atlas(**size))
+    blocks = stored.blocks(matrix)
+    chosen = np.linspace(0, len(blocks.steps), max(2, round(len(blocks.steps) * n / blocks.n_rows)), False).astype(int)
+    rows = np.concatenate([np.arange(*blocks.offsets[at : at + 2], dtype=np.int32) for at in chosen])
+    offsets = np.append(0, np.diff(blocks.offsets)[chosen].cumsum())
+    labels = (stored.source.column(name).array[rows] for name in ("sample", "cell_type"))
+    return Blocks([blocks.steps[at] for at in chosen], offsets, blocks.n_features, blocks.is_sparse), *labels
+
+
+def heavy_stages(share, quick):
+    """At a `share` of 1, each takes roughly ten seconds of one core."""
+    tall, wide = (size | {"cells": size["cells"] // (8 if quick else 1)} for size in (TALL, WIDE))
+    embedding, _, types = resized(tall, "obsm/X_pca", 40_000_000 * share)
+    counts, samples, states = resized(wide, "X", 4_000_000 * share)
+    logged, sizes = normalized(resized(wide, "X", 800_000 * share)[0], "log1p"), cross_count(samples, states).to_numpy()
+    groups, clustered = types.codes, resized(tall, "obsm/X_pca", tall["cells"])[0]
+    clustered = clustered.select(np.arange(clustered.n_rows) < 60_000 * share**0.5)
+    rng = np.random.default_rng(0)
+    proportions, centres = rng.dirichlet(np.ones(STATES), int(2_500 * share**0.5)), rng.normal(size=(STATES, 50))
+    cost = np.linalg.norm(centres[:, None] - centres, axis=2)
+
+    def moments(engine):
+        grouped_scatter(embedding, groups, grouped_means(embedding, groups, STATES, engine)[0], engine)
+
+    def gene_pass(engine):
+        peers = dict.fromkeys(range(STATES), ())
+        for profiles in state_profiles(counts, True, samples.codes, states.codes, sizes, peers, engine):
+            engine.persist(list(profiles.values()))
+
+    narrow, genes = "cells x 50", f"cells x {GENES:,}"
+    return {
+        "Medians": Stage(len(groups), narrow, 1, lambda engine: grouped_medians(embedding, groups, STATES, engine)),
+        "PCA": Stage(logged.n_rows, genes, 1, lambda engine: principal_axes(logged, 50, engine)),
+        "PAM": Stage(clustered.n_rows, narrow, 2, lambda engine: pilot_dask.pam(clustered, STATES, client=engine)),
+        "Moments": Stage(len(groups), narrow, 1, moments),
+        "Transport": Stage(
+            len(proportions), "samples", 2, lambda engine: pilot_dask.pairwise_emd(proportions, cost, client=engine)
+        ),
+        "Gene pass": Stage(counts.n_rows, genes, 1, gene_pass),
+    }
