@@ -71,7 +71,8 @@ def voom_test(counts: np.ndarray, design: Design, sizes: np.ndarray | None = Non
     with np.errstate(all="ignore"):
         x, y = lowess(spread[some], level[some], SPAN, 3, 0.01 * np.ptp(level)).T
     y = np.maximum(np.nan_to_num(y, nan=spread.mean()), max(spread.mean() / 10, 1e-6))
-    return moderated_test(values, design, _interpolated(values - fit.residuals + offsets, x, y**-4.0))
+    variances = np.square(np.square(_interpolated(values - fit.residuals + offsets, x, y)))
+    return moderated_test(values, design, 1 / variances)
 
 
 def _interpolated(points: np.ndarray, x: np.ndarray, y: np.ndarray) -> np.ndarray:

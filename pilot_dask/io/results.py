@@ -163,7 +163,9 @@ def write_data(results: Results, folder: Path) -> dict[str, dict[str, str]]:
 def _sample_tables(samples: AnnData | None) -> dict[str, pd.DataFrame]:
     if samples is None:
         return {}
-    frames = {"samples": samples.obs}
+    frames = {"samples": samples.obs.reset_index(drop=True)}
     if schema.DISTANCES in samples.obsp and samples.n_obs <= MAX_DISTANCE_TABLE:
-        frames["distances"] = pd.DataFrame(samples.obsp[schema.DISTANCES], samples.obs_names, samples.obs_names)
-    return {name: frame.rename_axis(schema.SAMPLE).reset_index(allow_duplicates=True) for name, frame in frames.items()}
+        frames["distances"] = pd.DataFrame(samples.obsp[schema.DISTANCES], columns=samples.obs_names, copy=False)
+    for frame in frames.values():
+        frame.insert(0, schema.SAMPLE, samples.obs_names, allow_duplicates=True)
+    return frames

@@ -34,13 +34,19 @@ def as_columns(x: np.ndarray) -> Columns:
     return Columns(values, centre)
 
 
+def whitening(weights: np.ndarray, covariances: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each component's W and c, with which the log of its weight times its density is c - |W (x - mean)|^2."""
+    whiteners = np.linalg.inv(np.linalg.cholesky(2 * covariances))
+    with np.errstate(divide="ignore"):
+        return whiteners, np.log(weights) + np.log(whiteners.diagonal(0, 1, 2) / np.sqrt(np.pi)).sum(axis=1)
+
+
 def log_joint(points: Columns, mixture: Mixture) -> np.ndarray:
     """Components x points: the log of weight times density, in the precision of the points."""
     is_used, (values, centre) = mixture.weights > 0, points
     weights, means, covariances = (part[is_used] for part in mixture)
     k, width = means.shape
-    whiteners = np.linalg.inv(np.linalg.cholesky(2 * covariances))
-    constants = np.log(weights) + np.log(whiteners.diagonal(0, 1, 2)).sum(axis=1) - width / 2 * np.log(np.pi)
+    whiteners, constants = whitening(weights, covariances)
     # One product whitens a point for every component; the row of ones carries the means.
     stacked = np.concatenate([whiteners, -whiteners @ (means - centre)[..., None]], axis=2).reshape(k * width, -1)
     stacked, step = stacked.astype(values.dtype), max(WHITE_VALUES // (k * width), 256)
@@ -78,11 +84,10 @@ def weighted_sums(x: np.ndarray, shares: np.ndarray, origins: np.ndarray, log_li
     return sizes, firsts, seconds, log_likelihood
 
 
-def expect(x: np.ndarray, mixture: Mixture, points: Columns | None = None) -> Sums:
-    """The sums of several blocks add up. `points` are those of `x`, if they are at hand."""
-    shares = log_joint(points or as_columns(x), mixture)
-    log_likelihood = log_density(shares).sum(dtype=float)
-    return weighted_sums(x, shares / shares.sum(axis=0), mixture.means, log_likelihood)
+def expect(x: np.ndarray, joint: np.ndarray, means: np.ndarray) -> Sums:
+    """EM's first step, from the rows' `log_joint`, which is destroyed. The sums of several blocks add up."""
+    log_likelihood = log_density(joint).sum(dtype=float)
+    return weighted_sums(x, joint / joint.sum(axis=0), means, log_likelihood)
 
 
 def maximise(
@@ -103,7 +108,7 @@ def fit_mixture(x: np.ndarray, k: int, rng: np.random.Generator, ridge: float, s
     prior, previous, points = sums[2].sum(axis=0) / len(x), -np.inf, as_columns(x)
     mixture = maximise(sums, centres, ridge, prior, strength)
     for _ in range(MAX_STEPS if k > 1 else 0):
-        sums = expect(x, mixture, points)
+        sums = expect(x, log_joint(points, mixture), mixture.means)
         mixture = maximise(sums, mixture.means, ridge, prior, strength)
         if abs(sums[3] - previous) < TOLERANCE * len(x):
             break

@@ -1,11 +1,12 @@
 import dask.array as da
 import numpy as np
 import pytest
+from scipy import special, stats
 from sklearn.metrics import adjusted_rand_score
 from sklearn.mixture import GaussianMixture
 
 from pilot_dask import InputError, fit_gmvae, load_gmvae
-from pilot_dask.cells.gmvae import fit
+from pilot_dask.cells.gmvae import fit, refinement
 from pilot_dask.engine import Engine, as_blocks
 from pilot_dask.kernels import mixture
 from pilot_dask.options import GmvaeOptions
@@ -99,3 +100,17 @@ def test_em_matches_scikit_learn():
     np.testing.assert_allclose(
         mixture.log_density(mixture.log_joint(mixture.as_columns(x), ours)), theirs.score_samples(x), rtol=1e-6
     )
+
+
+@pytest.mark.parametrize("sharpness", [0.5, 3, 12])
+def test_screening_components_changes_no_share(sharpness):
+    rng = np.random.default_rng(0)
+    probabilities = special.softmax(rng.normal(size=(900, 12)) + sharpness * np.eye(12)[rng.integers(11, size=900)], 1)
+    fitted = refinement.refine(as_blocks(probabilities, 200), Engine())
+    expected = [
+        weight * stats.multivariate_normal(mean, covariance).pdf(probabilities)
+        for weight, mean, covariance in zip(*fitted)
+    ]
+    joint = refinement.Screen.of(fitted).log_joint(probabilities)
+    np.testing.assert_allclose(special.softmax(joint, axis=0), expected / np.sum(expected, axis=0), atol=1e-9)
+    assert sharpness < 12 or np.isinf(joint).mean() > 0.8

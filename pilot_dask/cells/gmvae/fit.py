@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 
 from pilot_dask.cells.gmvae.layers import first_weights
-from pilot_dask.cells.gmvae.model import Classifier, Gmvae, TrainingData, history_table, most_probable
+from pilot_dask.cells.gmvae.model import Classifier, Gmvae, TrainingData, history_table
+from pilot_dask.cells.gmvae.refinement import most_probable, refine
 from pilot_dask.cells.subset import stratified_subset
-from pilot_dask.engine import Block, Blocks, ClientLike, Engine, as_blocks, dense, engine_for, share, task
+from pilot_dask.engine import Block, Blocks, ClientLike, Engine, as_blocks, dense, engine_for, task
 from pilot_dask.errors import InputError
 from pilot_dask.io.arrays import load_arrays, save_arrays
 from pilot_dask.kernels import mixture
@@ -21,7 +22,6 @@ from pilot_dask.options import DEFAULT_FIT_CELLS, GmvaeOptions, StateOptions
 MIXED_UNITS = 30.0
 MEAN_VARIANCE = 4.0
 VALIDATION_SHARE, PROGRESS = 0.2, 0.025
-REFINEMENT_RIDGE, REFINEMENT_STEPS = 1e-3, 20
 log = logging.getLogger("pilot_dask")
 
 
@@ -102,7 +102,7 @@ def fit(
     probabilities = classifier.probabilities(blocks)
     if 8 * k * blocks.n_rows < engine.worker_memory / 3:
         probabilities = probabilities.persist(engine, "Classifying cells")
-    refinement = _refine(probabilities, engine)
+    refinement = refine(probabilities, engine)
     labels = most_probable(probabilities, refinement, engine)
     # A component that won no cell must not claim a new one later.
     refinement = refinement._replace(weights=refinement.weights * (np.bincount(labels, minlength=k) > 0))
@@ -144,23 +144,3 @@ def _epoch(
     from pilot_dask.cells.gmvae.network import train_epoch
 
     return train_epoch(data, state, epoch, options, seed)
-
-
-def _refine(probabilities: Blocks, engine: Engine) -> mixture.Mixture:
-    """A Gaussian mixture of the probabilities, by EM over all blocks, from the classifier's own choice."""
-    corners, previous = np.eye(probabilities.n_features), -np.inf
-    fitted = mixture.maximise(engine.reduce(probabilities.each(_sums_by_choice)), corners, REFINEMENT_RIDGE)
-    with engine.progress("Refining the states", None) as progress:
-        for _ in range(REFINEMENT_STEPS):
-            sums = engine.reduce(probabilities.each(mixture.expect, share(fitted)))
-            fitted = mixture.maximise(sums, fitted.means, REFINEMENT_RIDGE)
-            progress.advance()
-            if abs(sums[3] - previous) < mixture.TOLERANCE * probabilities.n_rows:
-                break
-            previous = sums[3]
-    return fitted
-
-
-def _sums_by_choice(probabilities: np.ndarray) -> mixture.Sums:
-    corners = np.eye(probabilities.shape[1])
-    return mixture.weighted_sums(probabilities, corners[:, probabilities.argmax(axis=1)], corners)

@@ -13,10 +13,11 @@ from scipy import special
 
 from pilot_dask import schema
 from pilot_dask.cells.gmvae.layers import CLASSIFIER, split_layers
+from pilot_dask.cells.gmvae.refinement import most_probable
 from pilot_dask.engine import Block, Blocks, ClientLike, as_blocks, dense, engine_for, share
 from pilot_dask.errors import InputError
 from pilot_dask.io.arrays import load_arrays, nest, save_arrays, unnest
-from pilot_dask.kernels.mixture import Mixture, as_columns, log_joint
+from pilot_dask.kernels.mixture import Mixture
 
 HISTORY = ["epoch", "train_loss", "validation_loss"]
 # Wild outliers would otherwise swamp a squared loss.
@@ -42,9 +43,8 @@ class Classifier:
         for start in range(0, block.shape[0], 2048):
             values = self.scaled(block[start : start + 2048])
             for name in CLASSIFIER:
-                values = (values if name == CLASSIFIER[0] else np.maximum(values, 0)) @ layers[name][0] + layers[name][
-                    1
-                ]
+                matrix, bias = layers[name]
+                values = (values if name == CLASSIFIER[0] else np.maximum(values, 0)) @ matrix + bias
             probabilities.append(special.softmax(values, axis=1))
         return np.concatenate(probabilities)
 
@@ -83,7 +83,7 @@ class Gmvae:
 
     def predict(self, X: Any, *, client: ClientLike = None) -> np.ndarray:
         """The state of each row."""
-        return most_probable(self.classifier.probabilities(as_blocks(X)), self.refinement, client)
+        return most_probable(self.classifier.probabilities(as_blocks(X)), self.refinement, engine_for(client))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one file of plain arrays, which `load_gmvae` reads."""
@@ -126,13 +126,5 @@ def history_table(rows: np.ndarray) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=HISTORY).astype({"epoch": int})
 
 
-def most_probable(probabilities: Blocks, mixture: Mixture, client: ClientLike) -> np.ndarray:
-    return np.concatenate(engine_for(client).compute(probabilities.each(_component, share(mixture)), "Assigning cells"))
-
-
 def _classify(block: Block, classifier: Classifier) -> np.ndarray:
     return classifier(block)
-
-
-def _component(probabilities: np.ndarray, mixture: Mixture) -> np.ndarray:
-    return log_joint(as_columns(probabilities), mixture).argmax(axis=0).astype(np.int32)

@@ -6,7 +6,11 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from pilot_dask.kernels.lanes import LANES
+
 PANEL_COLUMNS, TILE_ROWS = 1024, 256
+# A panel's cells are held dense, so a panel of very many features has fewer of them.
+PANEL_VALUES = 2**22
 
 Tiles = Iterator[tuple[np.ndarray, np.ndarray, slice]]
 
@@ -19,15 +23,15 @@ class TileSource(Protocol):
 
 @dataclass(frozen=True)
 class Strip:
-    """Some columns of the matrix, on a worker: the first panels `kept`, the rest computed from `source` when read."""
+    """Some panels of columns, on a worker: the first ones `kept`, the rest computed from `source` when read."""
 
-    columns: range
+    columns: list[range]
     source: TileSource | None
     kept: list[np.ndarray]
 
     def panels(self, rows: np.ndarray) -> Iterator[tuple[range, Tiles]]:
         """Each panel's columns, and its tiles as (tile, the lines of it to read, which of `rows` those are)."""
-        for at, columns in enumerate(panel_columns(self.columns)):
+        for at, columns in enumerate(self.columns):
             is_kept = at < len(self.kept)
             yield columns, iter([(self.kept[at], rows, slice(None))]) if is_kept else self._computed(rows, columns)
 
@@ -41,6 +45,7 @@ class Strip:
             yield tile, lines[: len(some)], slice(start, start + TILE_ROWS)
 
 
-def panel_columns(columns: range) -> list[range]:
-    width = -(-len(columns) // -(-len(columns) // PANEL_COLUMNS) // 64) * 64
+def panel_columns(columns: range, n_features: int) -> list[range]:
+    most = min(PANEL_COLUMNS, max(PANEL_VALUES // n_features, 1))
+    width = -(-len(columns) // -(-len(columns) // most) // LANES) * LANES
     return [columns[start : start + width] for start in range(0, len(columns), width)]

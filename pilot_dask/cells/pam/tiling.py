@@ -11,7 +11,7 @@ import numpy as np
 
 from pilot_dask.cells.pam.points import Points, make_points
 from pilot_dask.cells.pam.precomputed import MatrixRows, checked_matrix
-from pilot_dask.cells.pam.strips import PANEL_COLUMNS, TILE_ROWS, Strip, TileSource, panel_columns
+from pilot_dask.cells.pam.strips import TILE_ROWS, Strip, TileSource, panel_columns
 from pilot_dask.engine import Blocks, Engine, Step, Task, as_blocks, dense, task
 from pilot_dask.engine.memory import BASELINE_BYTES
 from pilot_dask.errors import InputError, require_known
@@ -53,14 +53,15 @@ def open_tiling(
     n_strips = min(engine.slots * max(1, -(-(n * n) // (STRIP_ENTRIES * engine.slots))), -(-n // 256))
     if metric == "precomputed":
         blocks = checked_matrix(matrix, -(-n // n_strips), engine)
-        columns = [range(span.start, span.stop) for span in blocks.spans]
-        sources: list[Step | Task] = [Step(MatrixRows, step, span.start) for step, span in zip(blocks.steps, columns)]
+        columns = [panel_columns(range(span.start, span.stop), 1) for span in blocks.spans]
+        sources: list[Step | Task] = [Step(MatrixRows, *each) for each in zip(blocks.steps, blocks.offsets)]
         exact, points_bytes, entry_seconds = _rows_of(blocks, engine), 0, 2e-9
     else:
-        columns = [range(*ends) for ends in pairwise(np.linspace(0, n, n_strips + 1).astype(int).tolist())]
+        bounds = np.linspace(0, n, n_strips + 1).astype(int).tolist()
+        columns = [panel_columns(range(*ends), blocks.n_features) for ends in pairwise(bounds)]
         _require_room(blocks.n_rows * (0 if blocks.is_sparse else 12 * blocks.n_features) + _sums_bytes(n, k), engine)
         made = task(make_points, blocks.whole(), metric)
-        [points], [(points_bytes, entry_seconds)] = engine.advance([made], [task(_measure, made)])
+        [points], [(points_bytes, entry_seconds)] = engine.advance([made], [task(_measure, made, len(columns[0][0]))])
         sources, exact = [points] * n_strips, _exact_of(points, n, engine)
 
     # A cluster spills to disk well before its limit, and each of its workers holds the cells.
@@ -96,20 +97,20 @@ def _require_room(n_bytes: int, engine: Engine) -> None:
         )
 
 
-def _measure(points: Points) -> tuple[int, float]:
+def _measure(points: Points, width: int) -> tuple[int, float]:
     """The cells' bytes, and the seconds that one entry of a tile takes."""
     cells = np.arange(len(points.sizes))
     # The estimate matters only for many cells, which can afford a tile of full width.
-    rows, panel = cells[-128:], points.panel(cells[: PANEL_COLUMNS if len(cells) > 20_000 else 128])
+    rows, panel = cells[-128:], points.panel(cells[: width if len(cells) > 10_000 else 128])
     tile = np.empty((len(rows), len(panel.cells)), np.float32)
     return points.nbytes, min(timeit.repeat(lambda: points.fill(rows, panel, tile), number=1, repeat=3)) / tile.size
 
 
-def _panels_of(source: TileSource, columns: range, n: int, saving: float) -> list[np.ndarray]:
+def _panels_of(source: TileSource, columns: list[range], n: int, saving: float) -> list[np.ndarray]:
     """The first panels, for as long as memory takes less time to get than the `saving` for each entry."""
     # Many rows at a time let a matrix product reach its peak, and a sparse one reuse its slab.
     panels, rows, step = [], np.arange(n), 4 * TILE_ROWS
-    for some in panel_columns(columns):
+    for some in columns:
         tiles = np.empty((n, len(some)), np.float32)
         if not _is_quick_to_touch(tiles.reshape(-1), saving):
             break
