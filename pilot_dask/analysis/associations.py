@@ -108,11 +108,8 @@ def _anova(design: Design, outcome: np.ndarray, permutations: int, seed: int) ->
         return {}
     r2 = min(float(((x.T @ y) ** 2).sum()), 1 - 1e-16)
     statistic, adjusted = r2 / df / ((1 - r2) / (free - df)), 1 - (1 - r2) * free / (free - df)
-    p = (
-        special.fdtrc(df, free - df, statistic)
-        if design.n_units >= FEWEST_FOR_F
-        else _permuted(design, y, permutations, seed)
-    )
+    is_large = design.n_units >= FEWEST_FOR_F
+    p = special.fdtrc(df, free - df, statistic) if is_large else _permuted(design, y, permutations, seed)
     p = max(p, _least_p(design))
     return {"test": "anova", "statistic": statistic, "df": df, "r2": r2, "adjusted_r2": adjusted, "p": p}
 

@@ -26,12 +26,12 @@ def refit_to_cells(
     study: Study,
     engine: Engine,
 ) -> pd.DataFrame:
-    """Replace the curves and R^2 of a table of trends, whose `gene` and `code` say which column and state.
+    """The curves and R^2 for each row of `table`: a column of the cells (`feature`), a `model` and a state's `code`.
 
     Pseudotime is constant in a sample, so a test with errors clustered by sample sees the cells only through
     their samples' means: the p-values and the choice of model stay as they are. Each task gathers a run of genes.
     """
-    genes = np.unique(table["gene"])
+    genes = np.unique(table["feature"])
     n_values = blocks.n_rows * len(genes) * (0.25 if blocks.is_sparse else 1)
     n_runs = min(
         len(genes), max(engine.slots, int(BYTES_PER_VALUE * n_values * engine.slots / engine.worker_memory) + 1)
@@ -39,10 +39,10 @@ def refit_to_cells(
     common = share((pseudotime, Study(study.adjust)))
     tasks = []
     for run in np.array_split(genes, n_runs):
-        wanted = table.loc[table["gene"].isin(run), ["gene", "code", "model"]]
+        wanted = table[table["feature"].isin(run)]
         values = normalized(blocks, "log1p" if is_counts else "none", run)
         tasks.append(values.lane(_fit_run, wanted, run, common, per_row=[samples, states]))
-    return table.assign(**pd.concat(engine.compute(tasks, "Cell-level curves")))
+    return pd.concat(engine.compute(tasks, "Cell-level curves"))
 
 
 def _fit_run(
@@ -65,13 +65,10 @@ def _fit_run(
         null, models = model_columns(design)
         by_name, sizes = dict(zip(MODELS, models)), np.bincount(owners).astype(float)
         curves = []
-        for at, model in zip(np.searchsorted(genes, rows["gene"]), rows["model"]):
+        for at, model in zip(np.searchsorted(genes, rows["feature"]), rows["model"]):
             stored = slice(*columns.indptr[at : at + 2])
-            curves.append(
-                _fit_gene(
-                    columns.data[stored].astype(float), owners[columns.indices[stored]], sizes, null, by_name, model
-                )
-            )
+            values, own = columns.data[stored].astype(float), owners[columns.indices[stored]]
+            curves.append(_fit_gene(values, own, sizes, null, by_name, model))
         r2, coefficients = map(np.array, zip(*curves))
         fits.append(describe_curves(rows["model"].to_numpy(), r2, coefficients).set_axis(rows.index))
     return pd.concat(fits)

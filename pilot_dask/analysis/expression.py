@@ -17,9 +17,8 @@ def effective_sizes(counts: np.ndarray) -> np.ndarray:
     counts = np.asfortranarray(counts[counts.any(axis=1)])
     totals = np.maximum(counts.sum(axis=0), 1)
     quartiles = np.quantile(counts, 0.75, axis=0) / totals
-    typical = (
-        np.abs(quartiles - quartiles.mean()).argmin() if np.median(quartiles) else np.sqrt(counts).sum(axis=0).argmax()
-    )
+    fitness = -np.abs(quartiles - quartiles.mean()) if np.median(quartiles) else np.sqrt(counts).sum(axis=0)
+    typical = fitness.argmax()
 
     logs = np.zeros(len(totals))
     for sample, total in enumerate(totals):

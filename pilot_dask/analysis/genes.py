@@ -118,10 +118,8 @@ def _contrast(
 
 def _against_peers(own: Profile, peers: Profile, state: str, about: GeneStudy) -> pd.DataFrame:
     """Paired by sample, or by patient. The clusters were learnt from expression, so this only describes them."""
-    n, counts = (
-        len(own.sizes),
-        None if own.counts is None or peers.counts is None else np.vstack([own.counts, peers.counts]),
-    )
+    n = len(own.sizes)
+    counts = None if own.counts is None or peers.counts is None else np.vstack([own.counts, peers.counts])
     both = Profile(
         own.genes, np.append(own.sizes, peers.sizes), np.vstack([own.means, peers.means]), own.spread, counts
     )

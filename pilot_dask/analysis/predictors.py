@@ -24,7 +24,7 @@ class Predictor:
     split: float | None = None
 
 
-def test_predictor(
+def assess_predictor(
     predictor: Predictor, values: pd.DataFrame, outcomes: pd.DataFrame, covariates: pd.DataFrame, seed: int
 ) -> tuple[list[dict[str, Any]], pd.DataFrame | None]:
     """The rows of the survival table, and the curves."""

@@ -58,9 +58,8 @@ def log_rank(follow_up: FollowUp, groups: np.ndarray, strata: np.ndarray, seed: 
         variance = (spread @ shares)[:, None] * np.eye(len(members.T)) - (shares.mT * spread) @ shares
         values, vectors = np.linalg.eigh(variance)
         is_real = values > 1e-9
-        return ((score[:, None] @ vectors)[:, 0] ** 2 * is_real / np.maximum(values, 1e-9)).sum(axis=1), is_real.sum(
-            axis=1
-        )
+        terms = (score[:, None] @ vectors)[:, 0] ** 2 * is_real / np.maximum(values, 1e-9)
+        return terms.sum(axis=1), is_real.sum(axis=1)
 
     [statistic], [df] = evaluate(np.arange(len(groups))[None])
     return _tested(statistic, df, follow_up, lambda orders: evaluate(orders)[0], strata, seed)

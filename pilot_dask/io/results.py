@@ -73,6 +73,7 @@ class Results:
         return pd.DataFrame(samples.obsp[schema.DISTANCES], samples.obs_names, samples.obs_names, copy=False)
 
     def with_tables(self, **tables: pd.DataFrame) -> Self:
+        """With these tables too, and with the table of samples as `samples.obs` now is."""
         return replace(self, tables={**self.tables, **tables})
 
     def require_samples(self, *columns: str) -> AnnData:

@@ -9,7 +9,8 @@ from pilot_dask import schema
 from pilot_dask.io.results import Results
 from pilot_dask.schema import ALPHA
 
-DISTINCT_SILHOUETTE = 0.25
+# By the least mean silhouette that each needs.
+SUBGROUP_VERDICTS = {0.5: "distinct", 0.25: "loose", -1: "only cuts through a continuum"}
 
 
 def with_findings(results: Results) -> Results:
@@ -126,13 +127,7 @@ def _subgroups(results: Results) -> Iterator[str]:
     if len(sizes) == 1:
         yield "The samples form no subgroups."
         return
-    verdict = (
-        "only cuts through a continuum"
-        if silhouette < DISTINCT_SILHOUETTE
-        else "loose"
-        if silhouette < 0.5
-        else "distinct"
-    )
+    verdict = next(words for least, words in SUBGROUP_VERDICTS.items() if silhouette >= least)
     yield f"The {len(sizes)} subgroups, of {some(sizes, 8)} samples, are {verdict} (mean silhouette {silhouette:.2f})."
 
 

@@ -34,13 +34,10 @@ def cell_abundance(results: Results, term: str | None = None, *, ax: Axes | None
     ax = style.new_axes(ax, 6.2, 4.6)
     common: dict[str, Any] = {"s": 5, "linewidths": 0, "rasterized": True}
     ax.scatter(cells["x"][~is_changed], cells["y"][~is_changed], color=style.NEUTRAL, **common)
-    points = ax.scatter(
-        cells["x"][is_changed], cells["y"][is_changed], c=change[is_changed], cmap=style.DIVERGING,
-        vmin=-limit, vmax=limit, **common,
-    )  # fmt: skip
-    ax.figure.colorbar(points, ax=ax, shrink=0.7, label="log2 fold change; grey: not significant").ax.locator_params(
-        nbins=4
-    )
+    colors = {"c": change[is_changed], "cmap": style.DIVERGING, "vmin": -limit, "vmax": limit}
+    points = ax.scatter(cells["x"][is_changed], cells["y"][is_changed], **colors, **common)
+    bar = ax.figure.colorbar(points, ax=ax, shrink=0.7, label="log2 fold change; grey: not significant")
+    bar.ax.locator_params(nbins=4)
     x_name, y_name = results.facts["cell_map_axes"]
     ax.set(xlabel=literal(x_name), ylabel=literal(y_name), xticks=[], yticks=[])
     ax.set_title(literal(rows["term"].iloc[0], 60), fontsize=10)

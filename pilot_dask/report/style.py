@@ -91,10 +91,8 @@ def new_panels(n: int, columns: int = 3) -> tuple[Figure, list[Axes]]:
     rows = -(-n // columns)
     width, height = 2.9 * columns + 0.4, 2.2 * rows + 0.9
     figure = NotebookFigure((width, height))
-    grid = figure.add_gridspec(
-        rows, columns, left=0.85 / width, right=1 - 0.15 / width, bottom=0.55 / height, top=1 - 0.85 / height,
-        wspace=0.3, hspace=0.6,
-    )  # fmt: skip
+    margins = {"left": 0.85 / width, "right": 1 - 0.15 / width, "bottom": 0.55 / height, "top": 1 - 0.85 / height}
+    grid = figure.add_gridspec(rows, columns, wspace=0.3, hspace=0.6, **margins)
     panels = [_plain(figure.add_subplot(grid[at])) for at in range(n)]
     for panel in panels:
         panel.locator_params(nbins=3)

@@ -19,10 +19,8 @@ N_PANELS = 6
 
 def state_trends(results: Results, states: Sequence[str] | None = None) -> Figure:
     """The proportions of some states along pseudotime; by default of those that change most."""
-    rows, proportions = (
-        _chosen(style.table_of(results, "state_trends"), "state", states),
-        results.require_samples().to_df(),
-    )
+    rows = _chosen(style.table_of(results, "state_trends"), "state", states)
+    proportions = results.require_samples().to_df()
     return _panels(results, rows, rows["state"], lambda row: proportions[row["state"]], "proportion")
 
 

@@ -25,7 +25,7 @@ def test_the_results_folder(finished):
     assert samples.shape == (36, 8) and samples.obsm["X_diffmap"].shape == (36, 2)
     assert samples.layers["counts"].sum() == 12_000 and samples.varp["cost"].shape == (8, 8)
     np.testing.assert_allclose(samples.X.sum(axis=1), 1)
-    stored = pd.read_csv(finished.path / "tables/distances.csv", index_col=0)
+    stored = pd.read_csv(finished.path / "tables/distances.csv", index_col=0, dtype=object).astype(float)
     np.testing.assert_array_equal(stored.loc[samples.obs_names, samples.obs_names], samples.obsp["distances"])
     for name, columns in COLUMNS.items():
         assert set(columns.split()) <= set(pd.read_csv(finished.path / f"tables/{name}.csv"))

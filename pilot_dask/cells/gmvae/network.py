@@ -49,9 +49,8 @@ def loss_of(
     prior_mean, prior_variance = gaussian(affine("prior", y))
     draw = torch.randn(mean.shape, generator=noise, device=x.device)
     z = torch.addcmul(mean, variance.sqrt(), draw)
-    latent = (
-        (z - prior_mean).square() / prior_variance + (prior_variance / variance).log()
-    ).sum() - draw.square().sum()
+    under_prior = (z - prior_mean).square() / prior_variance + (prior_variance / variance).log()
+    latent = under_prior.sum() - draw.square().sum()
     reconstruction = functional.mse_loss(network("decode", z), x, reduction="sum")
     return (RECONSTRUCTION_WEIGHT * reconstruction + latent / 2 + categorical) / len(x)
 

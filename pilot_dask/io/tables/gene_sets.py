@@ -52,7 +52,5 @@ def symbols(var: pd.DataFrame) -> np.ndarray:
 
 def keys_for(var: pd.DataFrame, wanted: Iterable[str]) -> np.ndarray:
     """Each gene's key, in the spelling of the atlas that has most of the wanted keys."""
-    known = set(wanted)
-    return max((each.map(gene_key) for each in spellings(var)), key=lambda keys: keys.isin(known).sum()).to_numpy(
-        object
-    )
+    known, choices = set(wanted), [each.map(gene_key) for each in spellings(var)]
+    return max(choices, key=lambda keys: keys.isin(known).sum()).to_numpy(object)

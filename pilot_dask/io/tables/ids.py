@@ -9,9 +9,7 @@ import pandas as pd
 
 from pilot_dask.errors import InputError, listing
 from pilot_dask.io.tables.grid import Grid
-from pilot_dask.io.tables.numbers import (
-    is_numeric,
-)
+from pilot_dask.io.tables.numbers import is_numeric
 from pilot_dask.labels import as_text
 
 

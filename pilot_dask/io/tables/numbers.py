@@ -45,14 +45,13 @@ def parse_numbers(cells: pd.DataFrame, grid: Grid, whole: bool = False) -> pd.Da
 def to_floats(texts: Iterable[str], mark: str) -> np.ndarray:
     """NaN where a value is missing, infinity where it is no number with this decimal mark."""
     plain_spelling = str.maketrans(mark, ".", GROUPING + ".,".replace(mark, ""))
-    return np.array(
-        [
-            float(text.translate(plain_spelling)) if SPELLINGS[mark].fullmatch(text)
-            else np.nan if text in MISSING_NUMBER
-            else np.inf
-            for text in map(_plain, texts)
-        ]
-    )  # fmt: skip
+
+    def value(text: str) -> float:
+        if SPELLINGS[mark].fullmatch(text):
+            return float(text.translate(plain_spelling))
+        return np.nan if text in MISSING_NUMBER else np.inf
+
+    return np.array([value(_plain(text)) for text in texts])
 
 
 def is_number(text: str) -> bool:

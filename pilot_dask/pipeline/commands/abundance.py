@@ -92,10 +92,8 @@ def abundance(
         workspace.facts.update(subject=chosen.subject_key, adjust=list(chosen.adjust))
         tables = {"abundance": table}
         if earlier and "cell_map" in earlier.tables:
-            tables["cell_map"], workspace.facts["cell_map_axes"] = (
-                earlier.tables["cell_map"],
-                earlier.facts["cell_map_axes"],
-            )
+            tables["cell_map"] = earlier.tables["cell_map"]
+            workspace.facts["cell_map_axes"] = earlier.facts["cell_map_axes"]
         return workspace.publish(
             Results({}, counted_samples(stored, counts, Settings.prior), tables=tables), [table, covariates]
         )
@@ -125,9 +123,8 @@ def _test(
     terms, columns = parse_formula(options.design, covariates)
     by_name = {":".join(term): term for term in terms}
     wanted = options.contrast[0] if options.contrast else options.term or list(by_name)[-1]
-    term = by_name[
-        require_known(wanted.removeprefix("C(").removesuffix(")") if wanted not in by_name else wanted, by_name, "term")
-    ]
+    spelt = wanted if wanted in by_name else wanted.removeprefix("C(").removesuffix(")")
+    term = by_name[require_known(spelt, by_name, "term")]
     others = {name: each for name, each in by_name.items() if each != term}
     for name in (name for name, each in others.items() if set(term) < set(each)):
         raise InputError(
@@ -138,9 +135,8 @@ def _test(
     held = pd.concat([hypothesis.held, *(term_columns(each, columns) for each in others.values())], axis=1)
     for name in (*options.adjust, *filter(None, [options.subject_key])):
         require_known(name, covariates.columns, "sample column")
-    subjects = (
-        pd.Series(as_labels(covariates[options.subject_key]), name=options.subject_key) if options.subject_key else None
-    )
+    subject = options.subject_key
+    subjects = pd.Series(as_labels(covariates[subject]), name=subject) if subject else None
     lacking = columns.index[pd.concat([columns, covariates[list(options.adjust)]], axis=1).isna().any(axis=1)]
     if len(lacking):
         notes.append(f"The abundance test leaves out {listing(lacking)}, which miss a value of the design.")

@@ -1,7 +1,6 @@
 """`pilot-dask combine`: one analysis from several modalities of the same samples."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import reduce
 from typing import Any
 
@@ -86,7 +85,7 @@ def combine(
         if len(times) == len(parts):
             obs[list(times)] = pd.DataFrame(times)
             obs["progression_sum"] = pd.DataFrame(times).rank(pct=True).sum(axis=1)
-        return workspace.publish(replace(results), obs)
+        return workspace.publish(results.with_tables(), obs)
 
 
 def _covariates(parts: Sequence[Results], ids: pd.Index, condition: str | None) -> pd.DataFrame:

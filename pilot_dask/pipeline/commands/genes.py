@@ -99,19 +99,15 @@ def _find_genes(results: Results, atlas: AtlasLike | None, options: GeneOptions,
     for what in dict.fromkeys(what for _, skipped in found for what in skipped):
         states = [state for state, (_, skipped) in zip(wanted.values(), found) if what in skipped]
         notes.append(f"No test of {what} in {listing(states)}: too few cells, counts or independent samples.")
-    tables = {name: pd.concat([each[name] for each, _ in found if name in each], ignore_index=True)
-              for name in {name: 0 for each, _ in found for name in each}}  # fmt: skip
+    names = dict.fromkeys(name for each, _ in found for name in each)
+    tables = {name: pd.concat([each[name] for each, _ in found if name in each], ignore_index=True) for name in names}
     if not tables:
         raise InputError(" ".join(["No gene could be tested.", *notes]))
 
     if options.level == "cell" and "gene_trends" in tables:
-        trends = tables["gene_trends"].assign(
-            gene=lambda rows: rows["feature"], code=lambda rows: rows["state"].map(codes)
-        )
-        labels = cells.samples, cells.states, obs[schema.PSEUDOTIME], study
-        tables["gene_trends"] = refit_to_cells(trends, cells.blocks, cells.is_counts, *labels, engine).drop(
-            columns=["gene", "code"]
-        )
+        trends, labels = tables["gene_trends"], (cells.samples, cells.states, obs[schema.PSEUDOTIME], study)
+        rows = trends[["feature", "model"]].assign(code=trends["state"].map(codes))
+        tables["gene_trends"] = trends.assign(**refit_to_cells(rows, cells.blocks, cells.is_counts, *labels, engine))
     tables = _with_p_values(tables, is_circular, overall=wanted.get(ALL))
     shown, ids = symbols(var), feature_names(cells.atlas, cells.matrix).astype(object)
     tables = {name: table.assign(symbol=shown[table["feature"]]) for name, table in tables.items()}

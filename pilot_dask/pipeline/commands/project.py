@@ -86,10 +86,11 @@ def project(
     new = load_cohort(opened, StudyOptions(), uses_annotation(settings))
     if known.facts["states"] == "annotation":
         _annotated(opened, new, known, settings)
-    wanted = ["embedding"] * (METHODS[settings.method].reads == "embedding") + ["states.space"] * (
-        "states.names" in known.model
-    )
-    plans = {name: _frozen_plan(opened, unnest(name, known.model)) for name in wanted}
+    is_used = {
+        "embedding": METHODS[settings.method].reads == "embedding",
+        "states.space": "states.names" in known.model,
+    }
+    plans = {name: _frozen_plan(opened, unnest(name, known.model)) for name in is_used if is_used[name]}
 
     subject = {
         "location": opened.source.location,
@@ -177,7 +178,5 @@ def _place(
         "nearest_samples": pd.DataFrame(pairs).join(cohort.obs[shown].add_prefix("neighbour_"), on="neighbour"),
         "cohort_distances": table.reset_index(allow_duplicates=True),
     }
-    frame = {f"trajectory.{name}": path[name] for name in ("nodes", "edges", "root")} | {
-        "cohort.embedding": path["embedding"]
-    }
-    return Results({}, samples, tables=tables, model=frame)
+    tree = {f"trajectory.{name}": path[name] for name in ("nodes", "edges", "root")}
+    return Results({}, samples, tables=tables, model=tree | {"cohort.embedding": path["embedding"]})

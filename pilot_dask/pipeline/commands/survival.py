@@ -8,7 +8,7 @@ import pandas as pd
 
 from pilot_dask import schema
 from pilot_dask.analysis.design import Study, UntestableError, benjamini_hochberg
-from pilot_dask.analysis.predictors import Predictor, test_predictor
+from pilot_dask.analysis.predictors import Predictor, assess_predictor
 from pilot_dask.cells.moments import grouped_means
 from pilot_dask.cells.normalize import normalized
 from pilot_dask.engine import ClientLike, Engine, engine_for
@@ -77,7 +77,7 @@ def _analyse(results: Results, atlas: AtlasLike | None, options: SurvivalOptions
         for predictor in predictors:
             try:
                 values = _by_patient(pd.DataFrame(predictor.values), patient)
-                tests, curves[predictor.name] = test_predictor(predictor, values, outcomes, patients, options.seed)
+                tests, curves[predictor.name] = assess_predictor(predictor, values, outcomes, patients, options.seed)
                 rows += tests
             except UntestableError as error:
                 notes += [str(error)] * (len(notes) < 10)
@@ -88,9 +88,9 @@ def _analyse(results: Results, atlas: AtlasLike | None, options: SurvivalOptions
     found["p_adj"] = found.groupby(["kind", "test"])["p"].transform(benjamini_hochberg)
     found = found.iloc[np.lexsort([found.groupby("predictor")["p"].transform("min") * (found["kind"] == "gene")])]
     drawn = [curves[name] for name in found["predictor"].unique()[:MAX_CURVES] if curves[name] is not None]
-    tables = {"survival": found.reset_index(drop=True)} | (
-        {"kaplan_meier": pd.concat(drawn, ignore_index=True)} if drawn else {}
-    )
+    tables = {"survival": found.reset_index(drop=True)}
+    if drawn:
+        tables["kaplan_meier"] = pd.concat(drawn, ignore_index=True)
     return Addition(tables, options.values(), notes)
 
 

@@ -61,7 +61,7 @@ def with_bootstrap(
     obs[schema.PSEUDOTIME_HIGH] = np.maximum(found["high"], obs[schema.PSEUDOTIME])
     obs[schema.SUBGROUP_STABILITY] = found["stability"]
     workspace.facts["resamples"] = n_resamples
-    return replace(results)
+    return results.with_tables()
 
 
 def _default_resamples(cells: Cells, settings: Settings) -> int:

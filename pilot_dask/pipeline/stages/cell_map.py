@@ -30,9 +30,8 @@ def with_cell_map(results: Results, space: Coordinates | None, states: pd.Catego
         mean, axes = principal_axes(as_blocks(cells), 2, engine)
         return {"points": np.pad((cells - mean) @ axes, [(0, 0), (0, 2 - axes.shape[1])])}
 
-    x, y = workspace.stage("cell_map", [space.stage, lambda: display and space.atlas.version(display)], place)[
-        "points"
-    ].T
+    stage = workspace.stage("cell_map", [space.stage, lambda: display and space.atlas.version(display)], place)
+    x, y = stage["points"].T
     name = display.removeprefix("obsm/").removeprefix("X_").upper() if display else "principal component"
     workspace.facts["cell_map_axes"] = [f"{name} 1", f"{name} 2"]
     table = pd.DataFrame({"state": np.asarray(states[rows], object), "x": x.astype(float), "y": y.astype(float)})

@@ -79,10 +79,8 @@ def interpret(results: Results, distances: Stage, settings: Settings, workspace:
     obs[schema.OUTLIER] = path["isolation"] > outlier_limit(path["isolation"])
     obs[schema.SUBGROUP], obs[schema.PSEUDOTIME] = as_labels(groups["table"][schema.SUBGROUP]), found.pseudotime
     samples.obsm[schema.DIFFUSION_MAP] = path["embedding"]
-    n_leaves, rule = (
-        len(found.graph.leaves),
-        "sample" if settings.root is not None else "controls" if controls else "crowd",
-    )
+    n_leaves = len(found.graph.leaves)
+    rule = "sample" if settings.root is not None else "controls" if controls else "crowd"
     facts.update(silhouette=groups["silhouette"], n_leaves=n_leaves, root_rule=rule)
 
     def test() -> dict[str, Any]:
@@ -94,8 +92,9 @@ def interpret(results: Results, distances: Stage, settings: Settings, workspace:
 
     roles = [facts[role] for role in ("condition", "subject", "adjust")]
     tests = workspace.stage("associations", [groups, path, covariates, roles, settings.permutations], test)
-    tables = {**results.tables, "associations": tests["table"]}
-    return replace(results, tables=tables, model={**results.model, **nest("trajectory", path.values)})
+    return replace(
+        results.with_tables(associations=tests["table"]), model={**results.model, **nest("trajectory", path.values)}
+    )
 
 
 def removal_for(distances: np.ndarray, covariates: pd.DataFrame, options: AnalysisOptions) -> Removal | None:

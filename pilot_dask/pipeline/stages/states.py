@@ -60,9 +60,7 @@ def find_states(
         assert settings.k is not None
         stage = pam_stage(space, samples, size, [settings.k], False, settings, workspace)
     else:
-        k = settings.k or len(
-            annotated_states(atlas, cohort.cell_types, len(cohort.samples)).categories.drop(UNLABELLED, errors="ignore")
-        )
+        k = settings.k or _count_cell_types(atlas, cohort)
         stage = gmvae_stage(space, samples, size, k, settings, workspace)
     return named_states(stage, space, cohort.cell_types, workspace)
 
@@ -124,3 +122,8 @@ def annotated_states(atlas: Atlas, labels: pd.Categorical | None, n_cells: int) 
     if not labels.isna().any():
         return labels
     return labels.set_categories(labels.categories.union([UNLABELLED], sort=False)).fillna(UNLABELLED)
+
+
+def _count_cell_types(atlas: Atlas, cohort: Cohort) -> int:
+    names = annotated_states(atlas, cohort.cell_types, len(cohort.samples)).categories
+    return len(names.drop(UNLABELLED, errors="ignore"))
