@@ -25,6 +25,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
     if arguments is None:
         # Most of a short run is importing, whose objects all live on; collecting them often is wasted time.
         gc.set_threshold(200_000)
+        # A finished run must not fail over a name that the terminal cannot show.
+        sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     log, handler = logging.getLogger("pilot_dask"), logging.StreamHandler(sys.stdout)
     handler.setFormatter(_Redacting())
     log.addHandler(handler)

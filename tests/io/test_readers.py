@@ -14,7 +14,7 @@ from scipy import sparse
 
 import pilot_dask
 from pilot_dask import InputError, open_atlas
-from pilot_dask.io.sources.elements import read_span
+from pilot_dask.io.sources.chunks import read_span
 
 
 @pytest.mark.parametrize("name", ["memory", "a.h5ad", "gzip.h5ad", "a.zarr"])

@@ -1,3 +1,7 @@
+import os
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 
@@ -81,3 +85,10 @@ def test_bad_files(adata, refused, tmp_path):
     refused(path, KEYS, "--cost uniform")
     path.write_bytes(path.read_bytes()[:50_000])
     refused(path, KEYS, "truncated")
+
+
+def test_names_that_the_terminal_cannot_show_are_escaped(tmp_path):
+    (tmp_path / "cells.csv").write_text("sample,cell_type\n" + "Zoë,T\nP2,B\nP3,B\n" * 4, encoding="utf-8")
+    command = [sys.executable, "-m", "pilot_dask_cli", "inspect", tmp_path / "cells.csv"]
+    done = subprocess.run(command, env=os.environ | {"PYTHONIOENCODING": "ascii"}, capture_output=True, text=True)
+    assert done.returncode == 0 and "Zo\\xeb" in done.stdout

@@ -1,9 +1,7 @@
 """Reading parts of the arrays, sparse matrices and tables of an HDF5 file or a zarr store."""
 
 import warnings
-import zlib
 from collections.abc import Iterator
-from itertools import product
 from typing import Any
 
 import anndata
@@ -15,6 +13,7 @@ from scipy import sparse
 
 from pilot_dask.engine.blocks import VALUES_PER_BLOCK
 from pilot_dask.io.sources.base import EVERY, MatrixInfo
+from pilot_dask.io.sources.chunks import read_span
 from pilot_dask.io.streaming import Entries
 
 
@@ -106,30 +105,6 @@ def csc_entries(element: Any) -> Iterator[Entries]:
         turned = read_compressed(element, slice(start, stop), height).tocoo()
         yield turned.col, turned.row + start, turned.data
         start = stop
-
-
-def read_span(array: Any, rows: slice) -> np.ndarray:
-    """`array[rows]`. h5py inflates under a global lock, so gzip chunks are fetched raw and inflated here."""
-    is_gzip = isinstance(array, h5py.Dataset) and array.compression == "gzip" and array.dtype.kind in "uif"
-    if not is_gzip or array.id.get_create_plist().get_nfilters() != 1 + array.shuffle:
-        return array[rows]
-    shape, chunks, dtype, is_shuffled = array.shape, array.chunks, array.dtype, array.shuffle
-    start, stop, _ = rows.indices(shape[0])
-    first = start - start % chunks[0]
-    starts = [range(first, stop, chunks[0]), *(range(0, n, step) for n, step in zip(shape[1:], chunks[1:]))]
-    padded = np.empty([len(each) * step for each, step in zip(starts, chunks)], dtype)
-    for corner in product(*starts):
-        try:
-            skipped_filters, packed = array.id.read_direct_chunk(corner)
-        except (RuntimeError, OSError):  # a chunk that was never written
-            return array[rows]
-        if skipped_filters:
-            return array[rows]
-        raw = np.frombuffer(zlib.decompress(packed), np.uint8)
-        raw = raw.reshape(dtype.itemsize, -1).T.ravel() if is_shuffled else raw
-        place = tuple(slice(at, at + step) for at, step in zip((corner[0] - first, *corner[1:]), chunks))
-        padded[place] = raw.view(dtype).reshape(chunks)
-    return padded[(slice(start - first, stop - first), *map(slice, shape[1:]))]
 
 
 def _is_numeric(element: Any) -> bool:
