@@ -46,10 +46,15 @@ def grouped_sums(
     return engine.reduce(lanes, merge, label).for_all(shape[0])
 
 
+def group_sizes(groups: np.ndarray, n_groups: int) -> np.ndarray:
+    """`np.bincount` a piece at a time, since it first widens all codes to eight bytes."""
+    step = max(2**16, 4 * n_groups)
+    pieces = (np.bincount(groups[at : at + step], minlength=n_groups) for at in range(0, len(groups), step))
+    return sum(pieces, np.zeros(n_groups, np.int64))
+
+
 def groups_in(groups: np.ndarray, n_groups: int) -> np.ndarray:
-    is_present = np.zeros(n_groups, bool)
-    is_present[groups] = True
-    return np.flatnonzero(is_present)
+    return np.flatnonzero(group_sizes(groups, n_groups))
 
 
 def places_among(present: np.ndarray, groups: np.ndarray) -> np.ndarray:
@@ -71,9 +76,11 @@ def merge(*parts: Totals) -> Totals:
 
 def group_members(groups: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
     """Each group that occurs, with its rows."""
-    order = np.argsort(groups, kind="stable")
-    present, starts = np.unique(groups[order], return_index=True)
-    return zip(present.tolist(), np.split(order, starts[1:]))
+    # Narrow codes sort in one pass.
+    order = np.argsort(groups.astype(np.min_scalar_type(groups.max())), kind="stable")
+    ordered = groups[order]
+    starts = np.append(0, np.flatnonzero(ordered[1:] != ordered[:-1]) + 1)
+    return zip(ordered[starts].tolist(), np.split(order, starts[1:]))
 
 
 def _sum_groups(

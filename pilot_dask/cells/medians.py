@@ -10,6 +10,7 @@ from itertools import pairwise
 
 import numpy as np
 
+from pilot_dask.cells.grouped import group_sizes
 from pilot_dask.engine import Blocks, Engine, task
 from pilot_dask.engine.blocks import regular_offsets
 from pilot_dask.kernels.selection import bracket_block, scatter
@@ -49,8 +50,10 @@ def grouped_medians(
     blocks: Blocks, groups: np.ndarray, n_groups: int, engine: Engine, budget: int | None = None
 ) -> np.ndarray:
     """(groups, features) medians of finite values. No group may be empty. About `budget` values are held."""
-    budget = budget or max(MIN_BUDGET, BUDGET_PER_CELL * blocks.n_rows)
-    shape, sizes = (n_groups, blocks.n_features), np.bincount(groups, minlength=n_groups)[:, None]
+    shape, sizes = (n_groups, blocks.n_features), group_sizes(groups, n_groups)[:, None]
+    # A sample of m values leaves SAFETY / sqrt(m) of them inside, and the last pass may hold two budgets.
+    for_two_passes = blocks.n_features * ((0.6 * SAFETY * sizes) ** (2 / 3)).sum()
+    budget = budget or int(max(MIN_BUDGET, min(for_two_passes, BUDGET_PER_CELL * blocks.n_rows)))
     known = Brackets(*(np.broadcast_to(value, shape) for value in (np.nan, -np.inf, np.inf, sizes)))
     parts = [slice(*ends) for ends in pairwise(regular_offsets(shape[1], -(-shape[1] // min(engine.n_lanes, 8))))]
     runs = blocks.densified().split(engine.n_lanes)

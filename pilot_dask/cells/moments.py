@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pilot_dask.cells.grouped import group_members, grouped_sums
+from pilot_dask.cells.grouped import group_members, group_sizes, grouped_sums
 from pilot_dask.engine import Block, Blocks, Engine, dense
 from pilot_dask.engine.block import stored_values
 from pilot_dask.kernels.grouped import add_deviations
@@ -20,7 +20,7 @@ def grouped_means(blocks: Blocks, groups: np.ndarray, n_groups: int, engine: Eng
     shape = n_groups, 2, len(origin)
     both = grouped_sums(_add_deviations, blocks, groups, shape, origin, engine=engine, label="Means")
     sums, squares = both[:, 0], both[:, 1]
-    sizes = np.bincount(groups, minlength=n_groups)[:, None]
+    sizes = group_sizes(groups, n_groups)[:, None]
     shifts = sums / np.maximum(sizes, 1)
     return np.where(sizes > 0, origin + shifts, 0), np.maximum(squares - sums * shifts, 0)
 

@@ -56,11 +56,10 @@ def test_medoids_tiles_and_silhouettes_match_the_libraries(kind, metric):
     np.testing.assert_allclose(silhouette(given, found.labels, metric), widths, atol=1e-5)
 
 
-def test_the_planner_keeps_what_fits(monkeypatch):
-    monkeypatch.setattr(tiling, "STRIP_ENTRIES", 2**19)
+def test_the_planner_keeps_what_fits():
     x, shares = cells("narrow", 2_500), []
     for memory in (500 * 2**20, 600_000_000, 2**32):
-        engine = Engine(memory=memory)
+        engine = Engine(memory=memory, threads=1)
         tiling.open_tiling(x, "l2", engine, 5, 8, lambda seconds, share: shares.append(share))
         assert pam(x, 5, client=engine).medoids.tolist() == pam(x, 5).medoids.tolist()
     assert shares[0] == 0 < shares[1] < shares[2] == 1

@@ -1,5 +1,6 @@
 """The plan of how to cut the matrix of dissimilarities, and which strips to keep in memory."""
 
+import math
 import time
 import timeit
 from collections.abc import Callable
@@ -18,7 +19,8 @@ from pilot_dask.errors import InputError, require_known
 from pilot_dask.options import METRICS
 
 MAX_CELLS = 2_000_000
-STRIP_ENTRIES = 2**28
+# A precomputed strip is read whole; any other only has to end soon enough to be checkpointed or moved.
+STORED_STRIP_ENTRIES, STRIP_ENTRIES = 2**28, 2**32
 SECONDS_PER_KEPT_ENTRY = 2.5e-10
 # Past a modest amount, getting memory from the system costs about this much, and cheap tiles are not worth it.
 MODEST_BYTES, SECONDS_PER_FRESH_ENTRY = 2**32, 1e-8
@@ -50,8 +52,10 @@ def open_tiling(
     n = blocks.n_rows
     if not 0 < n <= MAX_CELLS:
         raise InputError(f"Comparing all pairs takes 1 to {MAX_CELLS:,} cells, not {n:,}. Use a subset: --fit-cells.")
-    n_strips = min(engine.slots * max(1, -(-(n * n) // (STRIP_ENTRIES * engine.slots))), -(-n // 256))
-    if metric == "precomputed":
+    is_stored = metric == "precomputed"
+    n_rounds = math.ceil(n * n / (STORED_STRIP_ENTRIES if is_stored else STRIP_ENTRIES) / engine.slots)
+    n_strips = min(n_rounds * engine.slots, math.ceil(n / 256))
+    if is_stored:
         blocks = checked_matrix(matrix, -(-n // n_strips), engine)
         columns = [panel_columns(range(span.start, span.stop), 1) for span in blocks.spans]
         sources: list[Step | Task] = [Step(MatrixRows, *each) for each in zip(blocks.steps, blocks.offsets)]
@@ -67,20 +71,22 @@ def open_tiling(
     # A cluster spills to disk well before its limit, and each of its workers holds the cells.
     room = engine.worker_memory * (0.9 if engine.client is None else 0.5) - _sums_bytes(n, k)
     room -= (BASELINE_BYTES + 2 * points_bytes) * (1 if engine.client is None else engine.slots / 2)
-    n_kept = int(np.clip(room / (4 * n * n), 0, 1) * len(columns)) if n_passes > 1 else 0
-    if min(room, 4 * n * n) > MODEST_BYTES and entry_seconds * n_passes < SECONDS_PER_FRESH_ENTRY:
-        n_kept = 0
+    is_cheap = min(room, 4 * n * n) > MODEST_BYTES and entry_seconds * n_passes < SECONDS_PER_FRESH_ENTRY
+    share = 0.0 if n_passes <= 1 or is_cheap else float(np.clip(room / (4 * n * n), 0, 1))
     if announce:
-        share = n_kept / len(columns)
         per_entry = entry_seconds * (share + (1 - share) * n_passes) + SECONDS_PER_KEPT_ENTRY * (n_passes + 2 * share)
         announce(n * n * per_entry / engine.slots, share)
-    # A precomputed strip is kept whole, so that it is never read again.
-    is_whole = metric == "precomputed" or 4 * n * n <= TRIFLING_BYTES
-    saving = np.inf if is_whole else entry_seconds * (n_passes - 1)
-    tasks = [task(_panels_of, source, span, n, saving) for source, span in zip(sources[:n_kept], columns)]
-    kept = engine.persist(tasks, "Dissimilarities")
-    strips = [Step(Strip, span, None if is_whole else source, own) for span, source, own in zip(columns, sources, kept)]
-    strips += [Step(Strip, span, source, []) for span, source in zip(columns[n_kept:], sources[n_kept:])]
+
+    # Each strip keeps its share, so that all take equally long. A precomputed one is kept whole or not at all.
+    wanted = [own if at < int(share * len(columns)) else [] for at, own in enumerate(columns)]
+    wanted = wanted if is_stored else [own[: int(share * len(own))] for own in columns]
+    saving = np.inf if is_stored or 4 * n * n <= TRIFLING_BYTES else entry_seconds * (n_passes - 1)
+    tasks = [task(_panels_of, source, own, n, saving) for source, own in zip(sources, wanted) if own]
+    kept = iter(engine.persist(tasks, "Dissimilarities"))
+    strips = [
+        Step(Strip, own, None if some and is_stored else source, next(kept) if some else [])
+        for own, source, some in zip(columns, sources, wanted)
+    ]
     return Tiling(n, strips, exact, engine)
 
 
