@@ -32,7 +32,7 @@ def project(stages, on_one, on_two, parts, peak):
         workers = (on_one[name].seconds - on_one[name].client_seconds) * work / WORKERS
         network = cost.n_bytes * traffic / LINK_BYTES_PER_SECOND
         rows.append(
-            [name, *map(round, (workers, cost.scheduler_seconds * tasks, network, cost.client_seconds * client))]
+            [name, *map(round, (workers, cost.other_threads_seconds * tasks, network, cost.client_seconds * client))]
         )
     cells, pairs = CELLS / TALL["cells"], (SAMPLES / TALL["samples"]) ** 2
     for name, factor in {"Sample-level analysis": pairs, "Start-up and cell labels": cells}.items():

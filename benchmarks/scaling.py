@@ -16,12 +16,12 @@ class Cost(NamedTuple):
     seconds: float
     n_tasks: int
     n_bytes: int
-    scheduler_seconds: float
+    other_threads_seconds: float
     client_seconds: float
 
 
 def cost_so_far(engine):
-    """The scheduler is this process's other threads, and all traffic is loopback's."""
+    """With workers, the scheduler is this process's other threads, and all traffic is loopback's."""
     n_tasks = engine.client.cluster.scheduler.n_tasks if engine.client else 0
     n_bytes = sum(card.bytes_sent for name, card in psutil.net_io_counters(True).items() if name in ("lo", "lo0"))
     return Cost(time.perf_counter(), n_tasks, n_bytes, time.process_time() - time.thread_time(), time.thread_time())
@@ -40,6 +40,13 @@ def measure(stages, small, repeats, **where):
             small[name].compute(engine)  # imports and the loading of kernels are not what scales
             costs[name] = min(cost_of(stage, engine) for _ in range(repeats))
     return costs
+
+
+def loss_row(name, costs):
+    one, two, workers = costs["threads", 1][name], costs["threads", 2][name], costs["workers", 2][name]
+    alone, together = (each.other_threads_seconds + each.client_seconds for each in (one, two))
+    shares = f"{together / alone - 1:.0%}", f"{1 - together / (2 * two.seconds):.0%}"
+    return name, *shares, workers.n_tasks, workers.n_bytes / 1e6, workers.other_threads_seconds, workers.client_seconds
 
 
 def peak_megabytes(stage):
@@ -83,11 +90,8 @@ def run(quick):
             row += [one, two, ratio(one, two, 1.8)]
     header = ["1 thread, s", "2 threads, s", "Ratio (target)", "1 worker, s", "2 workers, s", "Ratio (target)"]
     table("Two against one", ["Stage", "Size", *header], rows.values())
-    table(
-        "What each stage costs on two workers",
-        ["Stage", "Tasks", "Moved, MB", "Scheduler, s", "Client, s"],
-        ((name, cost.n_tasks, cost.n_bytes / 1e6, *cost[3:]) for name, cost in costs["workers", 2].items()),
-    )
+    header = ["Stage", "Threads: extra processor time", "Threads: idle", "Workers: tasks", "Moved, MB", "Scheduler, s"]
+    table("Where the rest goes, with two", [*header, "Client, s"], (loss_row(name, costs) for name in stages))
     header = ["Stage", "Cells", "Seconds", "Tenfold, s", "Ratio (target)", "MB", "Tenfold, MB"]
     table("Ten times the cells, on one thread", header, tenfold_rows(stages, small, costs["threads", 1]))
     if quick:

@@ -1,5 +1,6 @@
 """Sums over groups of cells. A task holds only the groups that it meets: a few, in an atlas sorted by sample."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -7,6 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pilot_dask.engine import Block, Blocks, Engine
+
+# Sums this small are cheaper to hold whole than to find the groups of.
+FEW_VALUES = 2**17
 
 
 class Totals(NamedTuple):
@@ -40,7 +44,7 @@ def grouped_sums(
     """
     lanes = []
     for rows, part in blocks.split(engine.n_lanes):
-        present = groups_in(groups[rows], shape[0])
+        present = np.arange(shape[0]) if math.prod(shape) <= FEW_VALUES else groups_in(groups[rows], shape[0])
         arguments = *(each[present] for each in per_group), *common
         lanes.append(part.lane(_sum_groups, add_block, present, shape[1:], arguments, per_row=[groups[rows]]))
     return engine.reduce(lanes, merge, label).for_all(shape[0])

@@ -4,7 +4,7 @@ A pass counts the values below a bracket and samples those inside it. The sample
 once the inside is small enough to keep whole, the median is read from it. Two passes nearly always suffice.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import astuple, dataclass
 from itertools import pairwise
 
@@ -13,7 +13,7 @@ import numpy as np
 from pilot_dask.cells.grouped import group_sizes
 from pilot_dask.engine import Blocks, Engine, task
 from pilot_dask.engine.blocks import regular_offsets
-from pilot_dask.kernels.selection import bracket_block, scatter
+from pilot_dask.kernels.selection import append_runs, bracket_block, scatter
 
 MIN_BUDGET = 2**21
 BUDGET_PER_CELL = 2
@@ -97,21 +97,22 @@ def _survey(parts: Iterator[tuple[np.ndarray, np.ndarray]], bounds: tuple[np.nda
         places, values = map(np.copy, inside)
         lengths += np.bincount(places, minlength=low.size)
         samples.append((places, values))
-    return Survey(counts, lengths.reshape(low.shape[::-1]), _in_runs(samples, lengths))
+    return Survey(counts, lengths.reshape(low.shape[::-1]), _in_runs(scatter, samples, lengths))
 
 
-def _in_runs(samples: list[tuple[np.ndarray, np.ndarray]], lengths: np.ndarray) -> np.ndarray:
+def _in_runs(
+    place: Callable[..., None], samples: list[tuple[np.ndarray, np.ndarray]], lengths: np.ndarray
+) -> np.ndarray:
     """The values ordered by their place, and one spare so that an empty run can be indexed."""
     runs, cursors = np.zeros(lengths.sum() + 1, samples[0][1].dtype), lengths.cumsum() - lengths
     while samples:
-        scatter(*samples.pop(), cursors, runs)
+        place(*samples.pop(), cursors, runs)
     return runs
 
 
 def _narrow(known: Brackets, sizes: np.ndarray, *surveys: Survey) -> Brackets:
     counts, by_run = (np.sum([getattr(each, name) for each in surveys], axis=0) for name in ("counts", "lengths"))
-    places = np.arange(by_run.size, dtype=np.int32)
-    values = _in_runs([(places.repeat(each.lengths.ravel()), each.values) for each in surveys], by_run.ravel())
+    values = _in_runs(append_runs, [(each.lengths.ravel(), each.values) for each in surveys], by_run.ravel())
     lengths, starts = by_run.T, (by_run.cumsum() - by_run.ravel()).reshape(by_run.shape).T
     for start, length in zip(starts[lengths > 1], lengths[lengths > 1]):
         values[start : start + length].sort()

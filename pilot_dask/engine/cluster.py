@@ -67,6 +67,8 @@ def _open_client(chosen: EngineOptions, threads: int, limit: int, stack: ExitSta
     heap = {f"distributed.nanny.pre-spawn-environ.{name}": size for name, size in HEAP.items()}
     stack.enter_context(dask.config.set(NO_ROUTES | heap))
     if chosen.workers:
+        # Sampling the workers' stacks takes a twentieth of their time, and only the performance report shows it.
+        stack.enter_context(dask.config.set({"distributed.worker.profile.enabled": bool(chosen.performance_report)}))
         target = stack.enter_context(_local_cluster(chosen.workers, threads, limit))
     elif chosen.slurm:
         require_extra("dask_jobqueue", "--slurm")

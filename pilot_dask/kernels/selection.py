@@ -48,3 +48,14 @@ def scatter(places: np.ndarray, values: np.ndarray, cursors: np.ndarray, target:
     for at in range(len(places)):
         target[cursors[places[at]]] = values[at]
         cursors[places[at]] += 1
+
+
+@kernel
+def append_runs(lengths: np.ndarray, values: np.ndarray, cursors: np.ndarray, target: np.ndarray) -> None:
+    """The same for values that are in runs already, one of these `lengths` for each place."""
+    at = 0
+    for place in range(len(lengths)):
+        for offset in range(lengths[place]):
+            target[cursors[place] + offset] = values[at + offset]
+        cursors[place] += lengths[place]
+        at += lengths[place]

@@ -102,7 +102,8 @@ def test_a_subset_takes_equally_many_from_each_sample_that_has_them():
 
 @pytest.mark.parametrize("order", ["sorted", "in runs", "shuffled"])
 @pytest.mark.parametrize("threads", [1, 3, 40])
-def test_lanes_that_meet_different_groups_add_up(order, threads):
+def test_lanes_that_meet_different_groups_add_up(order, threads, monkeypatch):
+    monkeypatch.setattr("pilot_dask.cells.grouped.FEW_VALUES", 0)
     rng = np.random.default_rng(1)
     x, groups = rng.normal(size=(600, 3)), np.sort(rng.choice([0, 1, 3, 4, 5, 8, 9], 600))
     groups = {"sorted": groups, "in runs": rng.permutation(10)[groups], "shuffled": rng.permutation(groups)}[order]
