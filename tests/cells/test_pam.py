@@ -68,7 +68,6 @@ def test_the_planner_keeps_what_fits():
 def test_strips_kept_only_in_part_give_the_same_medoids(monkeypatch):
     x, engine = cells("narrow", 3_500), Engine(threads=1)
     expected, answers = pam(x, 5, client=engine), iter([True, True, False])
-    monkeypatch.setattr(tiling, "TRIFLING_BYTES", 0)
     monkeypatch.setattr(tiling, "_is_quick_to_touch", lambda *_: next(answers))
     found = pam(x, 5, client=engine)
     assert next(answers, None) is None

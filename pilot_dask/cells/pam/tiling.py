@@ -24,7 +24,6 @@ STORED_STRIP_ENTRIES, STRIP_ENTRIES = 2**28, 2**32
 SECONDS_PER_KEPT_ENTRY = 2.5e-10
 # Past a modest amount, getting memory from the system costs about this much, and cheap tiles are not worth it.
 MODEST_BYTES, SECONDS_PER_FRESH_ENTRY = 2**32, 1e-8
-TRIFLING_BYTES = 2**29
 
 
 @dataclass(frozen=True)
@@ -80,7 +79,7 @@ def open_tiling(
     # Each strip keeps its share, so that all take equally long. A precomputed one is kept whole or not at all.
     wanted = [own if at < int(share * len(columns)) else [] for at, own in enumerate(columns)]
     wanted = wanted if is_stored else [own[: int(share * len(own))] for own in columns]
-    saving = np.inf if is_stored or 4 * n * n <= TRIFLING_BYTES else entry_seconds * (n_passes - 1)
+    saving = np.inf if is_stored else entry_seconds * (n_passes - 1)
     tasks = [task(_panels_of, source, own, n, saving) for source, own in zip(sources, wanted) if own]
     kept = iter(engine.persist(tasks, "Dissimilarities"))
     strips = [
@@ -107,7 +106,7 @@ def _measure(points: Points, width: int) -> tuple[int, float]:
     """The cells' bytes, and the seconds that one entry of a tile takes."""
     cells = np.arange(len(points.sizes))
     # The estimate matters only for many cells, which can afford a tile of full width.
-    rows, panel = cells[-128:], points.panel(cells[: width if len(cells) > 10_000 else 128])
+    rows, panel = cells[-128:], points.panel(cells[: width if len(cells) > 4_000 else 128])
     tile = np.empty((len(rows), len(panel.cells)), np.float32)
     return points.nbytes, min(timeit.repeat(lambda: points.fill(rows, panel, tile), number=1, repeat=3)) / tile.size
 
