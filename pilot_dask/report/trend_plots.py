@@ -12,6 +12,7 @@ from pilot_dask.curves import TIMES, curves_of, scaled_curves_of
 from pilot_dask.errors import require_known
 from pilot_dask.io.results import Results
 from pilot_dask.report import style
+from pilot_dask.report.findings import count
 from pilot_dask.report.style import literal
 
 N_PANELS = 6
@@ -53,7 +54,8 @@ def modules(results: Results, state: str | None = None, *, ax: Axes | None = Non
     )
     sizes = rows.groupby(["module", "shape"], sort=False).size()
     ax.hlines(sizes.cumsum().iloc[:-1], 0, 1, color="white")
-    ax.set_yticks(sizes.cumsum() - sizes / 2, [f"{name}: {shape}, {n} genes" for (name, shape), n in sizes.items()])
+    labels = [f"{name}: {shape}, {count(n, 'gene')}" for (name, shape), n in sizes.items()]
+    ax.set_yticks(sizes.cumsum() - sizes / 2, labels)
     ax.figure.colorbar(image, ax=ax, shrink=0.6, label="fitted expression, z-score")
     ax.set_xlabel("pseudotime")
     ax.set_title(literal(state), fontsize=10)
