@@ -11,7 +11,7 @@ import pilot_dask
 from benchmarks.common import ONE_THREAD, SHARED, table
 from pilot_dask.analysis.abundance import abundance_table, whole_term
 from pilot_dask.analysis.associations import associations
-from pilot_dask.analysis.design import Study
+from pilot_dask.analysis.design import Adjustment
 from pilot_dask.analysis.survival import FollowUp, cox, log_rank
 from pilot_dask.cells.simulation import plant_truth
 from pilot_dask.io.tables.matrices import read_counts
@@ -53,7 +53,7 @@ def cohort_tests(size, seed, effect):
     proportions = truth.proportions * np.geomspace(1, 0.003, size.states)
     n_cells = (500 * rng.lognormal(0, 0.4, size.samples) * np.where(obs["arm"] == "a", 1, size.yield_ratio)).astype(int)
     counts = pd.DataFrame(rng.multinomial(n_cells, proportions / proportions.sum(axis=1, keepdims=True)), obs.index)
-    study = Study(obs[[]], obs["subject"] if size.samples_per_subject > 1 else None)
+    study = Adjustment(obs[[]], obs["subject"] if size.samples_per_subject > 1 else None)
     p = {
         "abundance": abundance_table(counts, whole_term(obs["arm"]), study, "moderated", [])["p"][
             : 2 if effect else None
@@ -121,7 +121,7 @@ def shuffled_rows(n_shuffles):
     for name, (key, subject) in REAL.items():
         counts = read_counts(SHARED / f"data/composition/{name}_counts.csv")
         sheet = read_sheet(SHARED / f"data/composition/{name}_samples.csv")
-        study, column = Study(sheet[[]], sheet[subject] if subject else None), sheet[key]
+        study, column = Adjustment(sheet[[]], sheet[subject] if subject else None), sheet[key]
         patient = sheet[subject].array.codes if subject else np.arange(len(sheet))
         p = []
         while len(p) < n_shuffles:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from pilot_dask.analysis.design import Design, Study, UntestableError, encode, with_p_values
+from pilot_dask.analysis.design import Adjustment, Design, UntestableError, encode, with_p_values
 from pilot_dask.analysis.moderated import moderated_test, precision_weights
 from pilot_dask.analysis.negative_binomial import fold_changes, negative_binomial_test
 from pilot_dask.errors import InputError, listing, require_known
@@ -27,7 +27,7 @@ class Hypothesis:
     compared: np.ndarray | None = None
     is_circular: bool = False
 
-    def design(self, study: Study, usable: np.ndarray) -> Design:
+    def design(self, study: Adjustment, usable: np.ndarray) -> Design:
         """Where patients repeat, two levels are `compared` alone: a third may be paired in another way."""
         if study.subjects is not None and self.compared is not None:
             usable = usable & self.compared
@@ -57,7 +57,7 @@ def level_contrast(column: pd.Series, level: str, baseline: str) -> Hypothesis:
 
 
 def abundance_table(
-    counts: pd.DataFrame, hypothesis: Hypothesis, study: Study, test: str, notes: list[str]
+    counts: pd.DataFrame, hypothesis: Hypothesis, study: Adjustment, test: str, notes: list[str]
 ) -> pd.DataFrame:
     """One row for each state (column of `counts`). What was left out is added to `notes`."""
     if counts.shape[1] < 2:

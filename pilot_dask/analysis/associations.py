@@ -9,7 +9,7 @@ import pandas as pd
 from scipy import linalg, special
 
 from pilot_dask import schema
-from pilot_dask.analysis.design import Design, Study, UntestableError, benjamini_hochberg, encode
+from pilot_dask.analysis.design import Adjustment, Design, UntestableError, benjamini_hochberg, encode
 from pilot_dask.analysis.distances import gower
 from pilot_dask.analysis.permanova import permanova
 from pilot_dask.engine import Engine, share, task
@@ -26,7 +26,7 @@ def associations(
     covariates: pd.DataFrame,
     subgroup: pd.Series,
     pseudotime: pd.Series,
-    study: Study,
+    study: Adjustment,
     engine: Engine,
     permutations: int = 999,
     seed: int = 0,

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from pilot_dask.analysis.design import Study
+from pilot_dask.analysis.design import Adjustment
 from pilot_dask.analysis.trends import MODELS, describe_curves, model_columns, trend_design
 from pilot_dask.cells.normalize import normalized
 from pilot_dask.engine import Block, Blocks, Engine, share
@@ -23,7 +23,7 @@ def refit_to_cells(
     samples: np.ndarray,
     states: np.ndarray,
     pseudotime: pd.Series,
-    study: Study,
+    study: Adjustment,
     engine: Engine,
 ) -> pd.DataFrame:
     """The curves and R^2 for each row of `table`: a column of the cells (`feature`), a `model` and a state's `code`.
@@ -36,7 +36,7 @@ def refit_to_cells(
     n_runs = min(
         len(genes), max(engine.slots, int(BYTES_PER_VALUE * n_values * engine.slots / engine.worker_memory) + 1)
     )
-    common = share((pseudotime, Study(study.adjust)))
+    common = share((pseudotime, Adjustment(study.adjust)))
     tasks = []
     for run in np.array_split(genes, n_runs):
         wanted = table[table["feature"].isin(run)]
@@ -49,7 +49,7 @@ def _fit_run(
     parts: Iterator[tuple[Block, np.ndarray, np.ndarray]],
     wanted: pd.DataFrame,
     genes: np.ndarray,
-    common: tuple[pd.Series, Study],
+    common: tuple[pd.Series, Adjustment],
 ) -> pd.DataFrame:
     pieces = list(zip(*((sparse.csr_matrix(block), *labels) for block, *labels in parts)))
     matrix, samples, states = sparse.vstack(pieces.pop(0), format="csr"), *map(np.concatenate, pieces)

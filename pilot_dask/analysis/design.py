@@ -85,7 +85,7 @@ class Design:
 
 
 @dataclass(frozen=True)
-class Study:
+class Adjustment:
     """What every test of a study respects: the covariates to adjust for, and who gave each sample."""
 
     adjust: pd.DataFrame

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from pilot_dask.analysis.abundance import Hypothesis
-from pilot_dask.analysis.design import Study, UntestableError, with_p_values
+from pilot_dask.analysis.design import Adjustment, UntestableError, with_p_values
 from pilot_dask.analysis.expression import effective_sizes, trend_test, voom_test, without_depth_bias
 from pilot_dask.analysis.moderated import precision_weights
 from pilot_dask.analysis.trends import top_points, trend_design, trend_statistics, trends_of_means
@@ -28,7 +28,7 @@ class GeneStudy:
 
     ids: pd.Index
     pseudotime: pd.Series | None
-    study: Study
+    study: Adjustment
     contrasts: Sequence[Hypothesis]
     scale: str
 
@@ -66,7 +66,7 @@ def analyse_state(
     return tables, skipped
 
 
-def specificity(own: Profile, others: Profile, pseudotime: pd.Series, study: Study) -> pd.DataFrame:
+def specificity(own: Profile, others: Profile, pseudotime: pd.Series, study: Adjustment) -> pd.DataFrame:
     """The Wald test, as an F, that the difference between a state and the other cells of its sample has a trend."""
     design = trend_design(pseudotime, study, (own.sizes > 0) & (others.sizes > 0))
     noise = sum(each.spread / np.maximum(each.sizes, 1)[:, None] for each in (own, others))
@@ -78,7 +78,7 @@ def _is_large(profile: Profile) -> np.ndarray:
 
 
 def _contrast(
-    profile: Profile, hypothesis: Hypothesis, study: Study, state: str, scale: str, libraries: Libraries
+    profile: Profile, hypothesis: Hypothesis, study: Adjustment, state: str, scale: str, libraries: Libraries
 ) -> pd.DataFrame:
     design = hypothesis.design(study, _is_large(profile))
     genes, more = profile.genes, {}
@@ -124,7 +124,7 @@ def _against_peers(own: Profile, peers: Profile, state: str, about: GeneStudy) -
         own.genes, np.append(own.sizes, peers.sizes), np.vstack([own.means, peers.means]), own.spread, counts
     )
     pairs = np.arange(n) if about.study.subjects is None else about.study.subjects.array.codes
-    paired = Study(pd.DataFrame(index=range(2 * n)), pd.Series(pd.Categorical(np.tile(pairs, 2)), name="sample"))
+    paired = Adjustment(pd.DataFrame(index=range(2 * n)), pd.Series(pd.Categorical(np.tile(pairs, 2)), name="sample"))
     is_own = pd.DataFrame(np.repeat([1.0, 0.0], n))
     label, is_pair = f"state: {state} vs its unchanged peers", np.tile(_is_large(own) & _is_large(peers), 2)
     hypothesis = Hypothesis("state", label, is_own, is_own[[]], is_pair, True)

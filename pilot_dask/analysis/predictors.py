@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from pilot_dask import schema
-from pilot_dask.analysis.design import Study, UntestableError, encode
+from pilot_dask.analysis.design import Adjustment, UntestableError, encode
 from pilot_dask.analysis.survival import FollowUp, cox, kaplan_meier, log_rank
 from pilot_dask.labels import is_categorical
 
@@ -44,7 +44,7 @@ def assess_predictor(
         tested = _leading_components(values, max(1, follow_up.event.sum() // EVENTS_PER_COLUMN))
     else:
         tested = encode(column if predictor.kind == schema.PSEUDOTIME else groups)
-    design = Study(covariates).design(tested, predictor.name)
+    design = Adjustment(covariates).design(tested, predictor.name)
     common = {
         "predictor": predictor.name,
         "kind": predictor.kind,

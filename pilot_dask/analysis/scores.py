@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from pilot_dask.analysis.design import Study, UntestableError, encode
+from pilot_dask.analysis.design import Adjustment, UntestableError, encode
 from pilot_dask.analysis.distances import gower, nearest_neighbours
 from pilot_dask.analysis.permanova import permanova
 from pilot_dask.analysis.subgroups import mean_silhouette, subgroups
@@ -86,7 +86,7 @@ def _knn_accuracy(distances: np.ndarray, classes: np.ndarray) -> float:
 
 def _f_statistics(distances: np.ndarray, condition: pd.Series, others: pd.DataFrame) -> dict[str, float]:
     """PERMANOVA's F of the condition, and that over the largest F of another covariate."""
-    gram, study = gower(distances), Study(others[[]])
+    gram, study = gower(distances), Adjustment(others[[]])
 
     def statistic(column: pd.Series) -> float:
         try:

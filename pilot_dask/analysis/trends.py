@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from pilot_dask.analysis.design import Design, Study, UntestableError, with_p_values
+from pilot_dask.analysis.design import Adjustment, Design, UntestableError, with_p_values
 from pilot_dask.curves import COEFFICIENTS
 from pilot_dask.kernels.trends import fit_trends
 
@@ -15,7 +15,7 @@ MIN_RESIDUAL_DF = 2
 MIDDLE, FEWEST_IN_MIDDLE = 0.8, 2
 
 
-def trend_design(pseudotime: pd.Series, study: Study, usable: np.ndarray | None = None) -> Design:
+def trend_design(pseudotime: pd.Series, study: Adjustment, usable: np.ndarray | None = None) -> Design:
     """A line and a parabola; only a line if the samples lie in two clumps, between which a parabola would run wild."""
     terms, t = pd.DataFrame({"t": pseudotime, "t2": pseudotime**2}), pseudotime.to_numpy()
     t = t if usable is None else t[usable]
@@ -86,7 +86,7 @@ def describe_curves(models: np.ndarray, r2: np.ndarray, coefficients: np.ndarray
 
 
 def trends_of_means(
-    means: np.ndarray, sizes: np.ndarray, spread: np.ndarray, pseudotime: pd.Series, study: Study
+    means: np.ndarray, sizes: np.ndarray, spread: np.ndarray, pseudotime: pd.Series, study: Adjustment
 ) -> pd.DataFrame:
     """`trends` of means over `sizes` cells, whose variance is `spread`. Samples without cells are left out."""
     design = trend_design(pseudotime, study, sizes > 0)

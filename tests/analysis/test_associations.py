@@ -6,7 +6,7 @@ from scipy.spatial.distance import cdist
 
 from pilot_dask.analysis import permanova as module
 from pilot_dask.analysis.associations import associations
-from pilot_dask.analysis.design import Study, UntestableError, benjamini_hochberg, encode
+from pilot_dask.analysis.design import Adjustment, UntestableError, benjamini_hochberg, encode
 from pilot_dask.analysis.distances import gower
 from pilot_dask.analysis.permanova import permanova
 from pilot_dask.analysis.welch import welch_tests
@@ -32,7 +32,7 @@ def test_permanova_matches_vegan(shared, model, by, term, adjust):
     samples = pd.read_csv(folder / "samples.csv", dtype={"Tissue": "category", "TissueSiteSimple": "category"})
     expected = pd.read_csv(folder / "adonis2.csv").query("model == @model and by == @by and term == @term").iloc[0]
     gram = gower(pd.read_csv(folder / "distance.csv", index_col=0).to_numpy())
-    found = permanova(gram, Study(samples[adjust]).design(encode(samples[term]), term), 9_999, 0)
+    found = permanova(gram, Adjustment(samples[adjust]).design(encode(samples[term]), term), 9_999, 0)
     assert (found.statistic, found.r2) == pytest.approx((expected["F"], expected["R2"]), rel=1e-9)
     # With adjustment, vegan permutes the raw distances and we permute against their residuals.
     if not adjust:
@@ -43,7 +43,7 @@ def test_permanova_on_a_line_is_anova_by_either_path(monkeypatch):
     rng = np.random.default_rng(0)
     y, groups = rng.normal(size=(1_100, 1)), levels(rng.integers(0, 20, 1_100))
     expected = stats.f_oneway(*(y[groups == at, 0] for at in range(20)))
-    design = Study(pd.DataFrame(index=groups.index)).design(encode(groups), "g")
+    design = Adjustment(pd.DataFrame(index=groups.index)).design(encode(groups), "g")
     for many in (12, 100):
         monkeypatch.setattr(module, "MANY_LEVELS", many)
         found = permanova(gower(cdist(y, y)), design, 999, 0)
@@ -58,7 +58,7 @@ def test_the_other_tests_match_scipy():
     covariates = pd.DataFrame({"site": levels(rng.integers(0, 3, 200)), "age": rng.integers(20, 60, 200) - 9 * time})
     covariates = covariates.assign(age=covariates["age"].round().mask(time > 0.95), id=levels(np.arange(200)), same=1.0)
     distances = cdist(*[time.to_numpy()[:, None]] * 2)
-    table = associations(distances, covariates, group, time, Study(covariates[[]]), Engine()).set_index(
+    table = associations(distances, covariates, group, time, Adjustment(covariates[[]]), Engine()).set_index(
         ["covariate", "against"]
     )
     age = covariates["age"].dropna()
@@ -78,7 +78,9 @@ def test_patients_are_the_units():
     time = pd.Series(rng.normal(size=12).repeat(4) + rng.normal(0, 0.3, 48))
     covariates = pd.DataFrame({"arm": levels(np.arange(48) // 24), "visit": levels(np.arange(48) % 2)})
     distances = cdist(*[time.to_numpy()[:, None]] * 2)
-    table = associations(distances, covariates, levels(time > 0), time, Study(covariates[[]], patient), Engine(), 9_999)
+    table = associations(
+        distances, covariates, levels(time > 0), time, Adjustment(covariates[[]], patient), Engine(), 9_999
+    )
     p = table.set_index(["covariate", "against"])["p"]
     means = time.to_numpy().reshape(12, 2, 2).mean(axis=1)
     for name, test in (
@@ -92,9 +94,9 @@ def test_patients_are_the_units():
 def test_confounded_and_unreplicated_designs_are_named():
     arm = levels([0, 0, 1, 1], "arm")
     with pytest.raises(UntestableError, match="confounded with 'batch'"):
-        Study(levels(list("aabb"), "batch").to_frame()).design(encode(arm), "arm")
+        Adjustment(levels(list("aabb"), "batch").to_frame()).design(encode(arm), "arm")
     with pytest.raises(UntestableError, match="no replicates"):
-        Study(arm.to_frame()[[]], levels(list("aabb"), "patient")).design(encode(arm), "arm")
+        Adjustment(arm.to_frame()[[]], levels(list("aabb"), "patient")).design(encode(arm), "arm")
 
 
 def test_welch_and_benjamini_hochberg_match_scipy():

@@ -4,7 +4,7 @@ import pytest
 from scipy import optimize, special, stats
 
 from pilot_dask.analysis.abundance import whole_term
-from pilot_dask.analysis.design import Study, encode
+from pilot_dask.analysis.design import Adjustment, encode
 from pilot_dask.analysis.enrichment import GeneSets
 from pilot_dask.analysis.expression import effective_sizes, trend_test, voom_test, without_depth_bias
 from pilot_dask.analysis.genes import GeneStudy, analyse_state
@@ -19,7 +19,7 @@ def test_limma_reference(shared):
     folder = shared / "reference/limma"
     counts = pd.read_csv(folder / "pseudobulk.csv", index_col=0).to_numpy(float)
     samples = pd.read_csv(folder / "samples.csv", dtype={"ind": "category", "stim": "category"})
-    design = Study(samples[[]], samples["ind"]).design(encode(samples["stim"]), "stim")
+    design = Adjustment(samples[[]], samples["ind"]).design(encode(samples["stim"]), "stim")
     sizes = effective_sizes(counts)
     np.testing.assert_allclose(sizes, samples["lib_size"] * samples["tmm"], rtol=1e-9)
     np.testing.assert_allclose(without_depth_bias(sizes, counts), sizes, rtol=0.05)
@@ -61,7 +61,9 @@ def test_each_shape_is_named_despite_an_outlier_and_noise_is_not():
     rng, t = np.random.default_rng(0), np.linspace(0, 1, 80)
     means = np.column_stack([t, -2 * t**2, 4 * (t - 0.5) ** 2, np.zeros((80, 500))]) + rng.normal(0, 0.05, (80, 503))
     means[3, :3], means[:, 3] = 50, 7
-    found = trends(means, np.full(means.shape, 1e-4), trend_design(pd.Series(t), Study(pd.DataFrame(index=range(80)))))
+    found = trends(
+        means, np.full(means.shape, 1e-4), trend_design(pd.Series(t), Adjustment(pd.DataFrame(index=range(80))))
+    )
     assert found["model"][:3].tolist() == ["linear", "quadratic", "linear_quadratic"]
     assert found["pattern"][:4].tolist() == ["up", "down", "dip", "flat"]
     np.testing.assert_allclose(
@@ -97,7 +99,7 @@ def test_enrichment_is_fishers_test_on_the_tested_genes():
 def test_a_state_with_far_fewer_cells_in_one_condition_shows_no_shift():
     rng, cells = np.random.default_rng(0), np.repeat([300, 20], [130, 70])
     condition = pd.Series(pd.Categorical(cells == 20).rename_categories(["a", "b"]), name="condition")
-    about = GeneStudy(condition.index, None, Study(condition.to_frame()[[]]), [whole_term(condition)], "counts")
+    about = GeneStudy(condition.index, None, Adjustment(condition.to_frame()[[]]), [whole_term(condition)], "counts")
     tables = []
     for _ in range(5):
         rates = rng.lognormal(-1, 1.2, 400) * rng.lognormal(0, 0.6, (200, 400))

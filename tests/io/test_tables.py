@@ -27,7 +27,7 @@ SAVED = {
     "decimal commas": lambda text: text.replace(",", ";").replace(".", ","),
     "tabs": lambda text: text.replace(",", "\t"),
     "spaces": lambda text: text.replace(",", ", "),
-    "title": lambda text: "Study 12, final\n\n" + text,
+    "title": lambda text: "Adjustment 12, final\n\n" + text,
     "separator line": lambda text: "sep=,\n" + text,
     "empty rows": lambda text: text.replace("\n", "\n,,\n\n"),
     "empty columns": lambda text: "".join(f",{line},\n" for line in text.splitlines()),

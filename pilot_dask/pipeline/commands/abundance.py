@@ -9,7 +9,7 @@ import pandas as pd
 
 from pilot_dask import schema
 from pilot_dask.analysis.abundance import Hypothesis, abundance_table, level_contrast, whole_term
-from pilot_dask.analysis.design import Study
+from pilot_dask.analysis.design import Adjustment
 from pilot_dask.analysis.formula import parse_formula, term_columns
 from pilot_dask.engine import ClientLike, engine_for
 from pilot_dask.engine.blocks import in_memory
@@ -143,7 +143,7 @@ def _test(
     for name, column in columns.items():
         if not is_categorical(column) and not (column % 1).any() and 2 < column.nunique() <= len(column) / 2:
             notes.append(f"{name!r} is fitted as a slope. If its numbers are labels, write C({name}) in the design.")
-    study = Study(covariates[list(options.adjust)], subjects, tuple(others))
+    study = Adjustment(covariates[list(options.adjust)], subjects, tuple(others))
     return abundance_table(
         counts,
         replace(hypothesis, held=held, is_circular=any(name.startswith(learnt) for name in term)),

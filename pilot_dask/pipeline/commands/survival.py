@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from pilot_dask import schema
-from pilot_dask.analysis.design import Study, UntestableError, benjamini_hochberg
+from pilot_dask.analysis.design import Adjustment, UntestableError, benjamini_hochberg
 from pilot_dask.analysis.predictors import Predictor, assess_predictor
 from pilot_dask.cells.moments import grouped_means
 from pilot_dask.cells.normalize import normalized
@@ -63,7 +63,7 @@ def _analyse(results: Results, atlas: AtlasLike | None, options: SurvivalOptions
         table = read_sheet(options.cohort, None, [options.subject_key])
         for name in filter(None, (options.subject_key, *options.adjust)):
             require_known(name, table.columns, "column of the cohort")
-        study = Study(table[list(options.adjust)], table[options.subject_key] if options.subject_key else None)
+        study = Adjustment(table[list(options.adjust)], table[options.subject_key] if options.subject_key else None)
         predictors = _cohort_genes(results, table, options, notes)
 
     patient = table.index if study.subjects is None else study.subjects.array

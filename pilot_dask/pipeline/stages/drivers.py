@@ -8,7 +8,7 @@ import pandas as pd
 from anndata import AnnData
 
 from pilot_dask import schema
-from pilot_dask.analysis.design import Study, UntestableError
+from pilot_dask.analysis.design import Adjustment, UntestableError
 from pilot_dask.analysis.trends import finish_trends, top_points, trend_design, trends, trends_of_means
 from pilot_dask.analysis.welch import welch_tests
 from pilot_dask.cells.moments import finite_rows, grouped_means
@@ -80,7 +80,7 @@ def _feature_tables(
     squares: np.ndarray,
     sizes: np.ndarray,
     names: np.ndarray,
-    study: Study,
+    study: Adjustment,
     is_circular: bool,
 ) -> dict[str, pd.DataFrame]:
     """The arrays are samples x states x features."""

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from pilot_dask import schema
-from pilot_dask.analysis.design import Study
+from pilot_dask.analysis.design import Adjustment
 from pilot_dask.engine import Blocks, Engine
 from pilot_dask.errors import InputError, require_known
 from pilot_dask.io.atlas import Atlas, AtlasLike, open_atlas
@@ -89,7 +89,7 @@ def with_sheet(results: Results, options: InferenceOptions, notes: list[str]) ->
     return obs.assign(**{name: in_order_of(as_covariate(column), obs.get(name)) for name, column in sheet.items()})
 
 
-def revised_study(results: Results, options: InferenceOptions, notes: list[str]) -> tuple[pd.DataFrame, Study]:
+def revised_study(results: Results, options: InferenceOptions, notes: list[str]) -> tuple[pd.DataFrame, Adjustment]:
     """The samples' columns with those of a further sheet, and the run's study unless the options change it."""
     obs = with_sheet(results, options, notes)
     subject = options.subject_key or results.facts.get("subject")

@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 from pilot_dask import schema
-from pilot_dask.analysis.design import Study, UntestableError, encode
+from pilot_dask.analysis.design import Adjustment, UntestableError, encode
 from pilot_dask.errors import InputError, listing, require_known
 from pilot_dask.io.atlas import Atlas
 from pilot_dask.labels import as_labels, as_text, is_categorical
@@ -57,8 +57,8 @@ def roles_in(
     return assign_roles(cohort.covariates, options, notes, atlas.options.split_by and atlas.options.sample_key)
 
 
-def study_of(covariates: pd.DataFrame, roles: Mapping[str, Any]) -> Study:
-    return Study(covariates[roles["adjust"]], covariates[roles["subject"]] if roles["subject"] else None)
+def study_of(covariates: pd.DataFrame, roles: Mapping[str, Any]) -> Adjustment:
+    return Adjustment(covariates[roles["adjust"]], covariates[roles["subject"]] if roles["subject"] else None)
 
 
 def _condition(values: pd.Series, options: StudyOptions) -> tuple[pd.Categorical, str | None]:
