@@ -3,7 +3,6 @@
 import inspect
 import logging
 from collections.abc import Callable
-from dataclasses import Field, fields
 from functools import wraps
 from typing import Annotated, Any
 
@@ -11,6 +10,7 @@ import typer
 
 from pilot_dask.credentials import redacted
 from pilot_dask.options import EngineOptions, Options, flag
+from pilot_dask.options.base import Declared
 
 Command = Callable[..., Any]
 
@@ -41,10 +41,9 @@ def with_options(*groups: type[Options], engine: bool = True) -> Callable[[Comma
             print(redacted(str(outcome)))
 
         own = [each for each in inspect.signature(command).parameters.values() if each.kind != each.VAR_KEYWORD]
-        declared = {
-            each.name: (each, group) for group in (*groups, *[EngineOptions] * engine) for each in fields(group)
-        }
-        parameters = own + [_parameter(each, group) for each, group in declared.values()]
+        all_groups = (*groups, EngineOptions) if engine else groups
+        declared = {each.name: each for group in all_groups for each in group.declared()}
+        parameters = own + [_parameter(each) for each in declared.values()]
         invoke.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
         invoke.__annotations__ = {each.name: each.annotation for each in parameters}
         return invoke
@@ -52,17 +51,18 @@ def with_options(*groups: type[Options], engine: bool = True) -> Callable[[Comma
     return decorate
 
 
-def _parameter(declared: Field[Any], group: type[Options]) -> inspect.Parameter:
-    rules, name, default = declared.metadata, flag(declared.name), declared.default
-    home = next(each for each in group.__mro__ if declared.name in vars(each).get("__annotations__", {}))
-    about = rules["about"] + (f" One of: {', '.join(rules['choices'])}." if "choices" in rules else "")
+def _parameter(declared: Declared) -> inspect.Parameter:
+    name = flag(declared.name)
+    if declared.default is True:
+        name = f"{name}/--no-{name.removeprefix('--')}"
     kind: Any = declared.type
-    if kind == tuple[str, ...]:
-        kind, default = (list[str] if rules.get("repeatable") else str) | None, None
-    if default is True:
-        name = f"{name}/--no-{name[2:]}"
-    panel = (home.__doc__ or "").splitlines()[0]
-    option = typer.Option(name, help=about, metavar=rules["metavar"] or None, rich_help_panel=panel)
+    default = declared.default
+    if declared.is_list:
+        # A list is typed as A,B, unless its option can be repeated.
+        kind = list[str] | None if declared.rules.repeatable else str | None
+        default = None
+    metavar = declared.rules.metavar or None
+    option = typer.Option(name, help=declared.help, metavar=metavar, rich_help_panel=declared.panel)
     return inspect.Parameter(
         declared.name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=Annotated[kind, option]
     )

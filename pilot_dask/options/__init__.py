@@ -1,33 +1,28 @@
 """Every option, declared once: the command line and the Python functions both read these classes."""
 
-from pilot_dask.options.base import Options, as_list, flag, split_options
+from pilot_dask.options.atlas import MAX_SAMPLES, MAX_STATES, SCALES, AtlasOptions, FileOptions
+from pilot_dask.options.base import Options, as_list, flag
 from pilot_dask.options.engine import EngineOptions
-from pilot_dask.options.others import (
-    AbundanceOptions,
-    GeneOptions,
-    InferenceOptions,
-    SimulationOptions,
-    SurvivalOptions,
-)
-from pilot_dask.options.run import (
+from pilot_dask.options.keywords import with_keywords
+from pilot_dask.options.methods import (
     DEFAULT_FIT_CELLS,
-    MAX_SAMPLES,
-    MAX_STATES,
     METHOD_NAMES,
     METRICS,
-    AnalysisOptions,
-    AtlasOptions,
-    BootstrapOptions,
-    ComparisonOptions,
+    CostOptions,
     DistanceOptions,
+    GloscopeOptions,
     GmvaeOptions,
     MethodOptions,
+    MixtureOptions,
     PamOptions,
+    PriorOptions,
     SeedOptions,
-    Settings,
     StateOptions,
-    StudyOptions,
+    TransportOptions,
 )
+from pilot_dask.options.others import AbundanceOptions, GeneOptions, SheetOptions, SimulationOptions, SurvivalOptions
+from pilot_dask.options.run import AnalysisOptions, BootstrapOptions, ComparisonOptions, InterpretationOptions, Settings
+from pilot_dask.options.study import ConditionOptions, CovariateOptions, StudyOptions
 
 __all__ = [
     "DEFAULT_FIT_CELLS",
@@ -35,26 +30,36 @@ __all__ = [
     "MAX_STATES",
     "METHOD_NAMES",
     "METRICS",
+    "SCALES",
     "AbundanceOptions",
     "AnalysisOptions",
     "AtlasOptions",
     "BootstrapOptions",
     "ComparisonOptions",
+    "ConditionOptions",
+    "CostOptions",
+    "CovariateOptions",
     "DistanceOptions",
     "EngineOptions",
+    "FileOptions",
     "GeneOptions",
+    "GloscopeOptions",
     "GmvaeOptions",
-    "InferenceOptions",
+    "InterpretationOptions",
     "MethodOptions",
+    "MixtureOptions",
     "Options",
     "PamOptions",
+    "PriorOptions",
     "SeedOptions",
     "Settings",
+    "SheetOptions",
     "SimulationOptions",
     "StateOptions",
     "StudyOptions",
     "SurvivalOptions",
+    "TransportOptions",
     "as_list",
     "flag",
-    "split_options",
+    "with_keywords",
 ]

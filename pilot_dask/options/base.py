@@ -3,17 +3,54 @@
 import csv
 import math
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields
-from itertools import chain
+from inspect import get_annotations
 from typing import Any, Self
 
 from pilot_dask.errors import InputError, require_known
 
+LIST_TYPES = (tuple[str, ...], tuple[str, ...] | None)
+WHOLE_TYPES = (int, int | None)
+
+
+@dataclass(frozen=True)
+class Rules:
+    """How an option is shown, and which values it takes. `accepts` is its type in Python, if wider than its own."""
+
+    metavar: str
+    about: str
+    choices: Sequence[str] = ()
+    least: float | None = None
+    most: float = math.inf
+    repeatable: bool = False
+    accepts: str | None = None
+
+
+@dataclass(frozen=True)
+class Declared:
+    """One option. `panel` is the heading under which the help shows it."""
+
+    name: str
+    type: Any
+    default: Any
+    rules: Rules
+    panel: str
+
+    @property
+    def is_list(self) -> bool:
+        return self.type in LIST_TYPES
+
+    @property
+    def help(self) -> str:
+        if self.rules.choices:
+            return f"{self.rules.about} One of: {', '.join(self.rules.choices)}."
+        return self.rules.about
+
 
 def option(default: Any, metavar: str, about: str, **rules: Any) -> Any:
-    """Declare an option. `rules`: `choices`, `least`, `most`, `repeatable`, `flags`."""
-    return field(default=default, metadata={"metavar": metavar, "about": about, **rules})
+    """Declare an option, as a field of an `Options` class."""
+    return field(default=default, metadata={"rules": Rules(metavar, about, **rules)})
 
 
 def as_list(value: Any) -> tuple[str, ...]:
@@ -22,7 +59,8 @@ def as_list(value: Any) -> tuple[str, ...]:
         return ()
     if isinstance(value, str):
         value = next(csv.reader([value], skipinitialspace=True), [])
-    return tuple(str(item).strip() for item in (value if hasattr(value, "__iter__") else [value]))
+    items = value if hasattr(value, "__iter__") else [value]
+    return tuple(str(item).strip() for item in items)
 
 
 def flag(name: str) -> str:
@@ -31,56 +69,92 @@ def flag(name: str) -> str:
 
 @dataclass(frozen=True, kw_only=True)
 class Options:
-    """Checks each value against its declaration, and puts it in one canonical form. None means the default."""
+    """A group of options. Each value is checked, and put in one canonical form. None means the default."""
 
     def __post_init__(self) -> None:
-        for declared in fields(self):
-            value = getattr(self, declared.name)
-            object.__setattr__(self, declared.name, declared.default if value is None else _canonical(value, declared))
+        for each in self.declared():
+            value = getattr(self, each.name)
+            object.__setattr__(self, each.name, each.default if value is None else _canonical(value, each))
 
     @classmethod
-    def parse(cls, options: Mapping[str, Any]) -> Self:
-        return cls(**split_options(options, [cls])[0])
+    def declared(cls) -> Iterator[Declared]:
+        homes = {name: group for group in reversed(cls.__mro__) for name in get_annotations(group)}
+        for each in fields(cls):
+            panel = (homes[each.name].__doc__ or "").splitlines()[0]
+            yield Declared(each.name, each.type, each.default, each.metadata["rules"], panel)
 
     @classmethod
     def names(cls) -> list[str]:
-        return [declared.name for declared in fields(cls)]
+        return [each.name for each in fields(cls)]
+
+    @classmethod
+    def parse(cls, values: Mapping[str, Any]) -> Self:
+        """From a user's keywords. An unknown one is refused, with the nearest names."""
+        for name in values:
+            require_known(name, cls.names(), "option")
+        return cls(**values)
+
+    @classmethod
+    def taken_from(cls, *sources: "Options | Mapping[str, Any]") -> Self:
+        """This group's share of other groups or of stored parameters. What they lack gets its default."""
+        values: dict[str, Any] = {}
+        for source in sources:
+            values |= source.values() if isinstance(source, Options) else source
+        return cls(**{name: values[name] for name in cls.names() if name in values})
 
     def values(self, *groups: type["Options"]) -> dict[str, Any]:
         """The values of some groups of options, or of all."""
         return {name: getattr(self, name) for group in groups or [type(self)] for name in group.names()}
 
+    def changed(self) -> dict[str, Any]:
+        """The values that differ from their defaults."""
+        defaults = {each.name: each.default for each in fields(self)}
+        return {name: value for name, value in self.values().items() if _differs(value, defaults[name])}
 
-def split_options(options: Mapping[str, Any], *parts: Sequence[type[Options]]) -> list[dict[str, Any]]:
-    """Share out keywords among parts, each some groups of options. Any other keyword is refused."""
-    names = [[name for group in part for name in group.names()] for part in parts]
-    for name in options:
-        require_known(name, chain(*names), "option")
-    return [{name: options[name] for name in part if name in options} for part in names]
+    def in_use(self) -> dict[str, Any]:
+        """The values that take effect. A group in which one option makes another idle says so here."""
+        return self.values()
 
 
-def _canonical(value: Any, declared: Any) -> Any:
-    rules, name = declared.metadata, flag(declared.name)
-    if rules.get("repeatable"):
-        if isinstance(value, Mapping):
-            return tuple(_as_filter(column, levels) for column, levels in value.items())
-        return tuple(map(str, [value] if isinstance(value, str | os.PathLike) else value))
+def _differs(value: Any, default: Any) -> bool:
+    # A value whose default is None may be a table, which cannot be compared.
+    return value is not None if default is None else value != default
+
+
+def _canonical(value: Any, declared: Declared) -> Any:
+    rules = declared.rules
+    if rules.repeatable:
+        return _as_repeated(value)
     if isinstance(value, os.PathLike):
         return os.fspath(value)
-    if declared.type == tuple[str, ...]:
+    if declared.is_list:
         return as_list(value)
-    if "choices" in rules:
-        return require_known(str(value).lower(), rules["choices"], name)
-    if "least" in rules:
-        whole = declared.type in (int, int | None)
-        least, most = rules["least"], rules.get("most", math.inf)
-        if isinstance(value, str) or not (least <= value <= most and value < math.inf) or (whole and value % 1):
-            bounds = f"from {least:,} to {most:,}" if most < math.inf else f"of at least {least}"
-            raise InputError(f"{name} must be a {'whole ' * whole}number {bounds}, not {value!r}.")
-        return int(value) if whole else float(value)
+    if rules.choices:
+        return require_known(str(value).lower(), rules.choices, flag(declared.name))
+    if rules.least is not None:
+        return _as_number(value, declared, rules.least, rules.most)
     return value
+
+
+def _as_repeated(value: Any) -> tuple[str, ...]:
+    if isinstance(value, Mapping):
+        return tuple(_as_filter(column, levels) for column, levels in value.items())
+    if isinstance(value, str | os.PathLike):
+        return (str(value),)
+    return tuple(str(item) for item in value)
 
 
 def _as_filter(column: str, levels: Any) -> str:
     names = [levels] if isinstance(levels, str) else as_list(levels)
-    return column + "=" + ",".join('"' + name.replace('"', '""') + '"' for name in names)
+    quoted = ['"' + name.replace('"', '""') + '"' for name in names]
+    return f"{column}={','.join(quoted)}"
+
+
+def _as_number(value: Any, declared: Declared, least: float, most: float) -> int | float:
+    must_be_whole = declared.type in WHOLE_TYPES
+    is_in_range = not isinstance(value, str) and least <= value <= most and math.isfinite(value)
+    if not is_in_range or (must_be_whole and value % 1):
+        kind = "whole number" if must_be_whole else "number"
+        bounds = f"from {least:,} to {most:,}" if math.isfinite(most) else f"of at least {least}"
+        raise InputError(f"{flag(declared.name)} must be a {kind} {bounds}, not {value!r}.")
+    return int(value) if must_be_whole else float(value)

@@ -2,9 +2,10 @@
 
 from dataclasses import dataclass
 
-from pilot_dask.errors import InputError
+from pilot_dask.options.atlas import MAX_SAMPLES, MAX_STATES, SCALES
 from pilot_dask.options.base import Options, option
-from pilot_dask.options.run import MAX_SAMPLES, MAX_STATES, SeedOptions
+from pilot_dask.options.methods import SeedOptions
+from pilot_dask.options.study import TABLE, CovariateOptions, StudyOptions
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,35 +27,23 @@ class SimulationOptions(SeedOptions):
 
 
 @dataclass(frozen=True, kw_only=True)
-class InferenceOptions(Options):
-    """The tests"""
+class SheetOptions(Options):
+    """The study"""
 
-    samples: str | None = option(None, "SHEET", "More sample covariates (CSV, TSV, xlsx).")
-    subject_key: str | None = option(None, "COL", "The patient, when one gives several samples. Default: the run's.")
-    adjust: tuple[str, ...] = option((), "A,B", "Covariates that the tests adjust for.")
+    sample_key: str | None = option(None, "COL", "The sheet's column of ids. Default: the first.")
 
 
 @dataclass(frozen=True, kw_only=True)
-class AbundanceOptions(InferenceOptions):
+class AbundanceOptions(SheetOptions, StudyOptions):
     """Abundance"""
 
-    design: str | None = option(None, "FORMULA", "As '~ donor + condition'. C(x) takes a number as levels.")
-    term: str | None = option(None, "NAME", "The term to test, all its levels jointly. Default: the last.")
-    contrast: tuple[str, ...] = option((), "TERM,LEVEL,BASELINE", "Compare two levels instead.")
-    control: str | None = option(None, "LEVEL", "The term's baseline. Default: its first level.")
     test: str = option(
         "moderated", "NAME", "Only the default holds its level on real data.", choices=("moderated", "lrt", "qlf")
     )
-    sample_key: str | None = option(None, "COL", "The sheet's column of ids. Default: the first.")
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if self.contrast and (len(self.contrast) != 3 or self.term not in (None, self.contrast[0])):
-            raise InputError("--contrast takes TERM,LEVEL,BASELINE, and goes without --term.")
 
 
 @dataclass(frozen=True, kw_only=True)
-class GeneOptions(InferenceOptions):
+class GeneOptions(StudyOptions):
     """Genes"""
 
     state: tuple[str, ...] = option((), "NAME", "Only this state. Repeatable. Default: all.", repeatable=True)
@@ -63,10 +52,11 @@ class GeneOptions(InferenceOptions):
     )
     level: str = option("sample", "UNIT", "What the curves are fitted to.", choices=("sample", "cell"))
     layer: str | None = option(None, "NAME", "Where the counts are: a layer, X or raw. Default: as in the run.")
+    scale: str | None = option(None, "KIND", "What that matrix holds. Default: as in the run.", choices=SCALES)
 
 
 @dataclass(frozen=True, kw_only=True)
-class SurvivalOptions(SeedOptions, InferenceOptions):
+class SurvivalOptions(SeedOptions, CovariateOptions):
     """Survival"""
 
     time_key: str | None = option(None, "COL", "The time to the event, or to the last follow-up.")
@@ -77,4 +67,5 @@ class SurvivalOptions(SeedOptions, InferenceOptions):
         None,
         "TABLE",
         "Test the genes in this outside cohort instead: a row for each patient, with time, event and genes.",
+        accepts=TABLE,
     )

@@ -8,8 +8,8 @@ from scipy.spatial.distance import cdist
 
 from pilot_dask.engine import Engine, task
 from pilot_dask.engine.pairs import Arrays, all_pairs
-from pilot_dask.options import Settings
-from pilot_dask.samples.method import Cells, Measured, Method
+from pilot_dask.options import Options
+from pilot_dask.samples.method import OF_COUNTS, Cells, Measured, Method
 from pilot_dask.samples.phate import phate, place_on_phate
 from pilot_dask.samples.pilot import smoothed
 
@@ -22,7 +22,7 @@ def between_points(metric: str) -> Callable[..., np.ndarray]:
 
 
 def _compare(
-    metric: str, left: Arrays, right: Arrays | None, model: Arrays, settings: Settings, engine: Engine
+    metric: str, left: Arrays, right: Arrays | None, model: Arrays, options: Options, engine: Engine
 ) -> np.ndarray:
     return all_pairs(_tile, left, right, metric, engine=engine, pair_seconds=1e-8 + 1e-9 * left["points"].shape[1])
 
@@ -37,16 +37,16 @@ def _tile(left: Arrays, right: Arrays, upper: bool, metric: str) -> np.ndarray:
     return cdist(*units, "sqeuclidean") / 2
 
 
-def measure_proportions(cells: Cells, settings: Settings, engine: Engine, model: Arrays | None) -> Measured:
+def measure_proportions(cells: Cells, options: Options, engine: Engine, model: Arrays | None) -> Measured:
     return Measured({"points": smoothed(cells.counts, np.zeros(1))}, {})
 
 
-def measure_clr(cells: Cells, settings: Settings, engine: Engine, model: Arrays | None) -> Measured:
+def measure_clr(cells: Cells, options: Options, engine: Engine, model: Arrays | None) -> Measured:
     logs = np.log(cells.counts.to_numpy() + PSEUDOCOUNT)
     return Measured({"points": logs - logs.mean(axis=1, keepdims=True)}, {})
 
 
-def measure_phate(cells: Cells, settings: Settings, engine: Engine, model: Arrays | None) -> Measured:
+def measure_phate(cells: Cells, options: Options, engine: Engine, model: Arrays | None) -> Measured:
     proportions = smoothed(cells.counts, np.zeros(1))
     if model is None:
         [embedding] = engine.compute([task(phate, proportions)])
@@ -59,19 +59,22 @@ PROPORTIONS = Method(
     "",
     measure_proportions,
     between_points("cosine"),
-    "counts",
+    options=Options,
+    views=OF_COUNTS,
 )
 PROPORTIONS_PHATE = Method(
     "the distance in a PHATE embedding of their proportions of states",
     "",
     measure_phate,
     between_points("euclidean"),
-    "counts",
+    options=Options,
+    views=OF_COUNTS,
 )
 CLR = Method(
     "the Euclidean distance between their centred log-ratios of counts of states, with a pseudocount of 0.5",
     "",
     measure_clr,
     between_points("euclidean"),
-    "counts",
+    options=Options,
+    views=OF_COUNTS,
 )

@@ -13,15 +13,15 @@ from pilot_dask.engine import Engine
 from pilot_dask.engine.pairs import Arrays
 from pilot_dask.errors import InputError
 from pilot_dask.kernels.mixture import Mixture, fit_mixture
-from pilot_dask.options import Settings
-from pilot_dask.samples.method import Cells, Measured, Method
+from pilot_dask.options import MixtureOptions
+from pilot_dask.samples.method import EMBEDDING, OF_CELLS, Cells, Measured, Method
 from pilot_dask.samples.mixture_transport import mixture_distances
 
 PAPER_RIDGE, RELATIVE_RIDGE = 1e-4, 1e-6
 CELLS_PER_COMPONENT = 10
 
 
-def measure_states(cells: Cells, settings: Settings, engine: Engine, model: Arrays | None) -> Measured:
+def measure_states(cells: Cells, options: MixtureOptions, engine: Engine, model: Arrays | None) -> Measured:
     """One Gaussian for each sample and state, drawn toward the state's pooled one where cells are few."""
     blocks, sizes = cells.embedding, cells.counts.to_numpy()
     require_room(sizes.size * (2 + engine.n_lanes * (engine.client is None)), blocks.n_features, engine)
@@ -30,7 +30,7 @@ def measure_states(cells: Cells, settings: Settings, engine: Engine, model: Arra
     means, n = means.reshape(*sizes.shape, -1), sizes[..., None]
     model = model or _pooled(sizes, means, scatter, engine)
 
-    strength = strength_of(settings, blocks.n_features)
+    strength = strength_of(options, blocks.n_features)
     if strength:
         means = (n * means + strength * model["means"]) / (n + strength)
         scatter += strength * model["covariances"]
@@ -42,20 +42,20 @@ def measure_states(cells: Cells, settings: Settings, engine: Engine, model: Arra
     return Measured({"weights": weights, "means": means, "covariances": scatter}, model)
 
 
-def measure_by_em(cells: Cells, settings: Settings, engine: Engine, model: Arrays | None) -> Measured:
-    model = model or {"k": np.array(settings.k or cells.counts.shape[1])}
-    return Measured(fit_samples(one_mixture, cells, int(model["k"]), settings, engine), model)
+def measure_by_em(cells: Cells, options: MixtureOptions, engine: Engine, model: Arrays | None) -> Measured:
+    model = model or {"k": np.array(options.k or cells.counts.shape[1])}
+    return Measured(fit_samples(one_mixture, cells, int(model["k"]), options, engine), model)
 
 
-def measure_qot(cells: Cells, settings: Settings, engine: Engine, model: Arrays | None) -> Measured:
-    return Measured(fit_samples(_two_per_state, cells, 2 * cells.counts.shape[1], settings, engine), {})
+def measure_qot(cells: Cells, options: MixtureOptions, engine: Engine, model: Arrays | None) -> Measured:
+    return Measured(fit_samples(_two_per_state, cells, 2 * cells.counts.shape[1], options, engine), {})
 
 
-def fit_samples(fit: Callable[..., Mixture], cells: Cells, k: int, settings: Settings, engine: Engine) -> Arrays:
+def fit_samples(fit: Callable[..., Mixture], cells: Cells, k: int, options: MixtureOptions, engine: Engine) -> Arrays:
     """`fit(a sample's cells, their states, k, strength of the prior, seed)` for every sample."""
     width = cells.embedding.n_features
     require_room(2 * len(cells.counts) * k, width, engine)
-    common = k, strength_of(settings, width), settings.seed
+    common = k, strength_of(options, width), options.seed
     mixtures = map_samples(fit, cells.embedding, cells.samples, cells.states, *common, engine=engine)
     return dict(zip(Mixture._fields, map(np.stack, zip(*mixtures))))
 
@@ -76,8 +76,8 @@ def _two_per_state(x: np.ndarray, states: np.ndarray, k: int, strength: float, s
     return whole
 
 
-def strength_of(settings: Settings, n_features: int) -> float:
-    return n_features if settings.shrinkage is None else settings.shrinkage
+def strength_of(options: MixtureOptions, n_features: int) -> float:
+    return n_features if options.shrinkage is None else options.shrinkage
 
 
 def require_room(n_covariances: int, width: int, engine: Engine) -> None:
@@ -98,8 +98,14 @@ def _pooled(sizes: np.ndarray, means: np.ndarray, scatter: np.ndarray, engine: E
     return {"means": centres, "covariances": covariances, "cost": mixture_distances(alone, None, engine)}
 
 
-def compare(left: Arrays, right: Arrays | None, model: Arrays, settings: Settings, engine: Engine) -> np.ndarray:
-    return mixture_distances(left, right, engine, is_squared=settings.method == "qot")
+def compare(left: Arrays, right: Arrays | None, model: Arrays, options: MixtureOptions, engine: Engine) -> np.ndarray:
+    return mixture_distances(left, right, engine)
+
+
+def compare_squared(
+    left: Arrays, right: Arrays | None, model: Arrays, options: MixtureOptions, engine: Engine
+) -> np.ndarray:
+    return mixture_distances(left, right, engine, is_squared=True)
 
 
 BURES = Method(
@@ -107,8 +113,9 @@ BURES = Method(
     "Joodaki et al. 2025",
     measure_states,
     compare,
-    reads="embedding",
-    options=("shrinkage",),
+    options=MixtureOptions,
+    views=OF_CELLS,
+    measures=EMBEDDING,
 )
 PILOT_GM_VAE = replace(BURES, states="gmvae")
 PILOT_GM = replace(
@@ -124,4 +131,5 @@ QOT = replace(
     "two Gaussians per state, as in QOT",
     citation="",
     measure=measure_qot,
+    compare=compare_squared,
 )

@@ -11,9 +11,9 @@ from pilot_dask.engine import Engine
 from pilot_dask.engine.pairs import Arrays, all_pairs
 from pilot_dask.errors import InputError, listing
 from pilot_dask.kernels.mixture import Columns, Mixture, as_columns, log_density, log_joint
-from pilot_dask.options import Settings
+from pilot_dask.options import GloscopeOptions
 from pilot_dask.samples.gaussians import fit_samples, one_mixture
-from pilot_dask.samples.method import Cells, Measured, Method
+from pilot_dask.samples.method import EMBEDDING, OF_CELLS, Cells, Measured, Method
 
 COMPONENTS, N_DRAWS = 9, 2_000
 # Neighbours are sought among at most MAX_CELLS of a sample, for at most MAX_QUERIES of another's.
@@ -40,22 +40,22 @@ class Densities:
         return np.add.reduceat(logs, self.sizes.cumsum() - self.sizes, dtype=float) / self.sizes
 
 
-def measure(cells: Cells, settings: Settings, engine: Engine, model: Arrays | None) -> Measured:
+def measure(cells: Cells, options: GloscopeOptions, engine: Engine, model: Arrays | None) -> Measured:
     sizes = cells.counts.sum(axis=1)
     if (sizes < 2).any():
         raise InputError(
             f"A density needs two cells or more, unlike {listing(sizes.index[sizes < 2])}. Use --min-cells."
         )
-    if settings.estimator == "gmm":
-        return Measured(fit_samples(one_mixture, cells, settings.k or COMPONENTS, settings, engine), {})
+    if options.estimator == "gmm":
+        return Measured(fit_samples(one_mixture, cells, options.k or COMPONENTS, options, engine), {})
     width = min(sizes.max(), MAX_CELLS)
-    points = map_samples(_some_cells, cells.embedding, cells.samples, cells.states, width, settings.seed, engine=engine)
+    points = map_samples(_some_cells, cells.embedding, cells.samples, cells.states, width, options.seed, engine=engine)
     return Measured({"points": np.stack(points), "sizes": np.minimum(sizes.to_numpy(), width)}, {})
 
 
-def compare(left: Arrays, right: Arrays | None, model: Arrays, settings: Settings, engine: Engine) -> np.ndarray:
-    if settings.estimator == "gmm":
-        prepare, (_, k, width) = partial(_mixture_densities, seed=settings.seed), left["means"].shape
+def compare(left: Arrays, right: Arrays | None, model: Arrays, options: GloscopeOptions, engine: Engine) -> np.ndarray:
+    if options.estimator == "gmm":
+        prepare, (_, k, width) = partial(_mixture_densities, seed=options.seed), left["means"].shape
         seconds = 2 * N_DRAWS * k * (2e-11 * width**2 + 2e-8)
     else:
         prepare, (_, n, width) = partial(_neighbour_densities), left["points"].shape
@@ -118,7 +118,8 @@ GLOSCOPE = Method(
     "",
     measure,
     compare,
-    reads="embedding",
+    options=GloscopeOptions,
+    views=OF_CELLS,
+    measures=EMBEDDING,
     states="optional",
-    options=("estimator",),
 )

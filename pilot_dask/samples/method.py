@@ -2,15 +2,18 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from enum import StrEnum
 from functools import cached_property
-from typing import Literal
+from typing import Generic, Literal, TypeVar
 
 import numpy as np
 import pandas as pd
 
 from pilot_dask.engine import Blocks, Engine
 from pilot_dask.engine.pairs import Arrays
-from pilot_dask.options import Settings
+from pilot_dask.options import CostOptions, Options
+
+Own = TypeVar("Own", bound=Options)
 
 
 @dataclass(frozen=True)
@@ -44,31 +47,69 @@ class Measured:
     model: Arrays
 
 
+class View(StrEnum):
+    """One way in which samples can differ."""
+
+    COMPOSITION = "composition"
+    TRANSPORT = "transport"
+    EXPRESSION = "expression"
+    DENSITY = "density"
+
+
+class Matrix(StrEnum):
+    """What a method may read of the cells, besides counting them."""
+
+    EMBEDDING = "embedding"
+    EXPRESSION = "expression"
+
+
 @dataclass(frozen=True)
-class Method:
+class Method(Generic[Own]):
     """One entry of the registry.
 
-    `measure(cells, settings, engine, model)` learns its model from the cells, unless it is given a cohort's.
-    `compare(left, right, model, settings, engine)` gives all distances within `left` when `right` is None.
-    `reads` is what it compares: counts of states, or the cells' coordinates or expression.
-    `states` are `needed` (annotated, or by PAM), learnt by the `gmvae`, only `counted` for K, or `optional`.
-    `options` names the settings that shape it.
+    Attributes
+    ----------
+    measure
+        `measure(cells, options, engine, model)` learns its model from the cells, unless it is given a cohort's.
+    compare
+        `compare(left, right, model, options, engine)` gives all distances within `left` when `right` is None.
+    options
+        The group of options that both get. A run refuses any other method's.
+    views
+        The differences that it can see.
+    measures
+        The matrices that it reads for each sample, a new one too.
+    learns_from
+        The matrices that it reads only for its model.
+    states
+        They are `needed` (annotated, or by PAM), learnt by the `gmvae`, only `counted` for K, or `optional`.
     """
 
     description: str
     citation: str
-    measure: Callable[[Cells, Settings, Engine, Arrays | None], Measured]
-    compare: Callable[[Arrays, Arrays | None, Arrays, Settings, Engine], np.ndarray]
-    reads: Literal["counts", "embedding", "expression"]
+    measure: Callable[[Cells, Own, Engine, Arrays | None], Measured]
+    compare: Callable[[Arrays, Arrays | None, Arrays, Own, Engine], np.ndarray]
+    options: type[Own]
+    views: frozenset[View]
+    measures: frozenset[Matrix] = frozenset()
+    learns_from: frozenset[Matrix] = frozenset()
     states: Literal["needed", "gmvae", "counted", "optional"] = "needed"
-    options: tuple[str, ...] = ()
-    learns_from_embedding: bool = False
 
-    def needs_embedding(self, settings: Settings) -> bool:
-        has_metric_cost = "cost" in self.options and settings.cost in COST_METRICS
-        return self.reads == "embedding" or self.learns_from_embedding or has_metric_cost
+    @property
+    def only_counts(self) -> bool:
+        """Whether a sample's counts of states are all that it measures."""
+        return not self.measures
+
+    def reads(self, options: Own) -> frozenset[Matrix]:
+        """The matrices that a cohort must have."""
+        has_metric_cost = isinstance(options, CostOptions) and options.cost in COST_METRICS
+        for_cost = {Matrix.EMBEDDING} if has_metric_cost else set()
+        return self.measures | self.learns_from | for_cost
 
 
+OF_COUNTS = frozenset({View.COMPOSITION})
+OF_CELLS = frozenset({View.COMPOSITION, View.EXPRESSION, View.DENSITY})
+EMBEDDING = frozenset({Matrix.EMBEDDING})
 COST_METRICS = {
     "cosine": "cosine",
     "euclidean": "euclidean",

@@ -7,13 +7,13 @@ from scipy.spatial.distance import pdist, squareform
 from pilot_dask.cells.moments import grouped_means
 from pilot_dask.engine import Engine
 from pilot_dask.engine.pairs import Arrays
-from pilot_dask.options import Settings
-from pilot_dask.samples.method import Cells, Measured, Method
+from pilot_dask.options import Options
+from pilot_dask.samples.method import EMBEDDING, Cells, Measured, Method, View
 from pilot_dask.samples.pilot import smoothed
 from pilot_dask.samples.transport import emd
 
 
-def measure(cells: Cells, settings: Settings, engine: Engine, model: Arrays | None) -> Measured:
+def measure(cells: Cells, options: Options, engine: Engine, model: Arrays | None) -> Measured:
     if model is None:
         centres = grouped_means(cells.embedding, cells.states, cells.counts.shape[1], engine)[0]
         # SciPy takes a length of zero for no edge.
@@ -22,7 +22,7 @@ def measure(cells: Cells, settings: Settings, engine: Engine, model: Arrays | No
     return Measured({"proportions": smoothed(cells.counts, np.zeros(1))}, model)
 
 
-def compare(left: Arrays, right: Arrays | None, model: Arrays, settings: Settings, engine: Engine) -> np.ndarray:
+def compare(left: Arrays, right: Arrays | None, model: Arrays, options: Options, engine: Engine) -> np.ndarray:
     return emd(left["proportions"], None if right is None else right["proportions"], model["cost"], engine)
 
 
@@ -32,6 +32,7 @@ PHEMD = Method(
     "",
     measure,
     compare,
-    reads="counts",
-    learns_from_embedding=True,
+    options=Options,
+    views=frozenset({View.COMPOSITION, View.TRANSPORT}),
+    learns_from=EMBEDDING,
 )

@@ -12,8 +12,14 @@ from pilot_dask.engine.pairs import Arrays
 from pilot_dask.errors import InputError, listing, require_known
 from pilot_dask.io.tables.ids import match_ids
 from pilot_dask.io.tables.matrices import read_square
-from pilot_dask.options import Settings
-from pilot_dask.samples.method import COST_METRICS, Cells, Measured, Method
+from pilot_dask.options import TransportOptions
+from pilot_dask.samples.method import (
+    COST_METRICS,
+    Cells,
+    Measured,
+    Method,
+    View,
+)
 from pilot_dask.samples.transport import emd, sinkhorn
 
 
@@ -62,17 +68,17 @@ def state_cost(cells: Cells, metric: str, engine: Engine) -> np.ndarray:
     return cost
 
 
-def measure(cells: Cells, settings: Settings, engine: Engine, model: Arrays | None) -> Measured:
-    model = model or {"prior": prior_of(cells.counts, settings.prior), "cost": state_cost(cells, settings.cost, engine)}
+def measure(cells: Cells, options: TransportOptions, engine: Engine, model: Arrays | None) -> Measured:
+    model = model or {"prior": prior_of(cells.counts, options.prior), "cost": state_cost(cells, options.cost, engine)}
     return Measured({"proportions": smoothed(cells.counts, model["prior"])}, model)
 
 
-def compare(left: Arrays, right: Arrays | None, model: Arrays, settings: Settings, engine: Engine) -> np.ndarray:
+def compare(left: Arrays, right: Arrays | None, model: Arrays, options: TransportOptions, engine: Engine) -> np.ndarray:
     rows, columns = left["proportions"], None if right is None else right["proportions"]
-    if settings.transport == "exact":
+    if options.transport == "exact":
         return emd(rows, columns, model["cost"], engine)
-    relaxation = settings.relaxation if settings.transport == "unbalanced" else np.inf
-    return sinkhorn(rows, columns, model["cost"], settings.regularization, relaxation, engine)
+    relaxation = options.relaxation if options.transport == "unbalanced" else np.inf
+    return sinkhorn(rows, columns, model["cost"], options.regularization, relaxation, engine)
 
 
 PILOT = Method(
@@ -80,6 +86,6 @@ PILOT = Method(
     "Joodaki et al. 2024",
     measure,
     compare,
-    reads="counts",
-    options=("prior", "cost", "transport"),
+    options=TransportOptions,
+    views=frozenset({View.COMPOSITION, View.TRANSPORT}),
 )

@@ -10,14 +10,14 @@ from pilot_dask.engine.pairs import Arrays, all_pairs
 from pilot_dask.errors import InputError, listing
 from pilot_dask.kernels.poisson import poisson_terms
 from pilot_dask.kernels.sparse import add_rows
-from pilot_dask.options import Settings
+from pilot_dask.options import Options
 from pilot_dask.samples.composition import between_points
-from pilot_dask.samples.method import Cells, Measured, Method
+from pilot_dask.samples.method import Cells, Matrix, Measured, Method, View
 
 N_COMPONENTS = 50
 
 
-def measure(cells: Cells, settings: Settings, engine: Engine, model: Arrays | None) -> Measured:
+def measure(cells: Cells, options: Options, engine: Engine, model: Arrays | None) -> Measured:
     blocks, genes, is_counts = cells.open_expression()
     shape = len(cells.counts), blocks.n_features
     sums = grouped_sums(_add_cells, blocks, cells.samples, shape, engine=engine, label="Pseudobulk")
@@ -41,9 +41,9 @@ def measure(cells: Cells, settings: Settings, engine: Engine, model: Arrays | No
     return Measured({"points": (means - model["centre"]) @ model["axes"]}, model)
 
 
-def compare(left: Arrays, right: Arrays | None, model: Arrays, settings: Settings, engine: Engine) -> np.ndarray:
+def compare(left: Arrays, right: Arrays | None, model: Arrays, options: Options, engine: Engine) -> np.ndarray:
     if "points" in left:
-        return between_points("cosine")(left, right, model, settings, engine)
+        return between_points("cosine")(left, right, model, options, engine)
     return all_pairs(_poisson_tile, left, right, engine=engine, pair_seconds=1e-8 * left["counts"].shape[1] + 1e-6)
 
 
@@ -72,6 +72,8 @@ PSEUDOBULK = Method(
     "",
     measure,
     compare,
-    reads="expression",
+    options=Options,
+    views=frozenset({View.COMPOSITION, View.EXPRESSION}),
+    measures=frozenset({Matrix.EXPRESSION}),
     states="optional",
 )

@@ -1,9 +1,11 @@
 """Every method, under the name that `--method` takes."""
 
+from typing import Any
+
 from pilot_dask.samples import composition, gaussians, gloscope, phemd, pilot, pseudobulk
 from pilot_dask.samples.method import Method
 
-METHODS: dict[str, Method] = {
+METHODS: dict[str, Method[Any]] = {
     "pilot": pilot.PILOT,
     "pilot-gm-vae": gaussians.PILOT_GM_VAE,
     "pilot-gm": gaussians.PILOT_GM,

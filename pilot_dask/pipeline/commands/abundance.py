@@ -89,7 +89,7 @@ def abundance(
     subject = {"location": location_of(source), "fingerprint": digest(counts), "term": table["term"].iloc[0]}
     with open_workspace(output, "abundance", subject, chosen.values(), overwrite) as workspace:
         workspace.note(*notes)
-        workspace.facts.update(subject=chosen.subject_key, adjust=list(chosen.adjust))
+        workspace.facts.update(subject=chosen.subject_key, adjust=list(chosen.adjust or ()))
         tables = {"abundance": table}
         if earlier and "cell_map" in earlier.tables:
             tables["cell_map"] = earlier.tables["cell_map"]
@@ -133,17 +133,17 @@ def _test(
 
     hypothesis = _hypothesis(term, columns, options)
     held = pd.concat([hypothesis.held, *(term_columns(each, columns) for each in others.values())], axis=1)
-    for name in (*options.adjust, *filter(None, [options.subject_key])):
+    for name in (*(options.adjust or ()), *filter(None, [options.subject_key])):
         require_known(name, covariates.columns, "sample column")
     subject = options.subject_key
     subjects = pd.Series(as_labels(covariates[subject]), name=subject) if subject else None
-    lacking = columns.index[pd.concat([columns, covariates[list(options.adjust)]], axis=1).isna().any(axis=1)]
+    lacking = columns.index[pd.concat([columns, covariates[list(options.adjust or ())]], axis=1).isna().any(axis=1)]
     if len(lacking):
         notes.append(f"The abundance test leaves out {listing(lacking)}, which miss a value of the design.")
     for name, column in columns.items():
         if not is_categorical(column) and not (column % 1).any() and 2 < column.nunique() <= len(column) / 2:
             notes.append(f"{name!r} is fitted as a slope. If its numbers are labels, write C({name}) in the design.")
-    study = Adjustment(covariates[list(options.adjust)], subjects, tuple(others))
+    study = Adjustment(covariates[list(options.adjust or ())], subjects, tuple(others))
     return abundance_table(
         counts,
         replace(hypothesis, held=held, is_circular=any(name.startswith(learnt) for name in term)),

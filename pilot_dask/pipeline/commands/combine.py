@@ -14,7 +14,8 @@ from pilot_dask.io.digest import digest
 from pilot_dask.io.results import Results, ResultsLike, open_results
 from pilot_dask.io.tables.sheets import join_sheet, read_sheet
 from pilot_dask.labels import as_covariate
-from pilot_dask.options import Settings, split_options
+from pilot_dask.options import Settings
+from pilot_dask.pipeline.splitting import split_options
 from pilot_dask.pipeline.stages.comparison import Comparison
 from pilot_dask.pipeline.stages.interpretation import FEWEST_SAMPLES, SAMPLE_LEVEL, analyse_comparison, check_analysis
 from pilot_dask.pipeline.stages.study import assign_roles

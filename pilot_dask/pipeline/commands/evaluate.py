@@ -15,7 +15,8 @@ from pilot_dask.errors import InputError, require_known
 from pilot_dask.io.atlas import Atlas
 from pilot_dask.io.digest import digest
 from pilot_dask.io.results import Results
-from pilot_dask.options import METHOD_NAMES, AtlasOptions, ComparisonOptions, Settings, as_list, split_options
+from pilot_dask.options import METHOD_NAMES, AtlasOptions, ComparisonOptions, Settings, as_list
+from pilot_dask.pipeline.splitting import split_options
 from pilot_dask.pipeline.stages.comparison import Request, check_request, compare_samples, open_cells
 from pilot_dask.pipeline.stages.interpretation import FEWEST_SAMPLES
 from pilot_dask.pipeline.workspace import Output, Workspace, location_of, log, open_workspace

@@ -69,7 +69,7 @@ def _find_genes(results: Results, atlas: AtlasLike | None, options: GeneOptions,
     wanted = {codes[require_known(state, codes, "state")]: state for state in options.state or default}
     obs, study = revised_study(results, options, notes)
     if condition := results.facts.get("condition"):
-        if condition in options.adjust:
+        if condition in (options.adjust or ()):
             raise InputError(f"--adjust names the condition {condition!r}. Leave it out.")
         if options.adjust:
             study.design(encode(obs[condition]), condition)

@@ -19,8 +19,8 @@ from pilot_dask.options import (
     StateOptions,
     StudyOptions,
     as_list,
-    split_options,
 )
+from pilot_dask.pipeline.splitting import split_options
 from pilot_dask.pipeline.stages.cell_map import with_cell_map
 from pilot_dask.pipeline.stages.cohort import Cohort, choose_cells, load_cohort
 from pilot_dask.pipeline.stages.comparison import counted_samples

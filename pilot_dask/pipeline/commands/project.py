@@ -18,7 +18,8 @@ from pilot_dask.io.arrays import unnest
 from pilot_dask.io.atlas import FROM_COLUMNS, Atlas, AtlasLike, open_atlas
 from pilot_dask.io.digest import digest
 from pilot_dask.io.results import Results, ResultsLike, open_results
-from pilot_dask.options import AtlasOptions, Settings, StudyOptions, split_options
+from pilot_dask.options import AtlasOptions, Settings, StudyOptions
+from pilot_dask.pipeline.splitting import split_options
 from pilot_dask.pipeline.stages.cohort import Cohort, load_cohort, sample_labels, shared_filters
 from pilot_dask.pipeline.stages.comparison import cells_of, counted_samples, open_cells, uses_annotation
 from pilot_dask.pipeline.stages.coordinates import Coordinates, Plan, finite_cells, require_expression
@@ -87,7 +88,7 @@ def project(
     if known.facts["states"] == "annotation":
         _annotated(opened, new, known, settings)
     is_used = {
-        "embedding": METHODS[settings.method].reads == "embedding",
+        "embedding": "embedding" in METHODS[settings.method].measures,
         "states.space": "states.names" in known.model,
     }
     plans = {name: _frozen_plan(opened, unnest(name, known.model)) for name in is_used if is_used[name]}

@@ -12,8 +12,9 @@ from pilot_dask.io.results import Results
 from pilot_dask.io.tables.grid import TableLike
 from pilot_dask.io.tables.matrices import read_square
 from pilot_dask.io.tables.sheets import join_sheet, read_sheet
-from pilot_dask.options import AtlasOptions, Settings, split_options
+from pilot_dask.options import AtlasOptions, Settings
 from pilot_dask.pipeline.first_run import start_filling_caches
+from pilot_dask.pipeline.splitting import split_options
 from pilot_dask.pipeline.stages.bootstrap import with_bootstrap
 from pilot_dask.pipeline.stages.cell_map import with_cell_map
 from pilot_dask.pipeline.stages.comparison import (
@@ -67,7 +68,7 @@ def run(
         results = analyse_comparison(comparison, request.settings, workspace, engine)
         results = with_bootstrap(results, comparison, request.settings, workspace, engine)
         assert comparison.cells is not None and comparison.states is not None
-        is_circular = workspace.facts["is_circular"] = METHODS[request.settings.method].reads != "counts"
+        is_circular = workspace.facts["is_circular"] = not METHODS[request.settings.method].only_counts
         results = feature_drivers(results, request.atlas, comparison.cells, is_circular, workspace, engine)
         results = with_cell_map(results, comparison.space, comparison.states.labels, workspace)
         return workspace.publish(results, comparison.covariates)

@@ -61,9 +61,11 @@ def _analyse(results: Results, atlas: AtlasLike | None, options: SurvivalOptions
         predictors = list(_own_predictors(results, table, atlas, options, engine))
     else:
         table = read_sheet(options.cohort, None, [options.subject_key])
-        for name in filter(None, (options.subject_key, *options.adjust)):
+        for name in filter(None, (options.subject_key, *(options.adjust or ()))):
             require_known(name, table.columns, "column of the cohort")
-        study = Adjustment(table[list(options.adjust)], table[options.subject_key] if options.subject_key else None)
+        study = Adjustment(
+            table[list(options.adjust or ())], table[options.subject_key] if options.subject_key else None
+        )
         predictors = _cohort_genes(results, table, options, notes)
 
     patient = table.index if study.subjects is None else study.subjects.array
@@ -102,7 +104,7 @@ def _own_predictors(
         require_known(str(key), obs.columns, "sample column")
     yield Predictor(schema.PSEUDOTIME, schema.PSEUDOTIME, obs[schema.PSEUDOTIME], 0.75)
     for name in filter(None, (schema.SUBGROUP, results.facts.get("condition"))):
-        if name not in (options.event_key, *options.adjust):
+        if name not in (options.event_key, *(options.adjust or ())):
             yield Predictor(name, name, obs[name])
     if "feature_means" in results.tables:
         yield Predictor("mean features", "features", results.tables["feature_means"].iloc[:, 1:].set_axis(obs.index))
@@ -122,7 +124,7 @@ def _own_predictors(
 def _cohort_genes(results: Results, table: pd.DataFrame, options: SurvivalOptions, notes: list[str]) -> list[Predictor]:
     """The named genes; else those with a trend in the results; else all."""
     numeric = table.select_dtypes("number").columns.drop(
-        [options.time_key, options.event_key, *options.adjust], errors="ignore"
+        [options.time_key, options.event_key, *(options.adjust or ())], errors="ignore"
     )
     columns = {gene_key(name): name for name in numeric}
     wanted = [require_known(gene_key(gene), columns, "gene in the cohort") for gene in options.gene]

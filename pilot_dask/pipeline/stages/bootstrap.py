@@ -41,7 +41,7 @@ def with_bootstrap(
     def resample() -> dict[str, Any]:
         removal, times, stays = removal_for(comparison.distances["matrix"], obs, settings), [], []
         with engine.progress("Bootstrap", n_resamples) as progress:
-            for again in _resamples(cells, n_resamples, method.reads == "counts", np.random.default_rng(settings.seed)):
+            for again in _resamples(cells, n_resamples, method.only_counts, np.random.default_rng(settings.seed)):
                 quiet, own = replace(engine, show_progress=False), np.arange(len(again.counts)) % len(obs)
                 measures = method.measure(again, settings, quiet, measured.model).samples
                 distances = method.compare(measures, measured.samples, measured.model, settings, quiet)

@@ -172,7 +172,7 @@ def _covariates(
 ) -> pd.DataFrame:
     """The cell columns that are constant within every sample."""
     source, options = atlas.source, atlas.options
-    named = {study.condition_key, study.subject_key, *study.adjust} - {None, *in_sheet}
+    named = {study.condition_key, study.subject_key, *(study.adjust or ())} - {None, *in_sheet}
     for name in sorted(map(str, named)):
         require_known(name, [*source.columns, *in_sheet], "column")
     covariates = pd.DataFrame(index=samples.categories)

@@ -94,7 +94,7 @@ def open_cells(source: Any, options: dict[str, Any], settings: Settings) -> Atla
     is_counted = (
         options.get("cell_type_key") in (None, "", STATE_COLUMN)
         and not settings.k
-        and METHODS[settings.method].reads == "counts"
+        and METHODS[settings.method].only_counts
     )
     return (open_counts if is_table and is_counted else open_atlas)(source, **options)
 
@@ -106,9 +106,9 @@ def check_request(atlas: Atlas, settings: Settings, fewest_samples: int, is_bare
     require_samples(cohort.covariates.index, fewest_samples)
     roles_in(atlas, cohort, settings, [])
     cost_file(settings.cost)
-    if method.reads == "expression":
+    if "expression" in method.measures:
         require_expression(atlas, f"--method {settings.method} compares expression, and the atlas has no X.")
-    embedding = plan_embedding(atlas) if method.needs_embedding(settings) else None
+    embedding = plan_embedding(atlas) if "embedding" in method.reads(method.options.taken_from(settings)) else None
     return Request(atlas, settings, cohort, embedding, plan_pam_space(atlas, settings) if source == "pam" else None)
 
 
@@ -146,7 +146,7 @@ def compare_samples(request: Request, workspace: Workspace, engine: Engine) -> C
     cells = cells_of(atlas, cohort, states.labels, embedding)
     workspace.facts.update(roles, n_cells=len(cells.samples))
 
-    expression = atlas.expression() if METHODS[settings.method].reads == "expression" else None
+    expression = atlas.expression() if "expression" in METHODS[settings.method].measures else None
     read = [
         embedding and embedding.stage,
         expression and partial(atlas.version, expression.matrix),
@@ -176,7 +176,7 @@ def measure_and_compare(
 ) -> tuple[Measured, Stage]:
     """`read` stands for the matrices behind the cells."""
     method = METHODS[settings.method]
-    if method.reads == "counts" and cells.counts.shape[1] < 2:
+    if method.only_counts and cells.counts.shape[1] < 2:
         raise InputError(
             f"There is only one state, {cells.counts.columns[0]!r}, so every distance would be 0. "
             "Find several with -k, or compare the cells within it by --method bures."
@@ -194,5 +194,9 @@ def measure_and_compare(
     def compare() -> dict[str, Any]:
         return {"matrix": method.compare(measured.samples, None, measured.model, settings, engine)}
 
-    workspace.facts["distance"] = {name: getattr(method, name) for name in ("description", "citation", "options")}
+    workspace.facts["distance"] = {
+        "description": method.description,
+        "citation": method.citation,
+        "options": method.options.names(),
+    }
     return measured, workspace.stage("distances", measures, compare)

@@ -15,7 +15,7 @@ from pilot_dask.io.atlas import Atlas, AtlasLike, open_atlas
 from pilot_dask.io.results import Results
 from pilot_dask.io.tables.sheets import join_sheet, read_sheet
 from pilot_dask.labels import as_covariate, as_labels, in_order_of
-from pilot_dask.options import AtlasOptions, InferenceOptions, Settings
+from pilot_dask.options import AtlasOptions, CovariateOptions, Settings
 from pilot_dask.pipeline.stages.cohort import sample_labels
 from pilot_dask.pipeline.stages.coordinates import require_expression
 from pilot_dask.pipeline.stages.preflight import check_workers
@@ -43,7 +43,9 @@ def revisit(results: Results, source: AtlasLike | None, layer: str | None, engin
         )
     if source is None and not known["location"]:
         raise InputError("These results came from an atlas in memory. Pass it again, as `atlas=`.")
-    options = {name: results.parameters[name] for name in AtlasOptions.names()} | ({"layer": layer} if layer else {})
+    options = {name: results.parameters[name] for name in AtlasOptions.names() if name in results.parameters} | (
+        {"layer": layer} if layer else {}
+    )
     try:
         atlas = open_atlas(known["location"] if source is None else source, **options)
     except InputError as error:
@@ -76,7 +78,7 @@ def kept_cells(results: Results, atlas: Atlas) -> np.ndarray:
     return np.unpackbits(results.model["keep"], count=atlas.source.n_cells).astype(bool)
 
 
-def with_sheet(results: Results, options: InferenceOptions, notes: list[str]) -> pd.DataFrame:
+def with_sheet(results: Results, options: CovariateOptions, notes: list[str]) -> pd.DataFrame:
     """The samples' columns, and those of `--samples`. Levels that the results know keep their order."""
     obs, key = results.require_samples().obs, results.parameters.get("sample_key")
     if options.samples is None:
@@ -89,11 +91,11 @@ def with_sheet(results: Results, options: InferenceOptions, notes: list[str]) ->
     return obs.assign(**{name: in_order_of(as_covariate(column), obs.get(name)) for name, column in sheet.items()})
 
 
-def revised_study(results: Results, options: InferenceOptions, notes: list[str]) -> tuple[pd.DataFrame, Adjustment]:
+def revised_study(results: Results, options: CovariateOptions, notes: list[str]) -> tuple[pd.DataFrame, Adjustment]:
     """The samples' columns with those of a further sheet, and the run's study unless the options change it."""
     obs = with_sheet(results, options, notes)
     subject = options.subject_key or results.facts.get("subject")
-    adjust = list(options.adjust or results.facts.get("adjust", []))
+    adjust = list((options.adjust or ()) or results.facts.get("adjust", []))
     for name in filter(None, (subject, *adjust)):
         require_known(name, obs.columns, "sample column")
     obs = obs.assign(**{subject: as_labels(obs[subject])}) if subject else obs

@@ -21,7 +21,7 @@ def assign_roles(
 ) -> tuple[pd.DataFrame, dict[str, Any]]:
     """The covariates as they stand in `samples.obs`, and the facts that say which has which role."""
     subject, condition = options.subject_key or split_from, options.condition_key
-    for name in filter(None, (condition, subject, *options.adjust)):
+    for name in filter(None, (condition, subject, *(options.adjust or ()))):
         require_known(name, covariates.columns, "sample column")
     covariates = covariates.copy()
     if subject:
@@ -32,7 +32,7 @@ def assign_roles(
     control = None
     if condition:
         covariates[condition], control = _condition(covariates[condition], options)
-    for name in filter(None, (condition, *options.adjust)):
+    for name in filter(None, (condition, *(options.adjust or ()))):
         lacking = covariates.index[covariates[name].isna()]
         if len(lacking):
             notes.append(f"{name!r} is missing for {listing(lacking)}; tests that need it leave those samples out.")
@@ -42,7 +42,7 @@ def assign_roles(
         "control": control,
         "is_ordered": bool(options.condition_order),
         "subject": subject and schema.covariate_name(subject),
-        "adjust": [schema.covariate_name(name) for name in options.adjust],
+        "adjust": [schema.covariate_name(name) for name in (options.adjust or ())],
     }
     covariates = covariates.rename(columns=schema.covariate_name)
     if condition:
