@@ -2,8 +2,9 @@
 
 import os
 import re
-from dataclasses import dataclass
-from typing import Any, TypeAlias
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 import pandas as pd
@@ -12,25 +13,33 @@ from anndata import AnnData
 from pilot_dask.credentials import redacted
 from pilot_dask.engine import Blocks, as_blocks
 from pilot_dask.errors import InputError, listing, require_known
-from pilot_dask.io.sources.base import Source
+from pilot_dask.io.scale import NARROW, Expression, choose_expression, judge, layer_name
+from pilot_dask.io.sources.base import Scale, Source
 from pilot_dask.io.sources.counts import MAX_CELLS, STATE_COLUMN, CountSource
 from pilot_dask.io.sources.inputs import Reading, open_source
 from pilot_dask.io.tables.grid import TableLike
 from pilot_dask.io.tables.matrices import read_counts
-from pilot_dask.options import AtlasOptions, as_list
+from pilot_dask.options import AtlasOptions, as_list, with_keywords
 
-NARROW = 100
-INTEGRATED = re.compile("harmony|scvi|scanvi|scanorama", re.IGNORECASE)
-FOR_DISPLAY = re.compile("umap|t[-_]?sne", re.IGNORECASE)
+__all__ = ["FOR_DISPLAY", "FROM_COLUMNS", "NARROW", "Atlas", "AtlasLike", "Expression", "open_atlas", "open_counts"]
+
 FROM_COLUMNS = "obs/"
-
-
-@dataclass(frozen=True)
-class Expression:
-    """The matrix of genes or features, and whether it holds raw counts."""
-
-    matrix: str
-    is_counts: bool
+INTEGRATION = "harmony|scvi|scanvi|scanorama"
+FOR_DISPLAY = re.compile("umap|t[-_]?sne", re.IGNORECASE)
+# Pictures of an embedding, and the covariates and outputs that its tool leaves beside it.
+NO_EMBEDDING = re.compile(
+    r"^_|umap|t[-_]?sne|mde|diff_?map|draw_graph|phate|pacmap|trimap|force|(^|_)(fa|fr|fle|dm|2d|3d)(_|$)|covs|"
+    r"covariate|normali[sz]ed|denoised|predict|prob|qzv|library|(no|non|pre|un|before|without)[-_]?(harmony|scvi)",
+    re.IGNORECASE,
+)
+# From the most wanted to the least.
+EMBEDDINGS = (
+    rf"(x_)?(pca_)?({INTEGRATION})(_pca|_latent|_emb|_embedding)?",
+    rf".*({INTEGRATION}).*",
+    r"(x_)?(integrated[._]\w+|(fast)?mnn|corrected)",
+    "x_pca",
+    "pca",
+)
 
 
 @dataclass(frozen=True)
@@ -61,37 +70,46 @@ class Atlas:
 
     def embedding(self) -> str | None:
         """The stored matrix in which to compare cells; None when there is none, and a PCA must serve."""
-        matrices, wanted = self.source.matrices, self.options.embedding
-        keys = [name.removeprefix("obsm/") for name in matrices if name.startswith("obsm/")]
-        if wanted is not None:
-            if wanted not in keys and ("," in wanted or wanted in self.source.columns):
-                return FROM_COLUMNS + wanted
-            require_known(wanted, keys + ["X"] * ("X" in matrices), "embedding")
-            return f"obsm/{wanted}" if wanted in keys else "X"
+        matrices = self.source.matrices
+        if self.options.embedding is not None:
+            return self._named_embedding(self.options.embedding)
         if default := self.default_obsm():
             return default
-        if "X" in matrices and matrices["X"].n_features <= NARROW and not self.source.holds_counts("X"):
-            return "X"
-        return None
+        is_panel = "X" in matrices and matrices["X"].n_features <= NARROW
+        return "X" if is_panel and self.scale_of("X") != "counts" else None
 
     def default_obsm(self) -> str | None:
         """An integrated embedding, else the principal components."""
-        usable = [name for name in self.source.matrices if name.startswith("obsm/") and not FOR_DISPLAY.search(name)]
-        ranked = [name for name in usable if INTEGRATED.search(name)]
-        ranked += [name for usual in ("obsm/x_pca", "obsm/pca") for name in usable if name.lower() == usual]
-        return next(iter(ranked), None)
+        keys = [key for key in self._obsm_keys() if not NO_EMBEDDING.search(key)]
+        fitting = (key for pattern in EMBEDDINGS for key in keys if re.fullmatch(pattern, key, re.IGNORECASE))
+        return next((f"obsm/{key}" for key in fitting), None)
 
     def expression(self) -> Expression | None:
-        """Where the counts are, else X taken as normalised; None in an atlas without features."""
-        matrices = self.source.matrices
-        named = {name.removeprefix("layers/").removesuffix("/X"): name for name in matrices if name[:5] != "obsm/"}
-        if self.options.layer is not None:
-            matrix = named[require_known(self.options.layer, named, "layer")]
-            return Expression(matrix, self.source.holds_counts(matrix))
-        for matrix in ("layers/counts", "X", "raw/X"):
-            if matrix in matrices and self.source.holds_counts(matrix):
-                return Expression(matrix, True)
-        return Expression("X", False) if "X" in matrices else None
+        """Which matrix holds the genes, and on what scale; None in an atlas without features."""
+        return self._expression
+
+    def scale_of(self, matrix: str) -> Scale:
+        """What any matrix of features holds. `--scale` speaks of the one that `expression` names."""
+        chosen = self.expression() if self.options.scale else None
+        return chosen.scale if chosen and chosen.matrix == matrix else judge(self.source, matrix).scale
+
+    @cached_property
+    def _expression(self) -> Expression | None:
+        layers = {layer_name(name): name for name in self.source.matrices if not name.startswith("obsm/")}
+        wanted = self.options.layer
+        matrix = None if wanted is None else layers[require_known(wanted, layers, "layer")]
+        return choose_expression(self.source, matrix, cast(Scale | None, self.options.scale))
+
+    def _obsm_keys(self) -> list[str]:
+        return [name.removeprefix("obsm/") for name in self.source.matrices if name.startswith("obsm/")]
+
+    def _named_embedding(self, wanted: str) -> str:
+        keys = self._obsm_keys()
+        if wanted in keys:
+            return f"obsm/{wanted}"
+        if "," in wanted or wanted in self.source.columns:
+            return FROM_COLUMNS + wanted
+        return require_known(wanted, [*keys, "X"] if "X" in self.source.matrices else keys, "embedding")
 
     def _numeric_columns(self, matrix: str) -> np.ndarray:
         names = as_list(matrix.removeprefix(FROM_COLUMNS))
@@ -105,7 +123,8 @@ class Atlas:
 AtlasLike: TypeAlias = Atlas | AnnData | pd.DataFrame | str | os.PathLike[str]
 
 
-def open_atlas(source: AtlasLike, **options: Any) -> Atlas:
+@with_keywords
+def open_atlas(source: AtlasLike, *, options: AtlasOptions) -> Atlas:
     """Open an atlas without reading its matrices.
 
     Parameters
@@ -113,21 +132,20 @@ def open_atlas(source: AtlasLike, **options: Any) -> Atlas:
     source
         An AnnData, a DataFrame of cells, or the path of anything that `convert` reads. An h5ad file or a zarr
         store may be a URL.
-    **options
-        The command line's options about the atlas: `sample_key`, `cell_type_key`, `embedding`, `layer`,
-        `modality`, `subset`, `exclude`, `min_cells`, `split_by`, `chunk_size`.
 
     Examples
     --------
-    >>> open_atlas("atlas.zarr", sample_key="donor", subset={"tissue": ["lung"]})  # doctest: +SKIP
+    >>> atlas = open_atlas("atlas.zarr", sample_key="sample")
+    >>> atlas.embedding()
+    'obsm/X_pca'
     """
     if isinstance(source, Atlas):
-        return Atlas(source.source, AtlasOptions.parse(source.options.values() | options))
-    chosen = AtlasOptions.parse(options)
-    filtered = [rule.partition("=")[0] for rule in (*chosen.subset, *chosen.exclude)]
-    named = (chosen.cell_type_key, chosen.split_by, *filtered, *as_list(chosen.embedding))
-    reading = Reading(chosen.modality, chosen.sample_key, tuple(filter(None, named)))
-    return Atlas(open_source(source, reading), chosen)
+        return Atlas(source.source, replace(source.options, **options.changed()))
+    filtered = [rule.partition("=")[0] for rule in (*options.subset, *options.exclude)]
+    named = (options.cell_type_key, options.split_by, *filtered, *as_list(options.embedding))
+    reading = Reading(options.modality, options.sample_key, tuple(filter(None, named)))
+    opened = open_source(source, reading)
+    return Atlas(opened, replace(options, sample_key=options.sample_key or opened.sample_key))
 
 
 def open_counts(table: TableLike, **options: Any) -> Atlas:

@@ -75,6 +75,7 @@ def convert(
         parts = open_parts(source if isinstance(source, list | tuple) else [source], reading, skipped)  # type: ignore[list-item]
         _check_columns(list(parts.values()), reading)
         opened = _as_one(parts, sample_key, inner)
+        notes += opened.notes
         cells = opened.cell_table()
         if sheet is not None or sample_key:
             key = require_known(sample_key or SAMPLE, cells.columns, "--sample-key column")

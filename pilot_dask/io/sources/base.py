@@ -1,18 +1,22 @@
 """What every kind of atlas offers."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from types import MappingProxyType
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
-from pilot_dask.engine import Blocks
+from pilot_dask.engine import Blocks, Engine
 from pilot_dask.errors import InputError, listing, require_known
 from pilot_dask.io.streaming import Streamed, Streamer
 
+Scale: TypeAlias = Literal["counts", "linear", "log", "log2", "as-is"]
 EVERY: slice = slice(None)
+CELLS_PER_PEEK = 100
 
 
 @dataclass(frozen=True)
@@ -29,6 +33,12 @@ class Source(ABC):
     n_cells: int
     columns: list[str]
     matrices: Mapping[str, MatrixInfo]
+    # What the format says that a matrix holds. It is believed where the values prove nothing else.
+    scales: Mapping[str, Scale] = MappingProxyType({})
+    # What the user should know of how it was read.
+    notes: Sequence[str] = ()
+    # A column that the reader itself made, and so knows to name the samples.
+    sample_key: str | None = None
 
     @abstractmethod
     def column(self, name: str, rows: slice = EVERY) -> pd.Series: ...
@@ -55,6 +65,19 @@ class Source(ABC):
     @abstractmethod
     def version(self, matrix: str) -> str:
         """Changes whenever the matrix may have."""
+
+    @property
+    def inputs(self) -> Mapping[str, "Source"]:
+        """The inputs that it was joined from, by name; or just itself."""
+        return {"the atlas": self}
+
+    def some_cells(self, matrix: str) -> sparse.csr_matrix:
+        """A few rows from the start, middle and end of a matrix, with 0 for what is not finite."""
+        spans = peek_spans(self.n_cells, CELLS_PER_PEEK)
+        rows = np.unique(np.concatenate([np.arange(*span.indices(self.n_cells)) for span in spans]))
+        cells = sparse.csr_matrix(self.blocks(matrix).take(rows, Engine(threads=1)), dtype=float)
+        cells.data = np.nan_to_num(cells.data, posinf=0, neginf=0)
+        return cells
 
     def holds_counts(self, matrix: str) -> bool:
         values = self.peek(matrix).astype(float)
@@ -83,6 +106,13 @@ def choose_modality(names: list[str], modality: str | None, location: str) -> st
     if modality is None and len(names) > 1:
         raise InputError(f"{location} holds {listing(names)}. Choose one with --modality.")
     return require_known(modality or next(iter(names), ""), names, "modality")
+
+
+def logged_by_scanpy(record: Mapping[str, Any] | None) -> dict[str, Scale]:
+    """The scales that `uns["log1p"]` tells of."""
+    if not isinstance(record, Mapping):
+        return {}
+    return dict.fromkeys(("X", "raw/X"), "log2" if record.get("base") == 2 else "log")
 
 
 def peek_spans(length: int, size: int) -> list[slice]:

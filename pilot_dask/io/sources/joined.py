@@ -45,10 +45,12 @@ class JoinedSource(Source):
         self, parts: Mapping[str, Source], sample_key: str | None, inner: bool = False, location: str | None = None
     ) -> None:
         self.names, self.parts, self.location = list(parts), list(parts.values()), location
-        self.n_cells, self.sample_key = sum(part.n_cells for part in self.parts), sample_key or SAMPLE
+        self.n_cells, self._key = sum(part.n_cells for part in self.parts), sample_key or SAMPLE
+        self.sample_key = self._key if all(part.sample_key for part in self.parts) else None
+        self.notes = list(dict.fromkeys(note for part in self.parts for note in part.notes))
         columns = [name for part in self.parts for name in part.columns]
-        self._named = {self.sample_key, INPUT} if self.sample_key in columns else {self.sample_key}
-        self.columns = list(dict.fromkeys([self.sample_key, *columns, *sorted(self._named)]))
+        self._named = {self._key, INPUT} if self._key in columns else {self._key}
+        self.columns = list(dict.fromkeys([self._key, *columns, *sorted(self._named)]))
         self._alignment = cache(lambda table: _align(self.names, [part.features(table) for part in self.parts], inner))
         everywhere = [name for name in self.parts[0].matrices if all(name in part.matrices for part in self.parts)]
         self.matrices = {name: info for name in everywhere if (info := self._describe(name))}
@@ -56,6 +58,10 @@ class JoinedSource(Source):
         lacking = [name for name, part in parts.items() if "X" not in part.matrices]
         if 0 < len(lacking) < len(parts):
             raise InputError(f"The inputs {listing(lacking)} have no X, so they cannot be joined to the others.")
+
+    @property
+    def inputs(self) -> Mapping[str, Source]:
+        return {name: part for name, part in zip(self.names, self.parts) if part.n_cells}
 
     def column(self, name: str, rows: slice = EVERY) -> pd.Series:
         pieces: list[pd.Series | int] = []
@@ -124,7 +130,9 @@ class JoinedSource(Source):
             if 0 < len(counted) < len(self.parts):
                 yield f"X holds counts in {listing(counted)} but not in the other inputs, so they are not comparable."
         is_dense = {name: not info.is_sparse for name, info in self.matrices.items()}
-        if embeddings := [name for name in self.matrices if name.startswith("obsm/") and is_dense[name]]:
+        if embeddings := [
+            name for name in self.matrices if name.startswith("obsm/") and is_dense[name] and name != "obsm/spatial"
+        ]:
             yield f"Joined {listing(embeddings)} as stored. An embedding made for each input alone is not comparable."
         if apart := {name for part in self.parts for name in part.matrices} - self.matrices.keys():
             yield f"{listing(sorted(apart))} could not be joined across all inputs; see uns['inputs']."

@@ -14,7 +14,7 @@ from pilot_dask.engine.block import as_block, row_view, stored_values
 from pilot_dask.engine.blocks import rows_per_block
 from pilot_dask.errors import InputError, listing
 from pilot_dask.io.digest import digest
-from pilot_dask.io.sources.base import EVERY, MatrixInfo, Source, peek_spans
+from pilot_dask.io.sources.base import EVERY, MatrixInfo, Source, logged_by_scanpy, peek_spans
 from pilot_dask.io.streaming import Streamer
 from pilot_dask.schema import MAPPINGS
 
@@ -24,6 +24,7 @@ class MemorySource(Source):
 
     def __init__(self, adata: AnnData, location: str | None = None) -> None:
         self.adata, self.location, self.n_cells = adata, location, adata.n_obs
+        self.scales = logged_by_scanpy(adata.uns.get("log1p"))
         self._obs = adata.obs.rename(columns=str)
         self.columns = list(self._obs.columns)
         if repeated := set(self._obs.columns[self._obs.columns.duplicated()]):

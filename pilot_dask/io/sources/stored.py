@@ -20,7 +20,7 @@ from pilot_dask.engine.block import as_block
 from pilot_dask.engine.blocks import VALUES_PER_BLOCK, regular_offsets, rows_per_block
 from pilot_dask.errors import InputError
 from pilot_dask.io.sources import elements
-from pilot_dask.io.sources.base import EVERY, Source, choose_modality, peek_spans
+from pilot_dask.io.sources.base import EVERY, Source, choose_modality, logged_by_scanpy, peek_spans
 from pilot_dask.io.sources.chunks import chunk_files
 from pilot_dask.io.sources.elements import column_names, describe, encoding_of, is_array, read_column, shape_of
 from pilot_dask.io.sources.fingerprint import Fingerprint, fingerprint_of
@@ -63,6 +63,8 @@ class StoredSource(Source):
         names = [name for name in ("X", "raw/X") if name in root]
         names += [f"{kind}/{name}" for kind in ("layers", "obsm") if kind in root for name in sorted(root[kind])]
         self.matrices = {name: info for name in names if (info := describe(root[name]))}
+        if "uns/log1p" in root:
+            self.scales = logged_by_scanpy(elements.read_whole(root["uns/log1p"]))
         for name in self.matrices:
             if (n_rows := shape_of(root[name])[0]) != self.n_cells:
                 raise ValueError(f"{name} has {n_rows:,} rows for {self.n_cells:,} cells")
