@@ -1,7 +1,8 @@
 """What people call their columns and levels. Each list of patterns runs from the surest to the least sure."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from fnmatch import fnmatchcase
 
 _NUMBERED = r"(_?(id|ids|uuid|name|no|nr|num|number|code|label))?"
 _SUBJECT = rf"(.*_)?(donor|patient|subject|individual|indiv|ind|participant|case|mouse|animal|pt){_NUMBERED}|pid"
@@ -41,8 +42,25 @@ CELL_ID = (r"(cell|object|event|obs)_?(id|name|number|index)|barcodes?|index|id|
 PLACE = (
     r"(.*_)?(centroid|center|centre|position|pos|coord|coordinate|location|spatial|global|local)s?(_[xyz0-2])(_.*)?",
     r"((cell|pixel|px)_)?[xyz](_?(min|max|px|um|µm|pos|position|coord|centroid|center|centre|location|global|local).*)?",
-    r"(.*_)?(bbox|bounding_box)(_.*)?|(image|array)_?(row|col)|time|event_length",
+    r"(.*_)?location_.*_[xyz](_.*)?|(min|max)_[xyz]|[xy]m|[xyz]_(slide|fov)_.*",
+    r"(.*_)?(bbox|bounding_box|orientation)(_.*)?|(image|array)_?(row|col)|time|event_length",
+    r"(.*_)?distance_(to|from)_.*",
     r"(x_)?(umap|t_?sne|opt_?sne)_?[1-3xy]",
+)
+# The names of a cell's x, where the same name with y exists. A whole slide's frame comes before one field's.
+X_POSITION = (
+    r"(.*_)?x_(global|slide)(_.*)?|global_x",
+    r"(centroid|center|centre|position|pos|coord|location|spatial)s?_?x(_(px|um|µm))?",
+    r"(cell_)?x(_?(px|um|µm|pos|position|coord|centroid|center|centre|location))?",
+    r"(.*_)?(location|area_shape)_center_x",
+    r"(.*_)?(centroid|center|centre|position|pos)_x(_.*)?",
+)
+# What imaging software and pandas add to keep track of objects, images and rows.
+BOOKKEEPING = (
+    r"(.*_)?(object|image)_(number|id)(_.*)?",
+    r"(.*_)?(parent|metadata|execution_time|module_error)_.*|group_(number|index|length)|table_number",
+    r"(unnamed|level|index_level)_\d+",
+    r"confidence|total_cells",
 )
 QUALITY = (r"size_?factors?|n_(counts?|genes|features?|umis?)(_.*)?|total_counts|(pct|percent)_(counts_)?(mt|mito)",)
 COMPONENT = (r"(x_)?(pc|pca|harmony|scvi|latent|lsi)_?\d+",)
@@ -50,12 +68,39 @@ COMPONENT = (r"(x_)?(pc|pca|harmony|scvi|latent|lsi)_?\d+",)
 CODE = (r"(.*_)?(id|batch|plate|run|region|parent|sex|gender|age)",)
 
 
+def as_words(name: str) -> str:
+    """The name in lower_case_words, without the unit or remark that ends it in brackets."""
+    bare = re.sub(r"\s*[(\[].*[)\]]$", "", name)
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", bare)
+    return re.sub(r"[\W_]+", "_", spaced).strip("_").lower()
+
+
 def rank(name: str, patterns: Sequence[str]) -> int | None:
-    """The first pattern that fits the name, spelt in lower_case_words."""
-    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", re.sub(r"\s*[(\[].*[)\]]$", "", name))
-    words = re.sub(r"[\W_]+", "_", spaced).strip("_").lower()
+    """The first pattern that fits the name."""
+    words = as_words(name)
     return next((at for at, pattern in enumerate(patterns) if re.fullmatch(pattern, words)), None)
+
+
+def ranks(names: Iterable[str], patterns: Sequence[str]) -> dict[str, int]:
+    """The names that fit, the surest first."""
+    found = {name: place for name in names if (place := rank(name, patterns)) is not None}
+    return dict(sorted(found.items(), key=lambda item: item[1]))
 
 
 def fits(name: str, *vocabularies: Sequence[str]) -> bool:
     return any(rank(name, patterns) is not None for patterns in vocabularies)
+
+
+def matches(name: str, patterns: Iterable[str]) -> bool:
+    """Whether a user means this name, by one of theirs or by a pattern with * or ?."""
+    return any(name == pattern or fnmatchcase(name, pattern) for pattern in patterns)
+
+
+def position_columns(names: Iterable[str]) -> tuple[str, str] | None:
+    """The two columns that say where each cell lies."""
+    by_words = {as_words(name): name for name in names}
+    for x in ranks(by_words.values(), X_POSITION):
+        y = re.sub(r"(?<![a-z])x|x$", "y", as_words(x), count=1)
+        if y in by_words:
+            return x, by_words[y]
+    return None

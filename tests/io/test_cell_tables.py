@@ -1,5 +1,7 @@
 """Tables with a row for each cell."""
 
+from decimal import Decimal
+
 import anndata
 import numpy as np
 import pandas as pd
@@ -110,3 +112,73 @@ def test_a_truncated_table_is_refused(cells, tmp_path, name):
     (tmp_path / name).write_bytes((tmp_path / name).read_bytes()[:-20])
     with pytest.raises(InputError, match="Cannot read"):
         open_atlas(tmp_path / name)
+
+
+def features_of(table):
+    return list(open_atlas(table).source.features("X").index)
+
+
+@pytest.mark.parametrize("prefix", ["", "Cells_"])
+def test_cellprofiler_positions_and_numbers_are_no_features(prefix):
+    measured = [
+        "Intensity_MaxIntensity_CD3",
+        "AreaShape_Area",
+        "Children_Speckles_Count",
+        "Neighbors_PercentTouching_5",
+    ]
+    others = [
+        *(
+            "Location_Center_X",
+            "Location_Center_Y",
+            "Location_MaxIntensity_X_DNA",
+            "Location_CenterMassIntensity_Y_DNA",
+        ),
+        *("AreaShape_Center_X", "AreaShape_BoundingBoxMinimum_X", "AreaShape_Orientation", "Metadata_Site"),
+        *("Number_Object_Number", "Parent_Nuclei", "Neighbors_FirstClosestObjectNumber_5"),
+    ]
+    names = [prefix + name for name in measured + others]
+    table = pd.DataFrame(np.random.default_rng(0).integers(1, 900, (30, len(names))), columns=names)
+    assert features_of(table) == names[:4]
+    np.testing.assert_array_equal(open_atlas(table).source.peek("obsm/spatial"), table[names[4:6]].to_numpy().ravel())
+
+
+@pytest.mark.parametrize("levels", [[None, None], ["tile", "nr"]])
+def test_index_levels_are_no_features(cells, tmp_path, levels):
+    table = cells[MEASURED].set_axis(pd.MultiIndex.from_product([range(6), range(20)], names=levels))
+    table.to_parquet(tmp_path / "a.parquet")
+    table.rename_axis([None, None]).to_csv(tmp_path / "a.csv")
+    for given in (table, tmp_path / "a.parquet", tmp_path / "a.csv"):
+        assert features_of(given) == MEASURED
+
+
+def test_parquet_decimals_are_numbers(cells, tmp_path, whole):
+    exact = cells.assign(**{name: cells[name].map(lambda value: Decimal(str(value))) for name in ("CD3", "eGFR")})
+    exact.to_parquet(tmp_path / "a.parquet")
+    atlas = open_atlas(tmp_path / "a.parquet")
+    np.testing.assert_allclose(whole(atlas, "X"), cells[MEASURED])
+    np.testing.assert_allclose(atlas.source.column("eGFR"), cells["eGFR"])
+
+
+def test_a_total_is_reported_and_a_level_of_that_name_is_kept(tmp_path):
+    (tmp_path / "a.csv").write_text("Export 3\nsort,a,b\nnaive,1.5,2\nnaive,2.5,3\nTotal,4,5\n")
+    source = open_atlas(tmp_path / "a.csv").source
+    assert source.n_cells == 2
+    assert "'Export 3'" in source.notes[0] and "totals" in source.notes[1]
+    (tmp_path / "a.csv").write_text("sort,a,b\ntotal,1.5,2\nnaive,2.5,3\ntotal,4,5\n")
+    assert open_atlas(tmp_path / "a.csv").source.n_cells == 3
+
+
+@pytest.mark.parametrize(
+    ("name", "axes", "n_features"),
+    [
+        ("qupath/B38_Ascites_GP.csv", ["Centroid X µm", "Centroid Y µm"], 10),
+        ("inform/FIHC4_merge_cell_seg_data.txt", ["Cell X Position", "Cell Y Position"], 24),
+    ],
+)
+def test_exports_of_imaging_software(shared, tmp_path, name, axes, n_features):
+    path = shared / "data/formats" / name
+    table = pd.read_csv(path, sep="," if name.endswith(".csv") else "\t")
+    found = anndata.read_zarr(convert(path, tmp_path / "o.zarr"))
+    np.testing.assert_allclose(found.obsm["spatial"], table[axes])
+    assert found.n_vars == n_features
+    np.testing.assert_allclose(found.X, table[found.var_names])

@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 
 from pilot_dask import InputError
+from pilot_dask.io.tables.grid import read_grid
 from pilot_dask.io.tables.matrices import read_counts, read_square
 from pilot_dask.io.tables.sheets import join_sheet, read_sheet
 from pilot_dask.labels import as_labels
@@ -153,3 +154,44 @@ def test_a_pickled_array_is_not_loaded(tmp_path):
     np.save(tmp_path / "a.npy", np.array([[{}]], object))
     with pytest.raises(InputError, match="array of numbers"):
         read_square(tmp_path / "a.npy", "the matrix")
+
+
+def test_a_hidden_worksheet_is_passed_over(tmp_path):
+    book = openpyxl.Workbook()
+    book.active.sheet_state = "hidden"
+    for sheet, count in ((book.active, 1), (book.create_sheet("final"), 2), (book.create_sheet("draft"), 3)):
+        sheet.append(["sample", "a", "b"])
+        sheet.append(["x", count, 9])
+    book.active = 1
+    book.save(tmp_path / "a.xlsx")
+    notes = []
+    assert read_counts(tmp_path / "a.xlsx", notes).loc["x", "a"] == 2
+    assert notes == ["In a.xlsx, read the worksheet 'final', the first of 2 with a table."]
+
+
+@pytest.mark.parametrize(
+    "top",
+    [
+        "#Patient\tStatus\n#Who\tWhat\n#STRING\tSTRING\n#1\t1\nID\tOS_STATUS\n",
+        "# exported on Monday\nID\tOS_STATUS\n",
+        "#ID\tOS_STATUS\n",
+        "#ID\tOS_STATUS\n#q2:types\tcategorical\n",
+    ],
+)
+def test_comment_lines_and_a_header_that_looks_like_one(file, top):
+    cells = read_grid(file(top + "a\t1:DECEASED\nb\t0:LIVING\n")).cells
+    assert cells["OS_STATUS"].tolist() == ["1:DECEASED", "0:LIVING"]
+
+
+def test_rows_that_are_left_out_are_reported(file):
+    notes = []
+    counts = read_counts(
+        file("Counts of May\ns,a,b,All\n,(n),(n),(n)\nx,1,2,3\ny,4,5,9\n\nSource: us\nSum,5,7,12\n"), notes
+    )
+    assert counts.shape == (2, 2)
+    for note, words in zip(notes, ("line 1 ('Counts of May')", "line 3", "line 8", "line 7", "'All'"), strict=True):
+        assert words in note
+
+
+def test_a_level_named_total_is_kept(file):
+    assert len(read_grid(file("sort,id\ntotal,a\nnaive,b\ntotal,c\n")).cells) == 3

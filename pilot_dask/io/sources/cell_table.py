@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterator, Sequence
-from fnmatch import fnmatchcase
 from functools import cached_property, reduce
 
 import numpy as np
@@ -23,13 +22,20 @@ from pilot_dask.labels import as_labels, per_sample
 # A wider table holds genes, many of which are constant by chance and none of which describes a sample.
 MAX_WIDTH_WITH_COVARIATES = 1_000
 MAX_VALUES_IN_MEMORY = 2**28
+# The rows from which a column's kind, the decimal mark and the matrix's scale are told.
+JUDGED_ROWS, JUDGED_VALUES, PEEKED_ROWS = 1_000, 20_000, 200
+# With more words than this for each number, a column holds labels rather than typing slips.
+MAX_STRAY_SHARE = 0.25
+SPATIAL = "obsm/spatial"
+NO_MEASUREMENTS = (words.PLACE, words.BOOKKEEPING, words.QUALITY, words.COMPONENT, words.CELL_ID)
 LABELS = (words.CELL_ID, words.SAMPLE, words.CELL_TYPE, words.CONDITION, words.CODE)
 
 
 class TableSource(Source):
     """Labels, ids, positions and whatever is constant within each sample are the cell columns; the rest is X.
 
-    `obs_columns` are cell columns whatever they look like. `feature_columns`, if given, are all of X.
+    `obs_columns` are cell columns whatever they look like. `feature_columns`, if given, are all of X. The
+    positions are also the matrix obsm/spatial.
     """
 
     def __init__(
@@ -44,16 +50,19 @@ class TableSource(Source):
         head = next(self.rows.batches(), None)
         if head is None:
             raise InputError(f"{self.rows.origin} has a header but no rows.")
-        self._head, names = head, self.rows.names
-        self._key = sample_key if sample_key in names else _likely_sample(names)
+        names = self.rows.names
+        self._head = head
+        self._key = sample_key if sample_key in names else next(iter(words.ranks(names, words.SAMPLE)), None)
         self._mark = self._decimal_mark()
 
-        free = [name for name in names if name != sample_key and not _matches(name, obs_columns)]
+        free = [name for name in names if name != sample_key and not words.matches(name, obs_columns)]
+        steady: list[str] = []
         if feature_columns:
-            features, steady = [name for name in free if _matches(name, feature_columns)], []
+            features = [name for name in free if words.matches(name, feature_columns)]
         else:
             features = [name for name in free if self._is_measurement(name)]
-            steady = self._steady(pa.table(head), features) if len(names) <= MAX_WIDTH_WITH_COVARIATES else []
+            if len(names) <= MAX_WIDTH_WITH_COVARIATES:
+                steady = self._steady(pa.table(head), features)
         # What is constant within the first samples is kept at hand, to be judged on all.
         streamed = set(features) - set(steady)
         kept = [name for name in names if name not in streamed]
@@ -61,12 +70,14 @@ class TableSource(Source):
         # A marker that is zero throughout is still a marker.
         steady = [name for name in self._steady(whole, steady) if np.any(self._numbers(whole[name]))]
         self._features = pd.Index(features, dtype=object).drop(steady)
-        self._head = head.take(np.arange(min(len(head), 200)))
+        self._head = head.take(np.arange(min(len(head), PEEKED_ROWS)))
         self.n_cells = whole.num_rows
+        self.notes = self.rows.notes
         self._obs = {name: self._column(name, whole[name]) for name in kept if name not in self._features}
         self._names = self._take_cell_names()
         self.columns = list(self._obs)
-        self.matrices = {"X": MatrixInfo(len(self._features), False, self._dtype())} if len(self._features) else {}
+        self._axes = words.position_columns(name for name in self.columns if self._obs[name].dtype.kind in "iuf")
+        self.matrices = self._describe_matrices()
 
     def column(self, name: str, rows: slice = EVERY) -> pd.Series:
         return self._obs[name].iloc[rows].reset_index(drop=True)
@@ -78,10 +89,10 @@ class TableSource(Source):
         return pd.DataFrame(index=self._features)
 
     def blocks(self, matrix: str, chunk_rows: int | None = None) -> Blocks:
-        return as_blocks(self._values, chunk_rows)
+        return as_blocks(self._positions if matrix == SPATIAL else self._values, chunk_rows)
 
     def peek(self, matrix: str) -> np.ndarray:
-        return self._matrix(self._head).ravel()
+        return (self._positions[:PEEKED_ROWS] if matrix == SPATIAL else self._matrix(self._head)).ravel()
 
     @cached_property
     def fingerprint(self) -> str:
@@ -94,7 +105,19 @@ class TableSource(Source):
         return digest([content, self._features])
 
     def stream(self, matrix: str, streamer: Streamer | None = None) -> Iterator[np.ndarray]:
-        return map(self._matrix, self.rows.batches())
+        return iter([self._positions]) if matrix == SPATIAL else map(self._matrix, self.rows.batches())
+
+    def _describe_matrices(self) -> dict[str, MatrixInfo]:
+        matrices = {}
+        if len(self._features):
+            matrices["X"] = MatrixInfo(len(self._features), False, self._dtype())
+        if self._axes:
+            matrices[SPATIAL] = MatrixInfo(len(self._axes), False, np.dtype(float))
+        return matrices
+
+    @property
+    def _positions(self) -> np.ndarray:
+        return np.column_stack([self._obs[axis].to_numpy(float) for axis in self._axes or ()])
 
     @cached_property
     def _values(self) -> np.ndarray:
@@ -123,6 +146,8 @@ class TableSource(Source):
         column = column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
         if self.rows.is_text:
             return as_floats(column, self._mark)
+        if pa.types.is_decimal(column.type):
+            column = column.cast(pa.float64())
         is_numeric = pa.types.is_integer(column.type) or pa.types.is_floating(column.type)
         return column.to_numpy(zero_copy_only=False) if is_numeric else None
 
@@ -135,19 +160,21 @@ class TableSource(Source):
     def _decimal_mark(self) -> str:
         if not self.rows.is_text:
             return "."
-        texts = pa.concat_arrays(self._head[: max(2, 20_000 // self._head.num_columns)].columns).unique()
+        n_rows = max(2, JUDGED_VALUES // self._head.num_columns)
+        texts = pa.concat_arrays(self._head[:n_rows].columns).unique()
         return decimal_mark(texts.to_pylist(), self.rows.origin, self.rows.separator)
 
     def _is_measurement(self, name: str) -> bool:
-        column = self._head[name][:1_000]
+        column = self._head[name][:JUDGED_ROWS]
         values = self._numbers(column)
-        if values is None or words.fits(name, words.PLACE, words.QUALITY, words.COMPONENT, words.CELL_ID):
+        if values is None or name in self.rows.index or words.fits(name, *NO_MEASUREMENTS):
             return False
         # A stray word among numbers must be reported when X is read, not turn the column into labels.
-        is_stray, is_number = np.isinf(values) & self.rows.is_text, np.isfinite(values)
+        is_stray = np.isinf(values) & self.rows.is_text
+        is_number = np.isfinite(values)
         if (values[is_number] % 1).any():
             return not (is_stray.any() and words.fits(name, *LABELS))
-        if is_stray.sum() > 0.25 * is_number.sum() or not is_number.any():
+        if is_stray.sum() > MAX_STRAY_SHARE * is_number.sum() or not is_number.any():
             return False
         return not words.fits(name, *LABELS) and not (self.rows.is_text and _is_padded(column))
 
@@ -162,15 +189,9 @@ class TableSource(Source):
 
     def _column(self, name: str, column: pa.ChunkedArray) -> pd.Series:
         if not self.rows.is_text:
-            is_plain = self._numbers(column[:0]) is not None or pa.types.is_dictionary(column.type)
-            if pa.types.is_boolean(column.type):
-                return column.to_pandas().astype("boolean" if column.null_count else bool).rename(name)
-            if pa.types.is_nested(column.type) or pa.types.is_binary(column.type):
-                return pd.Series(as_labels([str(value) for value in column.to_pylist()]), name=name)
-            values = column.to_pandas()
-            return values.rename(name) if is_plain else pd.Series(as_labels(values), name=name)
+            return _typed_column(column).rename(name)
         is_id = name == self._key or words.fits(name, words.CELL_ID, words.SAMPLE)
-        if not is_id and not words.fits(name, words.CELL_TYPE) and not _is_padded(column[:1_000]):
+        if not is_id and not words.fits(name, words.CELL_TYPE) and not _is_padded(column[:JUDGED_ROWS]):
             values = as_floats(column.combine_chunks(), self._mark)
             if not np.isinf(values).any():
                 return pd.Series(values if (values % 1 != 0).any() else values.astype(np.int64), name=name)
@@ -187,13 +208,17 @@ class TableSource(Source):
         return None
 
 
-def _likely_sample(names: list[str]) -> str | None:
-    ranks = {name: rank for name in names if (rank := words.rank(name, words.SAMPLE)) is not None}
-    return min(ranks, key=lambda name: ranks[name], default=None)
-
-
-def _matches(name: str, patterns: Sequence[str]) -> bool:
-    return any(name == pattern or fnmatchcase(name, pattern) for pattern in patterns)
+def _typed_column(column: pa.ChunkedArray) -> pd.Series:
+    kind = column.type
+    if pa.types.is_boolean(kind):
+        return column.to_pandas().astype("boolean" if column.null_count else bool)
+    if pa.types.is_nested(kind) or pa.types.is_binary(kind):
+        return pd.Series(as_labels([str(value) for value in column.to_pylist()]))
+    if pa.types.is_decimal(kind):
+        return column.cast(pa.float64()).to_pandas()
+    if pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_dictionary(kind):
+        return column.to_pandas()
+    return pd.Series(as_labels(column.to_pandas()))
 
 
 def _is_padded(texts: pa.Array | pa.ChunkedArray) -> bool:

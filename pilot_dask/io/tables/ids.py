@@ -9,6 +9,7 @@ import pandas as pd
 
 from pilot_dask.errors import InputError, listing
 from pilot_dask.io.tables.grid import Grid
+from pilot_dask.io.tables.header import left_out
 from pilot_dask.io.tables.numbers import is_numeric
 from pilot_dask.labels import as_text
 
@@ -18,17 +19,19 @@ def match_ids(wanted: Sequence[str], offered: Sequence[str]) -> np.ndarray:
 
     Ids with no exact match may differ in letter case or by a spreadsheet's `.0`, if that leaves no doubt.
     """
-    asked, known = pd.Index(wanted, dtype=object), pd.Index(offered, dtype=object)
+    asked = pd.Index(wanted, dtype=object)
+    known = pd.Index(offered, dtype=object)
     found = known.get_indexer(asked)
-    lost, spare = np.flatnonzero(found < 0), np.setdiff1d(np.arange(len(offered)), found)
-
-    def loosely(ids: pd.Index, places: np.ndarray) -> pd.Series:
-        spelt = pd.Series(places, [re.sub(r"^(\d+)[.,]0+$", r"\1", name).casefold() for name in ids[places]])
-        return spelt[~spelt.index.duplicated(keep=False)]
-
-    pairs = pd.concat([loosely(asked, lost), loosely(known, spare)], axis=1, join="inner").to_numpy(int)
+    lost = _by_loose_spelling(asked, np.flatnonzero(found < 0))
+    spare = _by_loose_spelling(known, np.setdiff1d(np.arange(len(known)), found))
+    pairs = pd.concat([lost, spare], axis=1, join="inner").to_numpy(int)
     found[pairs[:, 0]] = pairs[:, 1]
     return found
+
+
+def _by_loose_spelling(ids: pd.Index, places: np.ndarray) -> pd.Series:
+    spelt = pd.Series(places, [re.sub(r"^(\d+)[.,]0+$", r"\1", name).casefold() for name in ids[places]])
+    return spelt[~spelt.index.duplicated(keep=False)]
 
 
 def spelt_as(table: pd.DataFrame, names: Sequence[str | None]) -> pd.DataFrame:
@@ -39,22 +42,36 @@ def spelt_as(table: pd.DataFrame, names: Sequence[str | None]) -> pd.DataFrame:
 def with_ids_first(grid: Grid, key: str | None) -> Grid:
     """The ids as the first column, and without the notes that stand under the table."""
     cells = spelt_as(grid.cells, [key])
-    first = cells.iloc[:, 0].tolist()
-    counts_rows = first in ([str(row + start) for row in range(len(first))] for start in (0, 1))
-    is_row_numbers = cells.columns[0] == "" and counts_rows and not is_numeric(cells.iloc[:, 1])
-    at = list(cells.columns).index(key) if key in cells.columns else int(is_row_numbers and cells.iloc[:, 1].is_unique)
+    at = _id_column(cells, key)
     cells = cells.iloc[:, [at, *(other for other in range(cells.shape[1]) if other != at)]]
-    # A sample with blank values follows the row above it directly; a note stands apart or reads as a sentence.
+    is_footer = _footer_rows(cells)
+    notes = left_out(grid.name, dict(cells[is_footer].iterrows()), "a note below the table")
+    return replace(grid, cells=cells[~is_footer], notes=grid.notes + notes)
+
+
+def _id_column(cells: pd.DataFrame, key: str | None) -> int:
+    """The column `key`, else the first, unless that only numbers the rows, as R and pandas do."""
+    if key in cells.columns:
+        return list(cells.columns).index(key)
+    first, second = cells.iloc[:, 0], cells.iloc[:, 1]
+    counts_rows = any(first.tolist() == [str(row + start) for row in range(len(first))] for start in (0, 1))
+    return 1 if first.name == "" and counts_rows and second.is_unique and not is_numeric(second) else 0
+
+
+def _footer_rows(cells: pd.DataFrame) -> np.ndarray:
+    """A sample with blank values follows the row above it directly; a note stands apart or reads as a sentence."""
     is_lone = ((cells != "").sum(axis=1) == 1).to_numpy()
-    is_apart = np.diff(cells.index, prepend=0) > np.median(np.diff(cells.index, prepend=0))
-    is_note = np.logical_and.accumulate(is_lone[::-1])[::-1] & (is_apart | cells.iloc[:, 0].str.contains(r" .* |: "))
-    return replace(grid, cells=cells[~np.logical_or.accumulate(is_note.to_numpy())])
+    is_last = np.logical_and.accumulate(is_lone[::-1])[::-1]
+    gaps = np.diff(cells.index, prepend=cells.index[0] - 1)
+    is_sentence = cells.iloc[:, 0].str.contains(r" .* |: ").to_numpy(bool)
+    return np.logical_or.accumulate(is_last & ((gaps > np.median(gaps)) | is_sentence))
 
 
 def ids_of(grid: Grid) -> pd.Index:
     ids = grid.cells.iloc[:, 0]
-    for line in ids.index[ids == ""][:1]:
-        raise InputError(f"{grid.name}, line {line} has no id in the column {ids.name!r}.")
+    is_blank = ids == ""
+    if is_blank.any():
+        raise InputError(f"{grid.name}, line {is_blank.idxmax()} has no id in the column {ids.name!r}.")
     return _unique(pd.Index(ids, dtype=object).rename(None), f"{grid.name} (column {ids.name!r})")
 
 

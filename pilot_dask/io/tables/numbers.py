@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterable
+from contextlib import suppress
 
 import numpy as np
 import pandas as pd
@@ -11,7 +12,9 @@ from pilot_dask.errors import InputError
 from pilot_dask.io.tables.grid import Grid
 
 SPREADSHEET_ERRORS = ("#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NUM!", "#NAME?", "#NULL!")
-MISSING = ("", "NA", "N/A", "n/a", "NaN", "nan", "<NA>", "NULL", "null", *SPREADSHEET_ERRORS)
+# As TCGA's and cBioPortal's clinical files say it.
+NOT_RECORDED = ("[Not Available]", "[Not Applicable]", "[Not Evaluated]", "[Unknown]", "[Discrepancy]", "[Pending]")
+MISSING = ("", "NA", "N/A", "n/a", "NaN", "nan", "<NA>", "NULL", "null", *SPREADSHEET_ERRORS, *NOT_RECORDED)
 INFINITE = tuple(sign + word for sign in ("", "-") for word in ("inf", "Inf", "Infinity", "infinity"))
 # These are ordinary levels in a column of text.
 MISSING_NUMBER = (*MISSING, *INFINITE, "None", "none", "na", "-", "\N{EN DASH}", "\N{EM DASH}", ".", "?")
@@ -31,12 +34,11 @@ def parse_numbers(cells: pd.DataFrame, grid: Grid, whole: bool = False) -> pd.Da
 
     `whole` says that the numbers are counts, which settles what 1.234 means.
     """
-    if not whole:
-        try:
-            if np.isfinite(plain := cells.to_numpy().astype(float)).all() and grid.separator != ";":
+    if not whole and grid.separator != ";":
+        with suppress(ValueError):
+            plain = cells.to_numpy().astype(float)
+            if np.isfinite(plain).all():
                 return pd.DataFrame(plain, cells.index, cells.columns)
-        except ValueError:
-            pass
     codes, distinct = pd.factorize(cells.to_numpy().ravel())
     values = to_floats(distinct, decimal_mark(distinct, grid.name, grid.separator, whole))
     return pd.DataFrame(values[codes].reshape(cells.shape), cells.index, cells.columns)
@@ -61,7 +63,8 @@ def is_number(text: str) -> bool:
 def require_numbers(cells: pd.DataFrame, grid: Grid, whole: bool = False) -> np.ndarray:
     """The cells as floats, NaN where missing. Anything else is refused by its line and column."""
     numbers = parse_numbers(cells, grid, whole).to_numpy()
-    for row, column in np.argwhere(np.isinf(numbers))[:1]:
+    if np.isinf(numbers).any():
+        row, column = np.argwhere(np.isinf(numbers))[0]
         raise InputError(
             f"{grid.name}, line {cells.index[row]}, column {cells.columns[column]!r}: "
             f"{cells.iat[row, column]!r} is not a number."
