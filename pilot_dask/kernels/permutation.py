@@ -11,7 +11,9 @@ def between_groups(gram: np.ndarray, orders: np.ndarray, bounds: np.ndarray) -> 
     explained = np.zeros(len(orders))
     for at in range(len(orders)):
         for group in range(len(bounds) - 1):
-            members, total = orders[at, bounds[group] : bounds[group + 1]], 0.0
+            members = orders[at, bounds[group] : bounds[group + 1]]
+            # The matrix is symmetric, so each pair of members is read once.
+            total = 0.0
             for first in range(len(members)):
                 row = gram[members[first]]
                 total += row[members[first]]

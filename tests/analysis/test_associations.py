@@ -8,7 +8,7 @@ from pilot_dask.analysis import permanova as module
 from pilot_dask.analysis.associations import associations
 from pilot_dask.analysis.design import Adjustment, UntestableError, benjamini_hochberg, encode
 from pilot_dask.analysis.distances import gower
-from pilot_dask.analysis.permanova import permanova
+from pilot_dask.analysis.permanova import permanova, permanova_of_factors
 from pilot_dask.analysis.welch import welch_tests
 from pilot_dask.engine import Engine
 
@@ -50,6 +50,17 @@ def test_permanova_on_a_line_is_anova_by_either_path(monkeypatch):
         assert found.statistic == pytest.approx(expected.statistic) and found.p == pytest.approx(
             expected.pvalue, rel=0.35
         )
+
+
+@pytest.mark.parametrize(("n_levels", "adjust", "n_patients"), [(3, ["age"], 0), (14, [], 0), (2, [], 20)])
+def test_factors_give_what_their_distances_give(n_levels, adjust, n_patients):
+    rng = np.random.default_rng(0)
+    factors, n_cells = rng.normal(size=(60, 5)), rng.integers(20, 900, 60)
+    patients = levels(np.arange(60) % n_patients) if n_patients else None
+    adjustment = Adjustment(pd.DataFrame({"age": rng.random(60)})[adjust], patients)
+    design = adjustment.design(encode(levels(rng.integers(0, n_levels, 60))), "arm", np.arange(60) > 2)
+    expected = permanova(gower(cdist(factors, factors)), design, 199, 0, n_cells)
+    assert vars(permanova_of_factors(factors, design, 199, 0, n_cells)) == pytest.approx(vars(expected))
 
 
 def test_the_other_tests_match_scipy():
