@@ -1,19 +1,186 @@
-"""Differential abundance of states."""
+"""Differential abundance of states: of their shares, and relative to the typical state."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from scipy import special
 
-from pilot_dask.analysis.design import Adjustment, Design, UntestableError, encode, with_p_values
-from pilot_dask.analysis.moderated import moderated_test, precision_weights
-from pilot_dask.analysis.negative_binomial import fold_changes, negative_binomial_test
+from pilot_dask.analysis import hypotheses
+from pilot_dask.analysis.design import Adjustment, Design, UntestableError, benjamini_hochberg, encode, with_p_values
+from pilot_dask.analysis.moderated import effect_without_one, moderated_test, precision_weights
+from pilot_dask.analysis.negative_binomial import negative_binomial_model
+from pilot_dask.analysis.shares import fold_change_curves
 from pilot_dask.errors import InputError, listing, require_known
 from pilot_dask.kernels.thinning import expected_logits
 from pilot_dask.labels import is_categorical
 
-# For fold changes alone: large enough that a big sample does not outweigh the others.
-TYPICAL_DISPERSION = 0.25
+# A sample is near-empty under this share of the median number of cells.
+NEAR_EMPTY = 1 / 20
+# Drawing more cells than this changes no logit that matters, and would only take longer.
+MAX_DRAWN = 1_000_000
+# Of two states, neither is more typical than the other.
+FEWEST_FOR_TYPICAL = 3
+# The width of a 95% interval, in standard errors.
+INTERVAL_WIDTH = 3.92
+MODE_STEPS = 50
+
+
+@dataclass(frozen=True)
+class Abundance:
+    """A `table` with one row for each state, the `design` behind it, and `notes` on what was left out."""
+
+    table: pd.DataFrame
+    design: Design
+    notes: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class _Tested:
+    """The `columns` of the states that have cells; and, from a log2 fold change, the p-values against that one."""
+
+    columns: pd.DataFrame
+    p_against: Callable[[float], np.ndarray] | None = None
+
+
+def compare_abundance(counts: pd.DataFrame, hypothesis: hypotheses.Hypothesis, test: str = "moderated") -> Abundance:
+    """Test each state of samples x states `counts`."""
+    if counts.shape[1] < 2:
+        raise UntestableError("Abundance is a share among states, and there is only one.")
+    values = counts.to_numpy(float)
+    sizes = values.sum(axis=1)
+    usable = sizes >= (_fewest_cells(sizes) if test == "moderated" else 1)
+    notes = []
+    if not usable.all():
+        notes.append(f"The abundance test leaves out {listing(counts.index[~usable])}, with too few cells.")
+    design = _design(hypothesis, usable, test)
+
+    totals = design.total(values)
+    is_seen = totals.any(axis=0)
+    if is_seen.sum() < 2:
+        raise UntestableError("Abundance is a share among states, and the tested samples have only one.")
+    if test == "moderated":
+        tested = _moderated(values[:, is_seen], design)
+    else:
+        tested = _negative_binomial(totals[:, is_seen].T, design, is_quasi=test == "qlf")
+
+    # A state without any cells shows no change.
+    found = _with_relative(tested).set_axis(np.flatnonzero(is_seen)).reindex(range(len(is_seen)))
+    found.loc[~is_seen] = 0.0
+    found.loc[~is_seen, ["p", "relative_p"]] = 1.0
+    if design.n_tested > 1:
+        found.loc[:, found.columns.drop(["statistic", "p"])] = np.nan
+
+    names = pd.DataFrame({"state": counts.columns, "term": hypothesis.label})
+    table = names.join(found[["log2_fc", "low", "high", "statistic"]])
+    table = with_p_values(table, found["p"].to_numpy(), hypothesis.is_circular)
+    if not hypothesis.is_circular:
+        table = table.drop(columns="p_descriptive")
+    relative_p = found["relative_p"].where(np.full(len(found), not hypothesis.is_circular))
+    table = table.assign(
+        relative_log2_fc=found["relative_log2_fc"],
+        relative_p=relative_p,
+        relative_p_adj=benjamini_hochberg(relative_p),
+        log2_fc_without_one=found["log2_fc_without_one"],
+        df=design.n_tested,
+        mean_proportion=(totals / totals.sum(axis=1, keepdims=True)).mean(axis=0),
+        n_samples=design.n_samples,
+        n_patients=design.n_patients,
+        n_cells=totals.sum(axis=0).round().astype(np.int64),
+    )
+    return Abundance(table, design, tuple(notes))
+
+
+def _fewest_cells(sizes: np.ndarray) -> float:
+    """The fewest cells that a sample may have: half the 10th percentile, not counting near-empty samples."""
+    ordinary = sizes[sizes >= NEAR_EMPTY * np.median(sizes)]
+    return max(np.percentile(ordinary, 10) / 2, ordinary.min(), 1)
+
+
+def _design(hypothesis: hypotheses.Hypothesis, usable: np.ndarray, test: str) -> Design:
+    if test != "moderated" and hypothesis.adjustment.is_random:
+        raise InputError(f"--test {test} cannot fit a random intercept. Use the default test, or --subject-key.")
+    design = hypothesis.design(usable) if test == "moderated" else hypothesis.exchangeable_design(usable)
+    # An interaction may well lack some combinations of levels.
+    if design.is_partly_confounded and hypothesis.label == hypothesis.name:
+        raise UntestableError(f"Cannot test {hypothesis.name!r}: some of its levels are confounded with other terms.")
+    return design
+
+
+def _moderated(counts: np.ndarray, design: Design) -> _Tested:
+    """The moderated test of each state's logit, had every sample given as few cells as the smallest."""
+    sizes = counts.sum(axis=1)
+    used = design.members.indices
+    drawn = int(np.clip(sizes[used].min(), 1, MAX_DRAWN))
+    by_sample = np.zeros(counts.shape)
+    by_sample[used] = expected_logits(np.ascontiguousarray(counts[used]), drawn)
+    logits = design.mean(by_sample).T
+
+    # Thinning equalises the means but not the noise: the delta method gives what few cells add.
+    share = (counts[used] / sizes[used, None]).mean(axis=0)[:, None]
+    slope = drawn / (drawn * share + 0.5) + drawn / (drawn * (1 - share) + 0.5)
+    sampling = slope**2 * share * (1 - share) * design.mean_variance(1 / np.maximum(sizes, 1)[:, None]).T
+    found = moderated_test(logits, design, precision_weights(logits, sampling, design))
+    if design.n_tested > 1:
+        return _Tested(found[["statistic", "p"]])
+
+    curves = fold_change_curves(counts, logits, drawn, design)
+    effect, se, df = (found[name].to_numpy() for name in ("effect", "se", "df"))
+    columns = found[["statistic", "p"]].assign(
+        log2_fc=curves.log2_fc(effect),
+        low=curves.log2_fc(found["low"].to_numpy()),
+        high=curves.log2_fc(found["high"].to_numpy()),
+        log2_fc_without_one=curves.log2_fc(effect_without_one(logits, design)),
+    )
+
+    def p_against(log2_fc: float) -> np.ndarray:
+        return 2 * special.stdtr(df, -np.abs(effect - curves.effect(log2_fc)) / np.maximum(se, 1e-100))
+
+    return _Tested(columns, p_against)
+
+
+def _negative_binomial(totals: np.ndarray, design: Design, is_quasi: bool) -> _Tested:
+    sizes = totals.sum(axis=0)
+    model = negative_binomial_model(totals, sizes, design, is_quasi)
+    statistic, p = model.test()
+    columns = pd.DataFrame({"statistic": statistic, "p": p})
+    if design.n_tested > 1:
+        return _Tested(columns)
+    log2_fc = model.log2_fc()
+    low, high = model.interval(log2_fc)
+    without_one = effect_without_one(np.log2((totals + 0.5) / sizes), design)
+    columns = columns.assign(log2_fc=log2_fc, low=low, high=high, log2_fc_without_one=without_one)
+    return _Tested(columns, lambda typical: model.test(typical)[1])
+
+
+def _with_relative(tested: _Tested) -> pd.DataFrame:
+    """When one state expands, all others lose share. So test each change against the typical one, as LinDA does."""
+    names = ["log2_fc", "low", "high", "statistic", "p", "relative_log2_fc", "relative_p", "log2_fc_without_one"]
+    columns = tested.columns.reindex(columns=names)
+    if tested.p_against is None or len(columns) < FEWEST_FOR_TYPICAL:
+        return columns
+    errors = (columns["high"] - columns["low"]).to_numpy() / INTERVAL_WIDTH
+    typical = _mode(columns["log2_fc"].to_numpy(), errors)
+    p = np.maximum(tested.p_against(typical), np.finfo(float).tiny)
+    return columns.assign(relative_log2_fc=columns["log2_fc"] - typical, relative_p=p)
+
+
+def _mode(values: np.ndarray, errors: np.ndarray) -> float:
+    """The peak of a kernel density in which a value with a larger error is spread more widely."""
+    errors = errors.clip(1e-9, 1e9)
+    # Silverman's rule, but never finer than the values are known.
+    spread = np.median(np.abs(values - np.median(values))) / special.ndtri(0.75)
+    bandwidth = max(0.9 * spread * len(values) ** -0.2, np.median(errors))
+    widths = np.hypot(bandwidth, errors)
+
+    def heights(at: np.ndarray | float) -> np.ndarray:
+        return np.exp(-0.5 * ((values - at) / widths) ** 2) / widths
+
+    peak = values[heights(values[:, None]).sum(axis=1).argmax()]
+    for _ in range(MODE_STEPS):
+        peak = np.average(values, weights=heights(peak) / widths**2)
+    return float(peak)
 
 
 @dataclass(frozen=True)
@@ -59,47 +226,10 @@ def level_contrast(column: pd.Series, level: str, baseline: str) -> Hypothesis:
 def abundance_table(
     counts: pd.DataFrame, hypothesis: Hypothesis, study: Adjustment, test: str, notes: list[str]
 ) -> pd.DataFrame:
-    """One row for each state (column of `counts`). What was left out is added to `notes`."""
-    if counts.shape[1] < 2:
-        raise UntestableError("Abundance is a share among states, and there is only one.")
-    sizes = counts.sum(axis=1).to_numpy(float)
-    usable = sizes >= (_common_size(sizes) if test == "moderated" else 1)
-    if not usable.all():
-        notes.append(f"The abundance test leaves out {listing(counts.index[~usable])}, with too few cells.")
-    design = hypothesis.design(study, usable)
-    if design.is_partly_confounded:
-        raise UntestableError(f"Cannot test {hypothesis.name!r}: some of its levels are confounded with other terms.")
-
-    totals = design.total(counts.to_numpy(float)).T
-    is_seen, exposures = totals.any(axis=1), totals.sum(axis=0)
-    if test == "moderated":
-        logits, drawn = np.zeros(counts.shape), int(sizes[usable].min())
-        logits[usable] = expected_logits(np.ascontiguousarray(counts.to_numpy(float)[usable]), drawn)
-        values, share = design.mean(logits).T[is_seen], (totals / exposures).mean(axis=1, keepdims=True)[is_seen]
-        # Thinning equalises the means but not the noise: the delta method gives what few cells add.
-        slope = drawn / (drawn * share + 0.5) + drawn / (drawn * (1 - share) + 0.5)
-        sampling = slope**2 * share * (1 - share) * design.mean_variance(1 / np.maximum(sizes, 1)[:, None]).T
-        found = moderated_test(values, design, precision_weights(values, sampling, design))
-        found["effect"] = fold_changes(totals[is_seen], exposures, TYPICAL_DISPERSION, design)
-    else:
-        found = negative_binomial_test(totals[is_seen], exposures, design, is_quasi=test == "qlf")
-    # A state without any cells shows no change.
-    nothing = {"effect": 0 if design.n_tested == 1 else np.nan, "statistic": 0, "p": 1}
-    found = found.set_axis(np.flatnonzero(is_seen)).reindex(range(len(totals))).fillna(nothing)
-    columns = {
-        "state": counts.columns,
-        "term": hypothesis.label,
-        "log2_fc": found["effect"],
-        "statistic": found["statistic"],
-    }
-    table = with_p_values(pd.DataFrame(columns), found["p"].to_numpy(), hypothesis.is_circular)
-    table = table if hypothesis.is_circular else table.drop(columns="p_descriptive")
-    return table.assign(
-        df=design.n_tested, mean_proportion=(totals / exposures).mean(axis=1), n_samples=design.members.nnz
+    old = hypothesis
+    new = hypotheses.Hypothesis(
+        old.name, old.label, "contrast", old.tested, old.held, study, old.compared, old.is_circular
     )
-
-
-def _common_size(sizes: np.ndarray) -> float:
-    """The fewest cells that a sample may have: half the 10th percentile, not counting near-empty samples."""
-    ordinary = sizes[sizes >= np.median(sizes) / 20]
-    return max(np.percentile(ordinary, 10) / 2, ordinary.min(), 1)
+    found = compare_abundance(counts, new, test)
+    notes += found.notes
+    return found.table

@@ -6,7 +6,10 @@ import pytest
 from scipy import stats
 
 from pilot_dask import InputError, differential_abundance
+from pilot_dask.analysis.abundance import compare_abundance
+from pilot_dask.analysis.hypotheses import plan_tests
 from pilot_dask.kernels.thinning import expected_logits
+from pilot_dask.study import Study
 
 CASES = [
     ("lee_binary", "PD1_vs_new", {}),
@@ -109,3 +112,57 @@ def test_a_formula_is_never_run(study, tmp_path, template):
     with pytest.raises(InputError):
         differential_abundance(*study, template.format(code=f"open('{tmp_path}/ran', 'w')"))
     assert not (tmp_path / "ran").exists()
+
+
+def two_arms(n_samples):
+    return plan_tests(pd.DataFrame({"arm": pd.Categorical(["a", "b"] * (n_samples // 2))}), Study(condition="arm"))[0]
+
+
+def test_fractional_counts_lie_between_their_neighbours():
+    found = expected_logits(np.array([[2.0, 38], [2.25, 37.75], [3, 37]]), 40)[:, 0]
+    assert found[1] == pytest.approx(0.75 * found[0] + 0.25 * found[2])
+
+
+def test_intervals_cover_the_fold_change_of_rare_and_common_states():
+    """Half the states double and half halve, so that the shares change by just as much."""
+    rng = np.random.default_rng(0)
+    rates = np.geomspace(0.4, 60, 20).repeat(2) * np.tile([1, 2], 20)
+    log2_fc = np.tile([1, -1], 20)
+    in_b = np.arange(40)[:, None] % 2
+    tables = []
+    for _ in range(15):
+        counts = rng.poisson(rates * 2.0 ** (in_b * log2_fc) * rng.lognormal(0, 0.5, (40, 40)) * (1 + 2 * in_b))
+        tables.append(compare_abundance(pd.DataFrame(counts), two_arms(40)).table.assign(truth=log2_fc))
+    table = pd.concat(tables)
+    assert 0.92 < table["truth"].between(table["low"], table["high"]).mean() < 0.98
+    rare = table[table["state"] < 8]
+    assert (rare["log2_fc"] * rare["truth"]).mean() == pytest.approx(1, abs=0.15)
+
+
+@pytest.mark.parametrize("test", ["moderated", "lrt", "qlf"])
+def test_an_interval_excludes_zero_just_when_p_is_small(shared, test):
+    tables = (shared / f"data/composition/lee_{kind}.csv" for kind in ("counts", "samples"))
+    found = differential_abundance(*tables, "~ condition", test=test)
+    assert (found["p"] < 0.05).any()
+    assert ((found["p"] < 0.05) == ((found["low"] > 0) | (found["high"] < 0))).all()
+    assert found["log2_fc"].between(found["low"], found["high"]).all()
+
+
+@pytest.mark.parametrize("test", ["moderated", "lrt", "qlf"])
+def test_only_the_expanding_state_changes_relative_to_the_others(test):
+    rng = np.random.default_rng(0)
+    rates = rng.lognormal(0, 0.15, (30, 8)) * 200
+    rates[1::2, 0] *= 8
+    table = compare_abundance(pd.DataFrame(rng.poisson(rates)), two_arms(30), test).table
+    assert (table["p_adj"] < 0.001).all()
+    assert (table["relative_p_adj"] < 0.05).tolist() == [True] + [False] * 7
+    np.testing.assert_allclose(table["relative_log2_fc"], [3] + [0] * 7, atol=0.2)
+
+
+def test_an_effect_from_one_sample_vanishes_without_it():
+    counts = np.random.default_rng(0).poisson(200, (8, 30))
+    counts[1, 0] *= 5
+    counts[1::2, 1] *= 2
+    table = compare_abundance(pd.DataFrame(counts), two_arms(8)).table
+    assert table["log2_fc"][0] > 0.4
+    np.testing.assert_allclose(table["log2_fc_without_one"][:2], [0, 1], atol=0.2)
