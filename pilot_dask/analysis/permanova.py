@@ -89,18 +89,33 @@ def permanova(
 
 
 def permanova_of_factors(
-    factors: np.ndarray, design: Design, permutations: int, seed: int, n_cells: np.ndarray | None = None
+    factors: np.ndarray,
+    design: Design,
+    permutations: int,
+    seed: int,
+    n_cells: np.ndarray | None = None,
+    outside: np.ndarray | None = None,
 ) -> Permanova:
-    """The same for the Euclidean distances between the rows of samples x `factors`, in memory linear in the samples."""
+    """The same for the Euclidean distances between the rows of samples x `factors`, in memory linear in the samples.
+
+    If these are only the leading factors, each sample's squared length `outside` them counts as noise.
+    """
     means = design.mean(np.asarray(factors, float))
-    total = means.var(axis=0).sum() * len(means)
-    return _test(_Factors(design.residuals(means)), total, design, permutations, seed, n_cells)
+    noise = 0.0 if outside is None else float(design.mean_variance(outside[:, None]).mean())
+    total = means.var(axis=0).sum() * len(means) + noise * (len(means) - 1)
+    return _test(_Factors(design.residuals(means)), total, design, permutations, seed, n_cells, noise)
 
 
 def _test(
-    inner: _Gram | _Factors, total: float, design: Design, permutations: int, seed: int, n_cells: np.ndarray | None
+    inner: _Gram | _Factors,
+    total: float,
+    design: Design,
+    permutations: int,
+    seed: int,
+    n_cells: np.ndarray | None,
+    noise: float = 0.0,
 ) -> Permanova:
-    """`inner` is free of the nuisance. `total` is the sum of squares before that."""
+    """`inner` is free of the nuisance, and lacks a mean square of `noise`. `total` is the whole sum of squares."""
     if design.random is not None:
         raise ValueError("Units with a random intercept cannot be permuted. Use an exchangeable design.")
     explain = _explainer(inner, design)
@@ -108,11 +123,12 @@ def _test(
     inflation = 1 if n_cells is None else _noise_inflation(inner, design, n_cells)
     p = _permutation_p(explain, observed / inflation - TIE * total, design, permutations, seed)
 
-    unexplained = max(inner.diagonal().sum() - observed, 1e-14 * total, 1e-300)
-    mean_square = unexplained / design.residual_df
-    r2 = observed / (total or 1)
+    explained = observed + noise * design.n_tested
+    unexplained = inner.diagonal().sum() - observed + noise * design.residual_df
+    mean_square = max(unexplained, 1e-14 * total, 1e-300) / design.residual_df
+    r2 = explained / (total or 1)
     by_chance = design.n_tested * mean_square / (total or 1)
-    return Permanova(observed / design.n_tested / mean_square, r2, r2 - by_chance, p)
+    return Permanova(explained / design.n_tested / mean_square, r2, r2 - by_chance, p)
 
 
 def _permutation_p(

@@ -17,15 +17,25 @@ def welch_tests(values: pd.DataFrame, subgroup: pd.Series) -> pd.DataFrame:
     The subgroups were learnt from these values, so the p-values are descriptive.
     """
     grouped = values.groupby(subgroup.array, observed=True)
-    means, sizes = grouped.mean(), grouped.size()
-    errors = grouped.var().div(sizes, axis=0)
+    sizes = grouped.size()
+    means = grouped.mean()
+    variances_of_means = grouped.var().div(sizes, axis=0)
+
     tables = []
     for baseline, level in combinations(sizes.index[sizes > 1], 2):
-        error = errors.loc[level] + errors.loc[baseline]
-        df = error**2 / sum(errors.loc[each] ** 2 / (sizes[each] - 1) for each in (level, baseline))
-        t = (means.loc[level] - means.loc[baseline]) / np.sqrt(error)
-        columns = [values.columns, f"subgroup: {level} vs {baseline}", means.loc[level], means.loc[baseline], t, df]
-        tables.append(pd.DataFrame(dict(zip(COLUMNS, columns)))[error > 0])
+        parts = variances_of_means.loc[[level, baseline]]
+        variance = parts.sum()
+        columns = {
+            "feature": values.columns,
+            "contrast": f"subgroup: {level} vs {baseline}",
+            "mean": means.loc[level],
+            "baseline_mean": means.loc[baseline],
+            "t": (means.loc[level] - means.loc[baseline]) / np.sqrt(variance),
+            # Satterthwaite's degrees of freedom.
+            "df": variance**2 / (parts**2).div(sizes[[level, baseline]] - 1, axis=0).sum(),
+        }
+        tables.append(pd.DataFrame(columns)[variance > 0])
+
     table = pd.concat(tables, ignore_index=True) if tables else pd.DataFrame(columns=COLUMNS)
     p = 2 * special.stdtr(table["df"].to_numpy(float), -np.abs(table["t"].to_numpy(float)))
     return with_p_values(table, p, is_circular=True)

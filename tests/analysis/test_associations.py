@@ -4,6 +4,7 @@ import pytest
 from scipy import stats
 from scipy.spatial.distance import cdist
 
+from pilot_dask.analysis import geometry
 from pilot_dask.analysis import permanova as module
 from pilot_dask.analysis.associations import associations
 from pilot_dask.analysis.design import Adjustment, UntestableError, benjamini_hochberg, encode
@@ -61,6 +62,22 @@ def test_factors_give_what_their_distances_give(n_levels, adjust, n_patients):
     design = adjustment.design(encode(levels(rng.integers(0, n_levels, 60))), "arm", np.arange(60) > 2)
     expected = permanova(gower(cdist(factors, factors)), design, 199, 0, n_cells)
     assert vars(permanova_of_factors(factors, design, 199, 0, n_cells)) == pytest.approx(vars(expected))
+
+
+def test_a_large_cohort_is_tested_on_its_leading_coordinates(monkeypatch):
+    rng = np.random.default_rng(0)
+    arm = levels(np.arange(400) % 2)
+    points = rng.normal(size=(400, 100)) / np.arange(1, 101) + 0.15 * np.outer(arm == 1, np.arange(100) < 4)
+    distances = cdist(points, points)
+    design = Adjustment(pd.DataFrame(index=arm.index)).design(encode(arm), "arm")
+    exact = geometry.geometry_of(distances).permanova(design, 999, 0)
+    monkeypatch.setattr(geometry, "MAX_FOR_GRAM", 100)
+    monkeypatch.setattr(geometry, "N_FACTORS", 12)
+    reduced = geometry.geometry_of(distances)
+    assert reduced.matrix.shape == (400, 12)
+    found = reduced.permanova(design, 999, 0)
+    assert (found.statistic, found.r2) == pytest.approx((exact.statistic, exact.r2), rel=0.01)
+    assert found.p == pytest.approx(exact.p, abs=0.005)
 
 
 def test_the_other_tests_match_scipy():
