@@ -11,6 +11,7 @@ from pilot_dask.engine import Block, Blocks, Engine
 
 # Sums this small are cheaper to hold whole than to find the groups of.
 FEW_VALUES = 2**17
+CODES_AT_ONCE = 2**16
 
 
 class Totals(NamedTuple):
@@ -44,7 +45,8 @@ def grouped_sums(
     """
     lanes = []
     for rows, part in blocks.split(engine.n_lanes):
-        present = np.arange(shape[0]) if math.prod(shape) <= FEW_VALUES else groups_in(groups[rows], shape[0])
+        is_small = math.prod(shape) <= FEW_VALUES
+        present = np.arange(shape[0]) if is_small else groups_in(groups[rows], shape[0])
         arguments = *(each[present] for each in per_group), *common
         lanes.append(part.lane(_sum_groups, add_block, present, shape[1:], arguments, per_row=[groups[rows]]))
     return engine.reduce(lanes, merge, label).for_all(shape[0])
@@ -52,7 +54,7 @@ def grouped_sums(
 
 def group_sizes(groups: np.ndarray, n_groups: int) -> np.ndarray:
     """`np.bincount` a piece at a time, since it first widens all codes to eight bytes."""
-    step = max(2**16, 4 * n_groups)
+    step = max(CODES_AT_ONCE, 4 * n_groups)
     pieces = (np.bincount(groups[at : at + step], minlength=n_groups) for at in range(0, len(groups), step))
     return sum(pieces, np.zeros(n_groups, np.int64))
 
@@ -62,6 +64,7 @@ def groups_in(groups: np.ndarray, n_groups: int) -> np.ndarray:
 
 
 def places_among(present: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """Each row's group as a position in `present`."""
     table = np.empty(present[-1] + 1, np.int64)
     table[present] = np.arange(len(present))
     return table[groups]
@@ -73,7 +76,8 @@ def merge(*parts: Totals) -> Totals:
     for part in parts:
         # A run of neighbours at a time, which needs no copy.
         places = np.searchsorted(groups, part.groups)
-        for start, stop in pairwise([0, *np.flatnonzero(np.diff(places) > 1) + 1, len(places)]):
+        gaps = np.flatnonzero(np.diff(places) > 1) + 1
+        for start, stop in pairwise([0, *gaps, len(places)]):
             sums[places[start] : places[start] + stop - start] += part.sums[start:stop]
     return Totals(groups, sums)
 

@@ -37,7 +37,8 @@ def _finite_rows(block: Block) -> np.ndarray:
         return np.ones(block.shape[0], bool)
     if isinstance(block, np.ndarray):
         return is_finite.reshape(block.shape).all(axis=1)
-    return np.diff(np.append(0, np.cumsum(~is_finite))[block.indptr]) == 0
+    n_bad_before = np.append(0, np.cumsum(~is_finite))
+    return np.diff(n_bad_before[block.indptr]) == 0
 
 
 def _add_deviations(block: Block, places: np.ndarray, sums: np.ndarray, origin: np.ndarray) -> None:

@@ -19,11 +19,15 @@ def principal_axes(blocks: Blocks, n_components: int, engine: Engine) -> tuple[n
     n, width = blocks.n_rows, blocks.n_features
     # Dense values may lie far from the origin, so they are summed about one of the cells.
     origin = np.zeros(width) if blocks.is_sparse else dense(blocks.take(np.array([0]), engine))[0].astype(float)
-    sums, gram = engine.reduce([part.lane(_gram, origin) for _, part in blocks.split(engine.n_lanes)], label="PCA")
-    n_components = max(1, min(n_components, width, n - 1))
+    lanes = [part.lane(_gram, origin) for _, part in blocks.split(engine.n_lanes)]
+    sums, gram = engine.reduce(lanes, label="PCA")
     scatter = gram - np.outer(sums, sums / n)
-    axes = linalg.eigh(scatter, lower=True, subset_by_index=[width - n_components, width - 1])[1][:, ::-1]
-    return origin + sums / n, axes * np.sign(axes[np.abs(axes).argmax(axis=0), np.arange(n_components)])
+
+    n_components = max(1, min(n_components, width, n - 1))
+    _, rising = linalg.eigh(scatter, lower=True, subset_by_index=[width - n_components, width - 1])
+    axes = rising[:, ::-1]
+    largest_loadings = axes[np.abs(axes).argmax(axis=0), np.arange(n_components)]
+    return origin + sums / n, axes * np.sign(largest_loadings)
 
 
 def projected(blocks: Blocks, mean: np.ndarray, axes: np.ndarray) -> Blocks:
@@ -31,7 +35,9 @@ def projected(blocks: Blocks, mean: np.ndarray, axes: np.ndarray) -> Blocks:
 
 
 def _gram(parts: Iterator[tuple[Block]], origin: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    sums, gram = np.zeros(len(origin)), np.zeros((len(origin),) * 2)
+    """The sums of the cells less `origin`, and of their products, of which only the lower triangle is whole."""
+    sums = np.zeros(len(origin))
+    gram = np.zeros((len(origin), len(origin)))
     for (block,) in parts:
         if not isinstance(block, np.ndarray) and block.nnz < DENSE_SHARE * block.shape[0] * block.shape[1]:
             add_gram(block.data.astype(float, copy=False), block.indices, block.indptr, gram)

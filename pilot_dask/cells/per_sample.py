@@ -1,5 +1,6 @@
 """Running a function on all the cells of each sample, wherever they lie in the atlas."""
 
+import math
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -18,9 +19,11 @@ def map_samples(
     complete, so an atlas sorted by sample streams through, and a shuffled one is read once for each run.
     """
     sizes = np.bincount(samples)
+    # A run's cells, in float64, may fill a quarter of a slot's memory; the function needs the rest.
     room = engine.worker_memory / (4 * engine.slots)
-    n_runs = max(2 * engine.n_lanes, int(8 * blocks.n_rows * blocks.n_features / room) + 1)
-    run_of = ((sizes.cumsum() - sizes) * n_runs // len(samples))[samples]
+    n_runs = max(2 * engine.n_lanes, math.ceil(8 * blocks.n_rows * blocks.n_features / room))
+    cells_before = sizes.cumsum() - sizes
+    run_of = (cells_before * n_runs // len(samples))[samples]
     tasks = []
     for run in np.unique(run_of):
         mask = run_of == run
@@ -34,11 +37,13 @@ def _each_sample(
     parts: Iterator[tuple[np.ndarray, ...]], sizes: np.ndarray, function: Callable[..., Any], common: tuple[Any, ...]
 ) -> dict[int, Any]:
     waiting: dict[int, list[tuple[np.ndarray, np.ndarray]]] = {}
-    done, missing = {}, sizes.copy()
+    missing = sizes.copy()
+    done = {}
     for block, samples, states in parts:
         for sample, rows in group_members(samples):
             waiting.setdefault(sample, []).append((block[rows], states[rows]))
             missing[sample] -= len(rows)
             if not missing[sample]:
-                done[sample] = function(*map(np.concatenate, zip(*waiting.pop(sample))), *common)
+                cells, their_states = map(np.concatenate, zip(*waiting.pop(sample)))
+                done[sample] = function(cells, their_states, *common)
     return done

@@ -14,7 +14,7 @@ from pilot_dask.engine import Blocks, ClientLike, Step, engine_for, share
 from pilot_dask.engine.blocks import regular_offsets
 from pilot_dask.errors import InputError
 from pilot_dask.io.writer import new_atlas, write_element, write_matrix
-from pilot_dask.options import SimulationOptions
+from pilot_dask.options import SimulationOptions, with_keywords
 
 LEVELS = ("healthy", "mild", "severe")
 N_BATCHES = 3
@@ -36,8 +36,9 @@ class Truth:
     log_rates: np.ndarray
 
 
+@with_keywords
 def simulate(
-    output: str | os.PathLike[str], *, overwrite: bool = False, client: ClientLike = None, **options: Any
+    output: str | os.PathLike[str], *, overwrite: bool = False, client: ClientLike = None, size: SimulationOptions
 ) -> Path:
     """Write a simulated atlas, streaming it block by block.
 
@@ -45,16 +46,12 @@ def simulate(
     from patient to patient. ``obs`` has `sample`, `cell_type`, `condition`, `subject`, `batch`, `age`, `time`
     and `event`; ``uns`` has the planted truth.
 
-    Parameters
-    ----------
-    **options
-        Those of ``pilot-dask simulate``: `cells`, `samples`, `states`, `genes`, `seed` and more.
-
     Examples
     --------
-    >>> simulate("atlas.zarr", cells=1_000_000, samples=200, seed=1)  # doctest: +SKIP
+    >>> simulate("small.zarr", cells=500, samples=10, genes=0, seed=1).name
+    'small.zarr'
     """
-    size, engine = SimulationOptions.parse(options), engine_for(client)
+    engine = engine_for(client)
     if size.cells < size.samples:
         raise InputError(f"{size.cells:,} cells cannot fill {size.samples:,} samples. Raise --cells.")
     rng = np.random.default_rng(size.seed)
@@ -89,21 +86,24 @@ def plant_truth(size: SimulationOptions, rng: np.random.Generator) -> Truth:
     subject, batch = (samples[name].cat.codes.to_numpy() for name in ("subject", "batch"))
 
     def patient_noise(scale: float, width: int) -> np.ndarray:
+        """Partly the patient's and partly the sample's own; the squares of the two weights add to 1."""
         shape = size.samples, width
         return scale * (0.8 * rng.normal(size=shape)[subject] + 0.6 * rng.normal(size=shape))
 
+    # How each state's share changes: with the gradient, in one subtype only, or with the batch.
     roles = np.resize(["up", "down", "none", "subtype A", "subtype B", "batch", "none", "none"], size.states)
-    subtype = samples["subgroup"].to_numpy(str)[:, None]
-    disease = 3 * (gradient - 0.5) * ((roles == "up").astype(int) - (roles == "down"))
-    disease += 2 * gradient * (subtype == roles)
+    direction = np.select([roles == "up", roles == "down"], [1, -1], 0)
+    is_own_subtype = samples["subgroup"].to_numpy(str)[:, None] == roles
+    disease = 3 * (gradient - 0.5) * direction + np.where(is_own_subtype, 2 * gradient, 0)
     logits = rng.normal(0, 0.4, size.states) + size.effect * disease + patient_noise(0.2, size.states)
-    logits += size.batch_effect * (batch[:, None] - 1) * (roles == "batch")
+    logits += np.where(roles == "batch", size.batch_effect * (batch[:, None] - 1), 0)
     states = pd.DataFrame({"change": roles}, _names("type", size.states))
 
+    # Every tenth gene has a trend, and they take the kinds in turn.
     trends = np.where(np.arange(size.genes) % 10 == 0, np.resize(np.repeat(GENE_TRENDS, 10), size.genes), "none")
     genes = pd.DataFrame({"trend": trends}, _names("gene", size.genes))
     is_marker = rng.random((size.states, size.genes)) < 0.1
-    log_rates = rng.normal(0, 1, size.genes) + is_marker * rng.normal(2, 0.5, is_marker.shape)
+    log_rates = rng.normal(0, 1, size.genes) + np.where(is_marker, rng.normal(2, 0.5, is_marker.shape), 0)
     # Trending genes are not among the most abundant, or every other gene's share would follow them.
     log_rates[:, trends != "none"] = -0.5
     centres = rng.normal(0, 2, (size.states, size.dimensions)) / np.arange(1, size.dimensions + 1) ** 0.25
@@ -170,6 +170,7 @@ def _draw_counts(
 ) -> sparse.csr_matrix:
     """Poisson counts, drawn a molecule at a time, so that the cost follows the depth and not the genes."""
     rng = np.random.default_rng([size.seed, 2, first_row])
+    # This mean of the logs makes the mean of the factors 1.
     depths = size.depth * rng.lognormal(-0.045, 0.3, len(samples))
     cells, genes = [], []
     for sample, rows in pd.Series(states).groupby(samples):
@@ -188,9 +189,11 @@ def _expression(truth: Truth, size: SimulationOptions, sample: int) -> np.ndarra
     subject, batch = (int(truth.samples[name].array.codes[sample]) for name in ("subject", "batch"))
     position = 2 * truth.samples["gradient"].iloc[sample] - 1
     trend = truth.genes["trend"].to_numpy()
-    slope = np.tile((trend == "up").astype(float) - (trend == "down") - (trend == "opposite"), (size.states, 1))
+    direction = np.select([trend == "up", trend == "down", trend == "opposite"], [1.0, -1.0, -1.0], 0.0)
+    slope = np.tile(direction, (size.states, 1))
+    # An opposite gene rises in the first state, and falls in all others.
     slope[0, trend == "opposite"] = 1
-    disease = 0.8 * (slope * position + (trend == "u-shaped") * (2 * position**2 - 2 / 3))
+    disease = 0.8 * (slope * position + np.where(trend == "u-shaped", 2 * position**2 - 2 / 3, 0))
 
     def noise(kind: int, index: int, *shape: int) -> np.ndarray:
         return np.random.default_rng([size.seed, kind, index]).normal(size=(*shape, size.genes))

@@ -8,6 +8,7 @@ def stratified_subset(samples: np.ndarray, size: int, seed: int) -> np.ndarray:
     if len(samples) <= size:
         return np.ones(len(samples), bool)
     rng = np.random.default_rng(seed)
+    # The samples take turns, each giving one of its cells at random. A fraction orders them within the last turn.
     shuffled = rng.permutation(len(samples))
     order = shuffled[np.argsort(samples[shuffled], kind="stable")]
     sizes = np.bincount(samples)

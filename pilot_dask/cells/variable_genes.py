@@ -5,7 +5,9 @@ import numpy as np
 from pilot_dask.engine import Block, Blocks, Engine, share
 from pilot_dask.errors import InputError
 
+# The share of the genes in the loess's window: Seurat's, and then wider ones.
 SPANS = (0.3, 0.5, 0.75, 1.0)
+FEWEST_MEANS = 10
 
 
 def variable_genes(blocks: Blocks, n_genes: int, engine: Engine, is_counts: bool = True) -> np.ndarray:
@@ -17,6 +19,7 @@ def variable_genes(blocks: Blocks, n_genes: int, engine: Engine, is_counts: bool
     mean = sums / n
     score = np.maximum(squares - n * mean**2, 0) / max(n - 1, 1)
     if is_counts:
+        # The variance again, with outliers clipped, over that expected of a gene with this mean.
         expected = _expected_variance(mean, score)
         ceiling = share(mean + np.sqrt(n * expected))
         sums, squares = engine.reduce(blocks.each(_gene_sums, ceiling), label="Gene variances")
@@ -27,10 +30,12 @@ def variable_genes(blocks: Blocks, n_genes: int, engine: Engine, is_counts: bool
 def _expected_variance(mean: np.ndarray, variance: np.ndarray) -> np.ndarray:
     from skmisc.loess import loess
 
-    varies, expected = variance > 0, np.ones(len(mean))
+    varies = variance > 0
+    expected = np.ones(len(mean))
     x, y = np.log10(mean[varies]), np.log10(variance[varies])
     # Where many genes share one mean, as in small data, a narrow window holds too few points for a parabola.
-    for span in SPANS if len(np.unique(x)) >= 10 else ():
+    spans = SPANS if len(np.unique(x)) >= FEWEST_MEANS else ()
+    for span in spans:
         try:
             curve = loess(x, y, span=span, degree=2)
             curve.fit()

@@ -43,7 +43,8 @@ def row_view(matrix: Any, start: int, stop: int) -> Block:
     # SciPy's own slicing, and its constructor, would copy the values.
     view = sparse.csr_matrix((stop - start, matrix.shape[1]), dtype=matrix.dtype)
     stored = slice(matrix.indptr[start], matrix.indptr[stop])
-    view.data, view.indices = matrix.data[stored], matrix.indices[stored]
+    view.data = matrix.data[stored]
+    view.indices = matrix.indices[stored]
     view.indptr = matrix.indptr[start : stop + 1] - matrix.indptr[start]
     return view
 
@@ -59,7 +60,9 @@ def numeric(matrix: Any) -> Block:
 def _is_canonical(matrix: sparse.csr_matrix) -> bool:
     """Whether each row's columns rise. SciPy's own check holds the GIL, and takes longer than most kernels."""
     falls = matrix.indices[1:] <= matrix.indices[:-1]
-    falls[matrix.indptr[(matrix.indptr > 0) & (matrix.indptr <= len(falls))] - 1] = False
+    # From the end of one row to the start of the next, they may fall.
+    row_starts = matrix.indptr[(matrix.indptr > 0) & (matrix.indptr <= len(falls))]
+    falls[row_starts - 1] = False
     return not falls.any()
 
 

@@ -1,5 +1,6 @@
 """A lazy matrix in blocks of whole rows, each a NumPy array or a SciPy CSR matrix."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
@@ -51,35 +52,41 @@ class Blocks:
 
     def split(self, n_parts: int) -> list[tuple[slice, "Blocks"]]:
         """Up to `n_parts` runs of whole blocks, each with its rows: the lanes of sums too large to make per block."""
-        n_parts = min(n_parts, len(self.steps))
-        return [
-            (
-                slice(self.offsets[first], self.offsets[last]),
-                replace(
-                    self, steps=self.steps[first:last], offsets=self.offsets[first : last + 1] - self.offsets[first]
-                ),
-            )
-            for first, last in pairwise(at * len(self.steps) // n_parts for at in range(n_parts + 1))
-        ]
+        n_blocks = len(self.steps)
+        n_parts = min(n_parts, n_blocks)
+        parts = []
+        for first, last in pairwise(at * n_blocks // n_parts for at in range(n_parts + 1)):
+            offsets = self.offsets[first : last + 1]
+            part = replace(self, steps=self.steps[first:last], offsets=offsets - offsets[0])
+            parts.append((slice(offsets[0], offsets[-1]), part))
+        return parts
 
     def densified(self) -> "Blocks":
         return self.map(dense, is_sparse=False) if self.is_sparse else self
 
     def select(self, copies: np.ndarray) -> "Blocks":
         """Each row as many times as `copies` says, which may be a mask. Unwanted blocks are never read."""
-        parts = [(step, copies[span]) for step, span in zip(self.steps, self.spans) if copies[span].any()]
-        steps = [step if (part == 1).all() else Step(_repeat_rows, step, part) for step, part in parts]
-        return replace(self, steps=steps, offsets=np.cumsum([0, *(int(part.sum()) for _, part in parts)]))
+        steps, sizes = [], []
+        for step, span in zip(self.steps, self.spans):
+            wanted = copies[span]
+            if wanted.any():
+                steps.append(step if (wanted == 1).all() else Step(_repeat_rows, step, wanted))
+                sizes.append(int(wanted.sum()))
+        return replace(self, steps=steps, offsets=np.cumsum([0, *sizes]))
 
     def rechunk(self, rows: int) -> "Blocks":
         """The same matrix in blocks of `rows` rows."""
         offsets = regular_offsets(self.n_rows, rows)
-        whole = self.each(identity)
+        # Tasks, so that an old block is read once however many new ones it feeds.
+        old_blocks = self.each(identity)
         steps = []
         for start, stop in pairwise(offsets):
-            touched = range(np.searchsorted(self.offsets, start, "right") - 1, np.searchsorted(self.offsets, stop))
-            cuts = [slice(max(start - self.offsets[at], 0), stop - self.offsets[at]) for at in touched]
-            steps.append(Step(stack, *(Step(getitem, whole[at], cut) for at, cut in zip(touched, cuts))))
+            first = np.searchsorted(self.offsets, start, "right") - 1
+            pieces = []
+            for at in range(first, np.searchsorted(self.offsets, stop)):
+                overlap = slice(max(start - self.offsets[at], 0), stop - self.offsets[at])
+                pieces.append(Step(getitem, old_blocks[at], overlap))
+            steps.append(Step(stack, *pieces))
         return replace(self, steps=steps, offsets=offsets)
 
     def whole(self) -> Task:
@@ -90,9 +97,11 @@ class Blocks:
         """Bring a few rows to the client, in the order given."""
         keep = np.zeros(self.n_rows, bool)
         keep[rows] = True
-        return engine.compute([self.select(keep).whole()])[0][np.searchsorted(np.flatnonzero(keep), rows)]
+        [in_stored_order] = engine.compute([self.select(keep).whole()])
+        return in_stored_order[np.searchsorted(np.flatnonzero(keep), rows)]
 
     def persist(self, engine: Engine, label: str | None = None) -> "Blocks":
+        """The same matrix, read once and kept on the workers."""
         return replace(self, steps=[Step(identity, kept) for kept in engine.persist(self.each(identity), label)])
 
     def _arguments(self, per_row: Sequence[np.ndarray]) -> list[tuple[Any, ...]]:
@@ -118,7 +127,8 @@ def in_memory(array: Any, engine: Engine) -> np.ndarray:
     """A small array of any kind, as float64 NumPy."""
     if hasattr(array, "to_delayed"):
         rows = as_blocks(array.reshape(len(array), -1))
-        return dense(engine.compute([rows.whole()])[0]).reshape(array.shape).astype(float)
+        [whole] = engine.compute([rows.whole()])
+        return dense(whole).reshape(array.shape).astype(float)
     return np.array(array.todense() if hasattr(array, "todense") else array, float, order="C")
 
 
@@ -130,7 +140,17 @@ def regular_offsets(n_rows: int, rows: int) -> np.ndarray:
     return np.append(np.arange(0, n_rows, rows), n_rows)
 
 
+def even_spans(length: int, most: int) -> list[slice]:
+    """The fewest slices of at most `most` items that cover `length`, all but the last of one size."""
+    if length == 0:
+        return []
+    size = math.ceil(length / math.ceil(length / most))
+    return [slice(start, min(start + size, length)) for start in range(0, length, size)]
+
+
 def _from_dask(array: Any) -> Blocks:
+    from dask.array.utils import meta_from_array
+
     if np.isnan(array.shape).any():
         raise InputError("The Dask array's chunk sizes are unknown. Call compute_chunk_sizes() on it first.")
     array = array.rechunk({1: -1})
@@ -138,7 +158,7 @@ def _from_dask(array: Any) -> Blocks:
     filled = [(keys[0], rows) for keys, rows in zip(array.__dask_keys__(), array.chunks[0]) if rows]
     steps = [Step(as_block, Task(key, {}, [graph])) for key, _ in filled]
     offsets = np.cumsum([0, *(rows for _, rows in filled)])
-    return Blocks(steps, offsets, array.shape[1], hasattr(array._meta, "tocsr"))
+    return Blocks(steps, offsets, array.shape[1], hasattr(meta_from_array(array), "tocsr"))
 
 
 def _repeat_rows(block: Block, copies: np.ndarray) -> Block:

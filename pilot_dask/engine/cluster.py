@@ -4,36 +4,31 @@ import logging
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import dask
 from dask.system import CPU_COUNT
 
 from pilot_dask.engine.blas import limit_blas
-from pilot_dask.engine.memory import BASELINE_BYTES, available_memory, parse_memory
+from pilot_dask.engine.memory import BASELINE_BYTES, memory_limit, require_memory
+from pilot_dask.engine.progress import silenced_dask
 from pilot_dask.engine.scheduler import Engine
 from pilot_dask.engine.security import HTTP_ADDRESS, LOOPBACK, NO_ROUTES, require_extra, security_of, tls_files
 from pilot_dask.engine.workers import check_cluster
 from pilot_dask.errors import InputError
-from pilot_dask.options import EngineOptions
+from pilot_dask.options import EngineOptions, with_keywords
 
 if TYPE_CHECKING:
     from distributed import Client, LocalCluster
 
 # Dask has its workers hand every freed block back to the system, and getting it again costs more than reading it.
 HEAP = {"MALLOC_TRIM_THRESHOLD_": 2**27, "MALLOC_MMAP_THRESHOLD_": 2**25}
-BATCH_SECONDS = 2e-4
 
 
+@with_keywords
 @contextmanager
-def connect(**options: Any) -> Iterator[Engine]:
+def connect(*, options: EngineOptions) -> Iterator[Engine]:
     """Open an engine, to pass as `client=`.
-
-    Parameters
-    ----------
-    **options
-        The command line's options for where work runs: `threads`, `workers`, `scheduler`, `scheduler_file`,
-        `slurm`, `tls`, `wait`, `performance_report`, `memory`, `quiet`.
 
     Examples
     --------
@@ -41,54 +36,49 @@ def connect(**options: Any) -> Iterator[Engine]:
     ...     engine.slots
     2
     """
-    chosen = EngineOptions.parse(options)
-    limit = available_memory() if chosen.memory is None else parse_memory(chosen.memory)
-    threads = chosen.threads or CPU_COUNT
-    report = chosen.performance_report and _report_path(chosen.performance_report)
+    limit = memory_limit(options.memory)
+    threads = options.threads or CPU_COUNT
+    report = options.performance_report and _report_path(options.performance_report)
     with ExitStack() as stack:
         stack.enter_context(limit_blas(threads))
         client = None
-        if chosen.workers or chosen.is_remote:
-            client = _open_client(chosen, threads, limit, stack)
-            check_cluster(client, chosen.wait)
-            if chosen.workers:
-                _send_at_once(client)
+        if options.workers or options.is_remote:
+            client = _open_client(options, threads, limit, stack)
+            check_cluster(client, options.wait)
             if report:
                 stack.enter_context(_performance_report(client, report))
-        yield Engine(client, threads, limit, not chosen.quiet, wait=chosen.wait)
+        yield Engine(client, threads, limit, not options.quiet, wait=options.wait)
 
 
-def _open_client(chosen: EngineOptions, threads: int, limit: int, stack: ExitStack) -> "Client":
+def _open_client(options: EngineOptions, threads: int, limit: int, stack: ExitStack) -> "Client":
     from distributed import Client, Security
 
     security = None
-    if chosen.has_tls:
-        security = security_of(tls_files(chosen.tls, chosen.tls_ca_file, chosen.tls_cert, chosen.tls_key))
+    if options.has_tls:
+        security = security_of(tls_files(options.tls, options.tls_ca_file, options.tls_cert, options.tls_key))
     heap = {f"distributed.nanny.pre-spawn-environ.{name}": size for name, size in HEAP.items()}
     stack.enter_context(dask.config.set(NO_ROUTES | heap))
-    if chosen.workers:
+    if options.workers:
         # Sampling the workers' stacks takes a twentieth of their time, and only the performance report shows it.
-        stack.enter_context(dask.config.set({"distributed.worker.profile.enabled": bool(chosen.performance_report)}))
-        target = stack.enter_context(_local_cluster(chosen.workers, threads, limit))
-    elif chosen.slurm:
+        stack.enter_context(dask.config.set({"distributed.worker.profile.enabled": bool(options.performance_report)}))
+        target = stack.enter_context(_local_cluster(options.workers, threads, limit))
+    elif options.slurm:
         require_extra("dask_jobqueue", "--slurm")
         from pilot_dask.engine.slurm import slurm_cluster
 
-        target = stack.enter_context(slurm_cluster(chosen.slurm, security))
+        target = stack.enter_context(slurm_cluster(options.slurm, security))
     else:
         from pilot_dask.engine.running import reach
 
-        target = reach(chosen.scheduler, chosen.scheduler_file, security or Security())
+        target = reach(options.scheduler, options.scheduler_file, security or Security())
     client = Client(target, security=security, set_as_default=False)
     stack.callback(_close, client)
     return client
 
 
 def _close(client: "Client") -> None:
-    from distributed.utils import silence_logging_cmgr
-
     # A client that has lost its scheduler logs a traceback as it stops trying to reconnect.
-    with silence_logging_cmgr(logging.CRITICAL):
+    with silenced_dask():
         client.close()
 
 
@@ -96,16 +86,13 @@ def _local_cluster(workers: int, threads: int, limit: int) -> "LocalCluster":
     from distributed import LocalCluster
 
     # This process, which also holds the scheduler, gets a share like a worker's.
-    share = limit // (workers + 1)
-    if share < BASELINE_BYTES:
-        raise InputError(
-            f"{limit / 1e9:.1f}GB are too little for {workers} workers, which need "
-            f"{(workers + 1) * BASELINE_BYTES / 1e9:.1f}GB. Raise --memory, or use fewer --workers or just --threads."
-        )
+    n_processes = workers + 1
+    work = f"A run with {workers} workers"
+    require_memory(n_processes * BASELINE_BYTES, limit, work, "use fewer --workers or just --threads")
     return LocalCluster(
         n_workers=workers,
         threads_per_worker=max(1, threads // workers),
-        memory_limit=share,
+        memory_limit=limit // n_processes,
         host=LOOPBACK,
         dashboard_address=HTTP_ADDRESS,
         scheduler_kwargs={"dashboard": False},
@@ -114,14 +101,6 @@ def _local_cluster(workers: int, threads: int, limit: int) -> "LocalCluster":
         # A task's error is raised in this process, so the workers need not print it as well.
         silence_logs=logging.CRITICAL,
     )
-
-
-def _send_at_once(client: "Client") -> None:
-    """Dask gathers messages for up to 10 ms, which spares a large scheduler, but is most of a short round here."""
-    scheduler = client.cluster.scheduler
-    for stream in (client.scheduler_comm, *scheduler.client_comms.values(), *scheduler.stream_comms.values()):
-        stream.interval = BATCH_SECONDS
-    client.run(lambda dask_worker: setattr(dask_worker.batched_stream, "interval", BATCH_SECONDS), on_error="ignore")
 
 
 def _report_path(name: str) -> Path:

@@ -1,17 +1,35 @@
-"""A value for every pair of items, computed in tiles."""
+"""A value for every pair of items, computed in tiles.
 
+The items of each side are cut into strips. A tile is one strip of the left against one of the right, and is one task.
+"""
+
+import math
 from collections.abc import Callable, Mapping
-from itertools import pairwise
+from dataclasses import dataclass
+from itertools import combinations_with_replacement, product
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from pilot_dask.engine.blocks import regular_offsets
+from pilot_dask.engine.blocks import even_spans
 from pilot_dask.engine.scheduler import Engine
 from pilot_dask.engine.tasks import Task, identity, share, task
 
 Arrays: TypeAlias = Mapping[str, np.ndarray]
+
+# Beside a task of this length, the cost of scheduling it is lost.
 TILE_SECONDS = 0.1
+FEWEST_STRIPS, MOST_STRIPS = 4, 150
+# Finished tiles wait beside the matrix until their round ends, so a large matrix is filled in several rounds.
+PAIRS_PER_ROUND = 2**23
+
+
+@dataclass(frozen=True, eq=False)
+class _Strip:
+    """Some items: where they lie in the matrix, and the task that prepares them."""
+
+    span: slice
+    items: Task
 
 
 def all_pairs(
@@ -27,32 +45,51 @@ def all_pairs(
     """`tile(some of left, some of right, upper, *common)` over all pairs; the arrays' first axis is the item.
 
     Without `right` the result is the symmetric matrix within `left`, and tiles on its diagonal are asked for
-    their `upper` triangle only. `prepare` runs once for each strip of items, on a worker. The tiling follows
-    from `pair_seconds`, a rough cost, and never from the engine, so that results are the same everywhere.
+    their `upper` triangle only. `prepare` turns a strip of items into what `tile` takes, on a worker. The tiling
+    follows from `pair_seconds`, a rough cost, and never from the engine, so that results are the same everywhere.
     """
-    n_left, n_right = (len(next(iter(items.values()))) for items in (left, right or left))
-    # Tiles shrink so that a small job still spreads, and grow so that scheduling a large one is not the work.
-    n, usual = (n_left * n_right) ** 0.5, (TILE_SECONDS / pair_seconds) ** 0.5
-    side = int(max(min(usual, max(n / 4, usual / 4)), n / 150, 1))
-    rows = _strips(left, n_left, side, prepare)
-    columns = _strips(right, n_right, side, prepare) if right else rows
-    places = [(i, j) for i in range(len(rows)) for j in range(0 if right else i, len(columns))]
-    commons = [share(value) for value in common]
-    tasks = [task(tile, rows[i][1], columns[j][1], not right and i == j, *commons) for i, j in places]
+    matrix = np.empty((_n_items(left), _n_items(right or left)))
+    side = _tile_side(matrix.size, pair_seconds)
+    row_strips = _strips(left, side, prepare)
+    if right:
+        places = list(product(row_strips, _strips(right, side, prepare)))
+    else:
+        places = list(combinations_with_replacement(row_strips, 2))
 
-    tiles = engine.compute(tasks, label)
-    matrix = np.empty((n_left, n_right))
-    for i, j in reversed(places):
-        values = tiles.pop()
-        if not right and i == j:
-            values = np.triu(values, 1) + np.triu(values, 1).T
-        elif not right:
-            matrix[columns[j][0], rows[i][0]] = values.T
-        matrix[rows[i][0], columns[j][0]] = values
+    shared = [share(value) for value in common]
+    rounds = even_spans(len(places), max(PAIRS_PER_ROUND // side**2, engine.slots))
+    for number, span in enumerate(rounds, start=1):
+        tasks = [task(tile, rows.items, columns.items, rows is columns, *shared) for rows, columns in places[span]]
+        heading = label if len(rounds) == 1 else f"{label}, part {number} of {len(rounds)}"
+        for (rows, columns), values in zip(places[span], engine.compute(tasks, heading)):
+            matrix[rows.span, columns.span] = _mirrored(values) if rows is columns else values
+            if not right and rows is not columns:
+                matrix[columns.span, rows.span] = values.T
     return matrix
 
 
-def _strips(items: Arrays, n: int, side: int, prepare: Callable[[Arrays], Any]) -> list[tuple[slice, Task]]:
-    even_side = -(-n // -(-n // side))
-    spans = [slice(start, stop) for start, stop in pairwise(regular_offsets(n, even_side))]
-    return [(span, task(prepare, {name: values[span] for name, values in items.items()})) for span in spans]
+def _n_items(items: Arrays) -> int:
+    return len(next(iter(items.values())))
+
+
+def _tile_side(n_pairs: int, pair_seconds: float) -> int:
+    """How many items a strip has."""
+    matrix_side = math.sqrt(n_pairs)
+    usual = math.sqrt(TILE_SECONDS / pair_seconds)
+    # A small job gets smaller tiles, so that it still spreads over the threads, but not so small that they are no work.
+    side = np.clip(matrix_side / FEWEST_STRIPS, usual / FEWEST_STRIPS, usual)
+    # A large job gets larger ones, so that scheduling them is not the work.
+    return int(max(side, matrix_side / MOST_STRIPS, 1))
+
+
+def _strips(items: Arrays, side: int, prepare: Callable[[Arrays], Any]) -> list[_Strip]:
+    return [
+        _Strip(span, task(prepare, {name: values[span] for name, values in items.items()}))
+        for span in even_spans(_n_items(items), side)
+    ]
+
+
+def _mirrored(values: np.ndarray) -> np.ndarray:
+    """The symmetric tile with this upper triangle, and zeros on its diagonal."""
+    upper = np.triu(values, 1)
+    return upper + upper.T

@@ -1,7 +1,10 @@
 """Progress on standard error, for work that turns out to be long."""
 
+import logging
 import sys
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, Self
 
 QUIET_SECONDS = 1.0
@@ -12,7 +15,9 @@ class Progress:
     """A bar in a terminal or notebook and an occasional line in a log. Short work shows nothing."""
 
     def __init__(self, label: str | None, total: float | None) -> None:
-        self.label, self.total, self.done = label, total, 0.0
+        self.label = label
+        self.total = total
+        self.done = 0.0
         self._start = self._logged = time.monotonic()
         self._bar: Any = None
 
@@ -51,3 +56,17 @@ class Progress:
     def __exit__(self, *error: object) -> None:
         if self._bar:
             self._bar.stop()
+
+
+@contextmanager
+def silenced_dask() -> Iterator[None]:
+    """For steps whose failure is told in one message of ours, and by Dask in pages of tracebacks."""
+    names = [name for name in logging.root.manager.loggerDict if name.partition(".")[0] == "distributed"]
+    levels = {logger: logger.level for logger in map(logging.getLogger, names)}
+    for logger in levels:
+        logger.setLevel(logging.CRITICAL)
+    try:
+        yield
+    finally:
+        for logger, level in levels.items():
+            logger.setLevel(level)

@@ -28,6 +28,8 @@ def run_round(
     resources: Mapping[str, float] | None,
     wait: float,
 ) -> tuple[list[Task], list[Any]]:
+    """The tasks to `keep`, now held by the cluster, and the results of those to `fetch`. `counted` show progress."""
+    # A result that the cluster holds already needs a task of its own to be in this graph.
     wanted = [task(identity, each) if each.future else each for each in (*keep, *fetch)]
     if not wanted:
         return [], []
@@ -35,14 +37,15 @@ def run_round(
     is_reduction = len(counted) > len(wanted)
     markers = [task(_finished, each) for each in counted] if is_reduction and progress.label else []
     outputs = [*wanted, *markers]
+    annotations = {"resources": dict(resources)} if resources else None
     with _explained(client):
         with (
-            dask.annotate(**({"resources": dict(resources)} if resources else _spread(counted, client))),
+            dask.annotate(**(annotations or _spread(counted, client))),
             dask.config.set({"distributed.admin.large-graph-warning-threshold": "1TB"}),
         ):
             futures = client.get(graph_of(outputs), [each.key for each in outputs], sync=False)
         try:
-            _watch(futures, futures[len(wanted) :] or futures, client, progress, wait)
+            _watch(futures, futures[len(wanted) :] if markers else futures, client, progress, wait)
             fetched = client.gather(futures[len(keep) : len(wanted)])
         except BaseException:
             # A traceback keeps the futures alive, and with them the work on somebody's cluster.
@@ -59,16 +62,20 @@ def _spread(tasks: Sequence[Task], client: Client) -> dict[str, Any]:
     a task moves if its worker dies, or if another falls idle.
     """
     uses = Counter(need.key for each in tasks for need in each.needs)
-    free = [each.key for each in tasks if each.needs and all(uses[need.key] > 1 for need in each.needs)]
-    threads = client.nthreads() if len(free) > 1 else {}
-    if len(threads) < 2 or len(free) > 2 * sum(threads.values()):
+    movable = [each.key for each in tasks if each.needs and all(uses[need.key] > 1 for need in each.needs)]
+    if len(movable) < 2:
         return {}
-    slots = sorted((at, address) for address, count in threads.items() for at in range(count))
-    places = defaultdict(list, {key: [address] for key, (_, address) in zip(free, cycle(slots))})
+    threads = client.nthreads()
+    if len(threads) < 2 or len(movable) > 2 * sum(threads.values()):
+        return {}
+    # Every worker's first thread, then every worker's second, and so on.
+    slots = sorted((thread, address) for address, count in threads.items() for thread in range(count))
+    places = defaultdict(list, {key: [address] for key, (_, address) in zip(movable, cycle(slots))})
     return {"workers": places.__getitem__, "allow_other_workers": True}
 
 
 def _watch(futures: list[Future], counted: list[Future], client: Client, progress: Progress, wait: float) -> None:
+    """Wait for the futures, and once a tick look for a failed one, show the progress and check for workers."""
     tick = time.monotonic()
     for future in futures:
         while not future.done():
@@ -76,8 +83,8 @@ def _watch(futures: list[Future], counted: list[Future], client: Client, progres
                 future.exception(timeout=TICK_SECONDS)
             if time.monotonic() - tick < TICK_SECONDS:
                 continue
-            if any(each.status in ("error", "cancelled") for each in futures):
-                client.gather([each for each in futures if each.status in ("error", "cancelled")])
+            if failed := [each for each in futures if each.status in ("error", "cancelled")]:
+                client.gather(failed)  # raises the task's own error
             progress.advance(sum(each.done() for each in counted) - progress.done)
             require_workers(client, wait)
             tick = time.monotonic()

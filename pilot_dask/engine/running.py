@@ -5,10 +5,11 @@ import json
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from urllib.parse import urlsplit
 
-from distributed import Security
-from distributed.comm import connect, get_address_host_port
+from distributed import Client, Security
 
+from pilot_dask.engine.progress import silenced_dask
 from pilot_dask.errors import InputError
 
 ANSWER_SECONDS = 5.0
@@ -20,30 +21,32 @@ def reach(address: str | None, file: str | None, security: Security) -> str:
     address = address or _address_in(Path(str(file)))
     if "://" not in address:
         address = f"{'tls' if has_certificate else 'tcp'}://{address}"
-    try:
-        get_address_host_port(address)
-    except (ValueError, NotImplementedError):
-        raise InputError(f"{address!r} is no scheduler address. Write it as tls://HOST:8786.") from None
+    if not _has_host_and_port(address):
+        raise InputError(f"{address!r} is no scheduler address. Write it as tls://HOST:8786.")
     if address.startswith("tls://") and not has_certificate:
         raise InputError(f"The scheduler at {address} admits only clients with its certificate. Add --tls FOLDER.")
     if address.startswith("tcp://") and security.require_encryption:
         raise InputError(f"{address} is not encrypted, though TLS was asked for. Write it with tls://.")
     # In a thread, because a notebook's own event loop is running in this one.
-    with ThreadPoolExecutor(1) as pool:
+    with ThreadPoolExecutor(1) as pool, silenced_dask():
         pool.submit(asyncio.run, _greet(address, security)).result()
     return address
 
 
+def _has_host_and_port(address: str) -> bool:
+    try:
+        parts = urlsplit(address)
+        return bool(parts.hostname and parts.port)
+    except ValueError:
+        return False
+
+
 async def _greet(address: str, security: Security) -> None:
-    """A client would wait for ever on a port that is open and silent."""
+    """Connect once, as a client that can be interrupted: an ordinary one waits for ever on an open, silent port."""
+    client = Client(address, security=security, timeout=2 * ANSWER_SECONDS, set_as_default=False, asynchronous=True)
     try:
         async with asyncio.timeout(ANSWER_SECONDS):
-            comm = await connect(address, timeout=2 * ANSWER_SECONDS, **security.get_connection_args("client"))
-            try:
-                await comm.write({"op": "identity"})
-                kind = (await comm.read())["type"]
-            finally:
-                comm.abort()
+            await client
     except TimeoutError:
         raise InputError(
             f"No scheduler answered at {address} within {ANSWER_SECONDS:g} s. "
@@ -51,11 +54,11 @@ async def _greet(address: str, security: Security) -> None:
         ) from None
     except Exception:
         raise InputError(
-            f"The connection to {address} was refused. Check that it is a Dask scheduler, "
+            f"The connection to {address} was refused. Check that it is a Dask scheduler and not a worker, "
             "and that --tls names the certificates that it was started with."
         ) from None
-    if kind in ("Worker", "Nanny"):
-        raise InputError(f"{address} is a worker. Give the address of its scheduler.")
+    finally:
+        await client.close()
 
 
 def _address_in(file: Path) -> str:

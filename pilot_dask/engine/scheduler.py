@@ -12,7 +12,7 @@ from pilot_dask.engine.blas import limit_blas
 from pilot_dask.engine.memory import available_memory
 from pilot_dask.engine.progress import Progress
 from pilot_dask.engine.tasks import Task, add, fold, graph_of, share, unfolded
-from pilot_dask.engine.workers import require_workers, workers_of
+from pilot_dask.engine.workers import require_workers
 from pilot_dask.options.engine import WAIT_SECONDS
 
 if TYPE_CHECKING:
@@ -36,27 +36,31 @@ class Engine:
     @property
     def slots(self) -> int:
         """How many tasks run at once."""
-        return max(1, sum(self.client.nthreads().values())) if self.client else self.threads
+        if self.client is None:
+            return self.threads
+        return max(1, sum(self.client.nthreads().values()))
 
     @property
     def n_lanes(self) -> int:
         """How many tasks to make of one pass over the cells. A cluster gets spare ones, for workers that join late."""
-        return self.slots * (1 if self.client is None else 2)
+        return self.slots if self.client is None else 2 * self.slots
 
     @property
     def worker_memory(self) -> int:
         """The bytes that all workers together may hold."""
         if self.client is None:
             return self.memory
-        # A plan made while the only worker restarts would find no room at all.
-        require_workers(self.client, self.wait)
-        workers = workers_of(self.client).values()
+        workers = require_workers(self.client, self.wait).values()
         return sum(worker["memory_limit"] or self.memory // len(workers) for worker in workers)
 
     def on_resource(self, name: str) -> "Engine":
         """An engine whose tasks run on workers with this Dask resource, if the cluster has any."""
-        workers = workers_of(self.client).values() if self.client else []
-        return replace(self, resources={name: 1}) if any(name in each["resources"] for each in workers) else self
+        if self.client is None:
+            return self
+        workers = require_workers(self.client, self.wait).values()
+        if any(name in worker["resources"] for worker in workers):
+            return replace(self, resources={name: 1})
+        return self
 
     def progress(self, label: str | None, total: float | None) -> Progress:
         return Progress(label if self.show_progress else None, total)
@@ -88,11 +92,16 @@ class Engine:
     def _run_on_threads(
         self, keep: Sequence[Task], fetch: Sequence[Task], counted: Sequence[Task], progress: Progress
     ) -> tuple[list[Task], list[Any]]:
-        outputs, keys = [*keep, *fetch], {each.key for each in counted}
-        count = (None, None, None, lambda key, *_: progress.advance(key in keys), None)
-        results = threaded.get(
-            graph_of(outputs), [each.key for each in outputs], num_workers=self.threads, callbacks=[count]
-        )
+        outputs = [*keep, *fetch]
+        counted_keys = {each.key for each in counted}
+
+        def after_task(key: Any, *details: Any) -> None:
+            progress.advance(1 if key in counted_keys else 0)
+
+        # Dask's five hooks: start, start_state, pretask, posttask and finish.
+        hooks = None, None, None, after_task, None
+        keys = [each.key for each in outputs]
+        results = threaded.get(graph_of(outputs), keys, num_workers=self.threads, callbacks=[hooks])
         return [share(result) for result in results[: len(keep)]], list(results[len(keep) :])
 
 
@@ -103,9 +112,10 @@ def engine_for(client: ClientLike) -> Engine:
     """The engine behind a `client=` argument: that client, else the current one, else local threads."""
     if isinstance(client, Engine):
         return client
+    # Without that import there can be no current client, and it would cost more than a small run.
     if client is None and "distributed" in sys.modules:
         try:
-            client = sys.modules["distributed"].default_client()
+            client = sys.modules["distributed"].Client.current()
         except ValueError:
             return Engine()
     return Engine(client)

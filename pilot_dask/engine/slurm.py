@@ -36,7 +36,8 @@ class Cluster(SLURMCluster):
         ids = ",".join(job.job_id for job in self.workers.values() if job.job_id)
         listed = subprocess.run(["squeue", "--noheader", "--jobs", ids], capture_output=True, text=True)
         # A controller that is too busy to answer has not lost the jobs.
-        return bool(listed.stdout.strip() or (listed.returncode and "Invalid job id" not in listed.stderr))
+        is_busy = listed.returncode != 0 and "Invalid job id" not in listed.stderr
+        return bool(listed.stdout.strip()) or is_busy
 
 
 @contextmanager
@@ -45,7 +46,8 @@ def slurm_cluster(file: str, security: Security | None) -> Iterator[Cluster]:
     settings = read_settings(file)
     if shutil.which("sbatch") is None:
         raise InputError("--slurm submits jobs, and there is no sbatch here. Run it on a login node, or in a job.")
-    jobs, shared = settings.pop("jobs"), Path(settings.pop("shared_temp_directory")).expanduser()
+    jobs = settings.pop("jobs")
+    shared = Path(settings.pop("shared_temp_directory")).expanduser()
     with ExitStack() as stack:
         try:
             if security is None:

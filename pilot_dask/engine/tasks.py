@@ -4,7 +4,6 @@ Dask's own collections cost milliseconds to build and optimise, which iterative 
 so tasks are written straight to its task specification.
 """
 
-import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import reduce
@@ -13,17 +12,20 @@ from typing import Any
 from uuid import uuid4
 
 from dask import task_spec
-from dask.utils import funcname
 
 import pilot_dask
-from pilot_dask.engine.blas import limit_blas
+from pilot_dask.engine.blas import blas_limit_for_task
 
+# How many results one task of a `fold` combines.
 FAN_IN = 4
 
 
 @dataclass(frozen=True, eq=False)
 class Task:
-    """One result in a Dask graph: its key, the graph's entries that make it, and the tasks that those need."""
+    """One result in a Dask graph: its key, the graph's entries that make it, and the tasks that those need.
+
+    A result that a cluster holds already has no entries, but a `future`.
+    """
 
     key: Any
     nodes: Mapping[Any, Any] = field(repr=False)
@@ -34,6 +36,8 @@ class Task:
 
 @dataclass(frozen=True)
 class _Input:
+    """Stands for the result of a task among a step's arguments."""
+
     key: Any
 
 
@@ -54,6 +58,7 @@ class Step:
                 self.needs |= argument.needs
 
     def __getstate__(self) -> dict[str, Any]:
+        # A worker gets the results of the tasks needed, never their graphs.
         return {**self.__dict__, "needs": {}}
 
     def evaluate(self, inputs: Mapping[Any, Any]) -> Any:
@@ -63,8 +68,10 @@ class Step:
         for argument in self.arguments:
             if isinstance(argument, Step):
                 yield argument.evaluate(inputs)
+            elif isinstance(argument, _Input):
+                yield inputs[argument.key]
             else:
-                yield inputs[argument.key] if isinstance(argument, _Input) else argument
+                yield argument
 
 
 class Stream(Step):
@@ -78,22 +85,25 @@ class Stream(Step):
 
 
 class _Runner:
+    """What Dask calls: a step, given the results of the tasks that it needs."""
+
     def __init__(self, step: Step) -> None:
-        self.step, self.keys, self.version = step, list(step.needs), pilot_dask.__version__
+        self.step = step
+        self.keys = list(step.needs)
+        self.version = pilot_dask.__version__
 
     def __call__(self, *results: Any) -> Any:
         # A worker that joined late has not been through the check at the start.
         if self.version != pilot_dask.__version__:
             raise ChildProcessError(f"A worker has pilot-dask {pilot_dask.__version__}, not {self.version}. Stop it")
-        if _is_on_worker():
-            # Never lifted: the limit is the whole process's, and its other threads are running tasks too.
-            limit_blas(1)
-        return self.step.evaluate(dict(zip(self.keys, results)))
+        with blas_limit_for_task():
+            return self.step.evaluate(dict(zip(self.keys, results)))
 
 
 def task(function: Callable[..., Any], *arguments: Any) -> Task:
     """A `Step` that Dask schedules by itself, and whose result several tasks can share."""
-    step, key = Step(function, *arguments), _new_key(function)
+    step = Step(function, *arguments)
+    key = _new_key(function)
     needs = list(step.needs.values())
     references = (need.future or task_spec.TaskRef(need.key) for need in needs)
     return Task(key, {key: task_spec.Task(key, _Runner(step), *references)}, needs)
@@ -115,12 +125,17 @@ def fold(combine: Callable[..., Any], parts: Sequence[Task]) -> Task:
 
 def unfolded(tasks: Iterable[Task]) -> list[Task]:
     """The tasks, with each `fold` replaced by its parts, which do the work."""
-    return [part for each in tasks for part in (unfolded(each.needs) if each.is_fold else [each])]
+    parts = []
+    for each in tasks:
+        parts += unfolded(each.needs) if each.is_fold else [each]
+    return parts
 
 
 def graph_of(tasks: Iterable[Task]) -> dict[Any, Any]:
+    """The Dask graph of these tasks, and of all that they need."""
     graph: dict[Any, Any] = {}
-    pending, seen = list(tasks), set()
+    pending = list(tasks)
+    seen = set()
     while pending:
         current = pending.pop()
         if current.key not in seen:
@@ -134,17 +149,17 @@ def add(first: Any, *others: Any) -> Any:
     """Sum arrays, or tuples of arrays."""
     if isinstance(first, tuple):
         return tuple(map(add, first, *others))
-    return reduce(iadd, others[1:], first + others[0]) if others else first
+    if not others:
+        return first
+    # The first sum is a new array, so the rest can be added in place.
+    return reduce(iadd, others[1:], first + others[0])
 
 
 def identity(value: Any) -> Any:
     return value
 
 
-def _is_on_worker() -> bool:
-    worker = sys.modules.get("distributed.worker")
-    return hasattr(getattr(worker, "thread_state", None), "execution_state")
-
-
 def _new_key(function: Callable[..., Any]) -> str:
-    return f"{funcname(function).strip('_')}-{uuid4().hex}"
+    """Dask's reports group tasks by what stands before the dash."""
+    name = getattr(function, "__name__", type(function).__name__)
+    return f"{name.strip('_<>')}-{uuid4().hex}"

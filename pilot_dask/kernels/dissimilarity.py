@@ -7,8 +7,9 @@ quick forms of both lose digits when two cells are close, so such entries are ma
 import numpy as np
 
 from pilot_dask.kernels import inlined, vector_kernel
-from pilot_dask.kernels.lanes import LANES, ROWS, dense_gaps, dense_products, sparse_gaps, sparse_products
+from pilot_dask.kernels.slabs import ROWS, SLAB_COLUMNS, dense_gaps, dense_products, sparse_gaps, sparse_products
 
+# The kinds of metric. Those after L2 compare directions.
 L1, L2, COSINE, HALF_COSINE, PEARSON = range(5)
 # Below this share of the two cells' sizes, a quick value may be off by more than about 1e-5 of itself.
 CLOSE = 0.01
@@ -17,9 +18,14 @@ MARK = -1
 
 @inlined
 def _final(power: float, kind: int) -> float:
-    if kind <= L2:
-        return power if kind == L1 else np.sqrt(power)
-    return min(power / 2, max(2 - power / 2, 0)) if kind == PEARSON else power / (2 if kind == COSINE else 4)
+    """The dissimilarity, from the L1 distance or else the squared Euclidean one, for unit vectors 2 - 2 cos."""
+    if kind == L1:
+        return power
+    if kind == L2:
+        return np.sqrt(power)
+    if kind == PEARSON:
+        return min(power / 2, max(2 - power / 2, 0))  # 1 - |r|
+    return power / (2 if kind == COSINE else 4)
 
 
 @inlined
@@ -55,12 +61,18 @@ def repair(x: np.ndarray, rows: np.ndarray, y: np.ndarray, kind: int, tile: np.n
 @vector_kernel
 def finish(tile: np.ndarray, row_sizes: np.ndarray, column_sizes: np.ndarray, kind: int) -> np.ndarray:
     """Turn products (or L1 distances) into dissimilarities, in place. Returns the rows that hold marks."""
+    # Constants in the tile's own type, or float32 would be widened and half as many fit a vector.
     number = tile.dtype.type
     close, mark, two = number(CLOSE), number(MARK), number(2)
-    scale, top = number(0.25 if kind == HALF_COSINE else 0.5), number(4 if kind == PEARSON else np.inf)
-    marked, n_marked = np.empty(len(tile), np.int64), 0
+    scale = number(0.25 if kind == HALF_COSINE else 0.5)
+    # To Pearson's 1 - |r| opposite cells are close too, and their squared distance is 4.
+    top = number(4 if kind == PEARSON else np.inf)
+    marked = np.empty(len(tile), np.int64)
+    n_marked = 0
     for i in range(len(tile)):
-        own, line, n_close = number(row_sizes[i]), tile[i], np.int32(0)
+        own = number(row_sizes[i])
+        line = tile[i]
+        n_close = np.int32(0)
         if kind == L1:
             for j in range(len(line)):
                 is_close = line[j] < close * (own + column_sizes[j])
@@ -85,27 +97,30 @@ def finish(tile: np.ndarray, row_sizes: np.ndarray, column_sizes: np.ndarray, ki
 
 @vector_kernel
 def dense_tile(x: np.ndarray, rows: np.ndarray, slabs: np.ndarray, is_l1: bool, tile: np.ndarray) -> None:
-    """Products, or L1 distances, of the `rows` of `x` with columns laid out as (slab, feature, lane)."""
+    """Products, or L1 distances, of the `rows` of `x` with columns laid out as (slab, feature, column)."""
     n, width = len(rows), x.shape[1]
-    left, features = np.zeros((n + ROWS, width), tile.dtype), np.empty(width, np.int32)
+    # The rows side by side, and zeros after them, since ROWS are always read at once.
+    left = np.zeros((n + ROWS, width), tile.dtype)
+    features = np.empty(width, np.int32)
     for feature in range(width):
         features[feature] = feature
     for i in range(n):
         source = x[rows[i]]
         for feature in range(width):
             left[i, feature] = source[feature]
-    sums = np.empty((ROWS, LANES), tile.dtype)
+    sums = np.empty((ROWS, SLAB_COLUMNS), tile.dtype)
     for slab in range(len(slabs)):
-        y, first = slabs[slab], np.uint64(slab * LANES)
-        n_lanes = min(LANES, tile.shape[1] - slab * LANES)
+        y = slabs[slab]
+        first = np.uint64(slab * SLAB_COLUMNS)
+        n_columns = min(SLAB_COLUMNS, tile.shape[1] - slab * SLAB_COLUMNS)
         for i in range(0, n, ROWS):
             if is_l1:
                 dense_gaps(left[i:], features, y, sums)
             else:
                 dense_products(left[i:], features, y, sums)
             for row in range(min(ROWS, n - i)):
-                for lane in range(np.uint64(n_lanes)):
-                    tile[np.uint64(i + row), first + lane] = sums[row, lane]
+                for column in range(np.uint64(n_columns)):
+                    tile[np.uint64(i + row), first + column] = sums[row, column]
 
 
 @vector_kernel
@@ -122,15 +137,19 @@ def sparse_tile(
 ) -> None:
     """Products of CSR `rows` with dense columns or, for L1, what their stored values add to the columns' norms;
     plus `row_factors` x `base`. Each slab stays in the cache for all rows."""
-    number, sums = tile.dtype.type, np.empty(LANES, tile.dtype)
+    number = tile.dtype.type
+    sums = np.empty(SLAB_COLUMNS, tile.dtype)
     for slab in range(len(slabs)):
-        y, first = slabs[slab], slab * LANES
+        y = slabs[slab]
+        first = slab * SLAB_COLUMNS
         for i in range(len(rows)):
             stored = slice(indptr[rows[i]], indptr[rows[i] + 1])
             if is_l1:
                 sparse_gaps(data[stored], indices[stored], y, sums)
             else:
                 sparse_products(data[stored], indices[stored], y, sums)
-            line, offsets, factor = tile[i, first : first + LANES], base[first:], number(row_factors[i])
-            for lane in range(len(line)):
-                line[lane] = sums[lane] + factor * offsets[lane]
+            line = tile[i, first : first + SLAB_COLUMNS]
+            offsets = base[first:]
+            factor = number(row_factors[i])
+            for column in range(len(line)):
+                line[column] = sums[column] + factor * offsets[column]

@@ -4,6 +4,9 @@ import numpy as np
 
 from pilot_dask.kernels import kernel
 
+# Knuth's linear congruential generator, whose top 53 bits make a uniform number.
+MULTIPLIER, INCREMENT = np.uint64(6364136223846793005), np.uint64(1442695040888963407)
+
 
 @kernel
 def bracket_block(
@@ -18,12 +21,15 @@ def bracket_block(
     """Compare each value with the bracket of its group and feature.
 
     Adds to the `counts` of values `< low`, `<= low`, `< high` and `<= high`. Returns, for a random share `rate` of
-    each group's rows, the values strictly inside and their places in the flattened (feature, group) table.
+    each group's rows, the values strictly inside, each with its run: its place in a flat features x groups table.
     """
     n_rows, n_features = block.shape
-    places, values = np.empty(block.size + 1, np.int32), np.empty(block.size + 1, block.dtype)
-    found, state = 0, np.uint64(seed)
+    runs = np.empty(block.size + 1, np.int32)
+    values = np.empty(block.size + 1, block.dtype)
+    found = 0
+    state = np.uint64(seed)
     for row in range(n_rows):
+        # Unsigned, an index needs no check for wrapping round.
         group = np.uint64(groups[row])
         for feature in range(n_features):
             value = block[row, feature]
@@ -33,29 +39,31 @@ def bracket_block(
             value = block[row, feature]
             counts[2, group, feature] += value < high[group, feature]
             counts[3, group, feature] += value <= high[group, feature]
-        state = state * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)
+        state = state * MULTIPLIER + INCREMENT
         if (state >> np.uint64(11)) * 2.0**-53 < rate[group]:
             for feature in range(n_features):
                 value = block[row, feature]
-                places[found], values[found] = feature * len(low) + groups[row], value
+                # Always written, and kept only if inside: a branch here could not be predicted.
+                runs[found] = feature * len(low) + groups[row]
+                values[found] = value
                 found += (low[group, feature] < value) & (value < high[group, feature])
-    return places[:found], values[:found]
+    return runs[:found], values[:found]
 
 
 @kernel
-def scatter(places: np.ndarray, values: np.ndarray, cursors: np.ndarray, target: np.ndarray) -> None:
-    """A counting sort's second half: append each value to its place's run in `target`."""
-    for at in range(len(places)):
-        target[cursors[places[at]]] = values[at]
-        cursors[places[at]] += 1
+def append_values(runs: np.ndarray, values: np.ndarray, cursors: np.ndarray, target: np.ndarray) -> None:
+    """A counting sort's second half: append each value to its run in `target`, whose next free place is its cursor."""
+    for at in range(len(runs)):
+        target[cursors[runs[at]]] = values[at]
+        cursors[runs[at]] += 1
 
 
 @kernel
 def append_runs(lengths: np.ndarray, values: np.ndarray, cursors: np.ndarray, target: np.ndarray) -> None:
-    """The same for values that are in runs already, one of these `lengths` for each place."""
+    """The same for values that are in runs of these `lengths` already."""
     at = 0
-    for place in range(len(lengths)):
-        for offset in range(lengths[place]):
-            target[cursors[place] + offset] = values[at + offset]
-        cursors[place] += lengths[place]
-        at += lengths[place]
+    for run in range(len(lengths)):
+        for offset in range(lengths[run]):
+            target[cursors[run] + offset] = values[at + offset]
+        cursors[run] += lengths[run]
+        at += lengths[run]

@@ -4,6 +4,7 @@ import numpy as np
 
 from pilot_dask.kernels import kernel
 
+# How many stored values are taken at a time.
 GRAM_VALUES = 2**16
 
 
@@ -17,16 +18,21 @@ def add_gram(data: np.ndarray, indices: np.ndarray, indptr: np.ndarray, gram: np
     step = max(1, GRAM_VALUES * n_rows // max(len(data), 1))
     for first in range(0, n_rows, step):
         last = min(first + step, n_rows)
-        # Each column's stored values, as a linked list.
-        offset, newest = indptr[first], np.full(width, -1)
+        # Each column's stored values, as a linked list from its `newest`. For each value, `links` has the one before
+        # it in its column, and the start of its row. All are counted from `offset`.
+        offset = indptr[first]
+        newest = np.full(width, -1)
         links = np.empty((indptr[last] - offset, 2), np.int32)
         for row in range(first, last):
             for at in range(indptr[row], indptr[row + 1]):
-                links[at - offset, 0], links[at - offset, 1] = newest[indices[at]], indptr[row] - offset
+                links[at - offset, 0] = newest[indices[at]]
+                links[at - offset, 1] = indptr[row] - offset
                 newest[indices[at]] = at - offset
         for column in range(width):
-            link, target = newest[column], gram[column]
+            link = newest[column]
+            target = gram[column]
             while link >= 0:
+                # A value meets those of its row up to itself.
                 value = data[offset + link]
                 for at in range(np.uint64(offset + links[link, 1]), np.uint64(offset + link + 1)):
                     target[np.uint32(indices[at])] += value * data[at]
@@ -64,7 +70,8 @@ def normalize_rows(counts: np.ndarray, indptr: np.ndarray, log_before: bool, log
     """Each value over its row's total, of log2(1 + x) if `log_before`; then log(1 + `log_after` x) unless that is 0."""
     values = np.empty(len(counts))
     for row in range(len(indptr) - 1):
-        own, total = values[indptr[row] : indptr[row + 1]], 0.0
+        own = values[indptr[row] : indptr[row + 1]]
+        total = 0.0
         for at, count in enumerate(counts[indptr[row] : indptr[row + 1]]):
             own[at] = np.log2(1 + np.float64(count)) if log_before and count != 1 else count
             total += own[at]

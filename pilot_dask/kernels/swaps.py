@@ -7,40 +7,50 @@ of min(d, d2) - min(d, d1) over that medoid's cells. A step only revises the cel
 
 import numpy as np
 
-from pilot_dask.kernels import kernel
+from pilot_dask.kernels import inlined, kernel
+
+
+@inlined
+def _lower(a: float, b: float) -> float:
+    """Unlike `min`, which minds NaN, this is one vector instruction."""
+    return a if a < b else b
 
 
 @kernel
 def revise(tile: np.ndarray, lines: np.ndarray, slots: np.ndarray, limits: np.ndarray, sums: np.ndarray) -> None:
     """Swap each cell's old terms for its new ones. It is on `lines[i]` of the tile, with `slots[i]` = (old, new)
     and `limits[i]` = (old d1, new d1, old d2, new d2). Without rows for the slots, only `sums[0]` is kept."""
-    width, added = tile.shape[1], sums[0]
+    width = tile.shape[1]
+    added = sums[0]
     for i in range(len(lines)):
         distances = tile[lines[i]]
         old_1, new_1, old_2, new_2 = limits[i, 0], limits[i, 1], limits[i, 2], limits[i, 3]
         if len(sums) == 1:
             for j in range(width):
                 d = np.float64(distances[j])
-                added[j] += (d if d < new_1 else new_1) - (d if d < old_1 else old_1)
+                added[j] += _lower(d, new_1) - _lower(d, old_1)
             continue
         left, joined = sums[1 + slots[i, 0]], sums[1 + slots[i, 1]]
         if slots[i, 0] == slots[i, 1] and old_1 == new_1:
+            # Only the second-nearest medoid has changed, which is the commonest case.
             for j in range(width):
                 d = np.float64(distances[j])
-                joined[j] += (d if d < new_2 else new_2) - (d if d < old_2 else old_2)
+                joined[j] += _lower(d, new_2) - _lower(d, old_2)
         elif slots[i, 0] == slots[i, 1]:
+            # The cell stays in its slot, whose medoid is a new one.
             for j in range(width):
                 d = np.float64(distances[j])
-                change = (d if d < new_1 else new_1) - (d if d < old_1 else old_1)
+                change = _lower(d, new_1) - _lower(d, old_1)
                 added[j] += change
-                joined[j] += (d if d < new_2 else new_2) - (d if d < old_2 else old_2) - change
+                joined[j] += _lower(d, new_2) - _lower(d, old_2) - change
         else:
+            # The cell moves to another slot.
             for j in range(width):
                 d = np.float64(distances[j])
-                before, after = d if d < old_1 else old_1, d if d < new_1 else new_1
+                before, after = _lower(d, old_1), _lower(d, new_1)
                 added[j] += after - before
-                left[j] -= (d if d < old_2 else old_2) - before
-                joined[j] += (d if d < new_2 else new_2) - after
+                left[j] -= _lower(d, old_2) - before
+                joined[j] += _lower(d, new_2) - after
 
 
 @kernel
@@ -58,14 +68,16 @@ def add_by_cluster(tile: np.ndarray, lines: np.ndarray, clusters: np.ndarray, su
 def nearest_two(distances: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """From medoids x cells: each cell's slot (the lowest of equals), and its two smallest distances."""
     n = distances.shape[1]
-    slots, first, second = np.zeros(n, np.int64), np.empty(n), np.empty(n)
+    slots = np.zeros(n, np.int64)
+    first, second = np.empty(n), np.empty(n)
     for i in range(n):
         first[i] = second[i] = np.inf
     for slot in range(len(distances)):
         for i in range(n):
-            d, nearest = distances[slot, i], first[i]
+            d = distances[slot, i]
+            nearest = first[i]
             farther = nearest if d < nearest else d
-            second[i] = farther if farther < second[i] else second[i]
+            second[i] = _lower(farther, second[i])
             slots[i] = slot if d < nearest else slots[i]
-            first[i] = d if d < nearest else nearest
+            first[i] = _lower(d, nearest)
     return slots, first, second

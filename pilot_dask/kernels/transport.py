@@ -21,16 +21,21 @@ FLOW_TOLERANCE = 4e-15
 TIE_BREAK = 1e-12
 ROOT = 0
 ONE = np.uint64(1)
+# Lehmer's random numbers, which part the ties in the same way everywhere.
+MULTIPLIER, MODULUS = 48271, 2147483647
+MAX_PIVOTS_PER_NODE = 1000
 
 
 class Basis(NamedTuple):
+    """The tree. Most arrays have one entry for each node; the last three are scratch space, allocated once."""
+
     cost: np.ndarray  # (2K, K): from each node to every node of the other side
-    potential: np.ndarray
+    potential: np.ndarray  # the dual variables: those of an arc's two ends add up to its cost
     parent: np.ndarray
-    below: np.ndarray  # (2K, words): the subtree's sources, then from a fresh word its sinks
-    size: np.ndarray
-    supply: np.ndarray
-    order: np.ndarray  # children before parents
+    below: np.ndarray  # (2K, words): the subtree's sources as bits, then from a fresh word its sinks
+    size: np.ndarray  # of the subtree
+    supply: np.ndarray  # the subtree's sources less its sinks
+    order: np.ndarray
     pending: np.ndarray
     cheapest: np.ndarray
 
@@ -55,29 +60,34 @@ def first_basis(cost: np.ndarray) -> Basis:
     k = len(cost)
     words = (k + 63) // 64
     # Each other kind of constructor would add a tenth of a second to the first run.
-    both, below = np.empty((2 * k, k)), np.empty((2 * k, 2 * words), np.uint64)
+    both = np.empty((2 * k, k))
+    below = np.empty((2 * k, 2 * words), np.uint64)
     parent, size = np.empty(2 * k, np.int64), np.empty(2 * k, np.int64)
     for node in range(2 * k):
-        parent[node], size[node] = ROOT, 1
+        parent[node] = ROOT
+        size[node] = 1
         for word in range(2 * words):
             below[node, word] = 0
     largest = 1e-200
     for i in range(k):
         for j in range(k):
             largest = max(largest, abs(cost[i, j]))
+        # Node i is bit i % 64 of word i // 64.
         below[i, i >> 6] = below[k + i, words + (i >> 6)] = ONE << np.uint64(i & 63)
     noise = 1
     for i in range(k):
         best = np.inf
         for j in range(k):
-            noise = noise * 48271 % 2147483647
-            both[i, j] = both[k + j, i] = cost[i, j] + largest * TIE_BREAK * noise / 2147483647
+            noise = noise * MULTIPLIER % MODULUS
+            both[i, j] = both[k + j, i] = cost[i, j] + largest * TIE_BREAK * noise / MODULUS
             if both[i, j] - both[ROOT, j] < best:
-                best, parent[i] = both[i, j] - both[ROOT, j], k + j
+                best = both[i, j] - both[ROOT, j]
+                parent[i] = k + j
         if i != ROOT:
             below[parent[i], i >> 6] |= below[i, i >> 6]
             size[parent[i]] += 1
-    parent[ROOT], size[ROOT] = ROOT, 2 * k
+    parent[ROOT] = ROOT
+    size[ROOT] = 2 * k
     order, pending = np.empty(2 * k, np.int64), np.empty(2 * k, np.int64)
     return Basis(both, np.empty(2 * k), parent, below, size, np.empty(2 * k), order, pending, np.empty(k))
 
@@ -87,12 +97,14 @@ def solve(basis: Basis, sources: np.ndarray, sinks: np.ndarray) -> int:
     """Pivot `basis` to the optimum for these masses, each summing to 1. Returns the number of pivots."""
     cost, potential, parent, below, size, supply, order, pending, cheapest = basis
     k = len(sources)
-    n, words = 2 * k, below.shape[1] // 2
+    n = 2 * k
+    words = below.shape[1] // 2
 
     # Flows and potentials are rebuilt from the tree for each problem, so rounding never accumulates.
     for node in range(k):
         supply[node], supply[k + node] = sources[node], -sinks[node]
         pending[node] = pending[k + node] = 0
+    # A counting sort by the size of the subtree puts children before their parents in `order`.
     for node in range(1, n):
         pending[size[node]] += 1
     for count in range(1, n):
@@ -100,20 +112,22 @@ def solve(basis: Basis, sources: np.ndarray, sinks: np.ndarray) -> int:
     for node in range(1, n):
         pending[size[node]] -= 1
         order[pending[size[node]]] = node
+    # Supplies are summed up the tree, and potentials handed down it.
     for at in range(n - 1):
         supply[parent[order[at]]] += supply[order[at]]
     potential[ROOT] = supply[ROOT] = 0.0
     for at in range(n - 2, -1, -1):
         node = order[at]
         above = parent[node]
-        potential[node] = cost[node, above - k * (above >= k)] - potential[above]
+        potential[node] = cost[node, above - k if above >= k else above] - potential[above]
 
-    for pivots in range(1000 * n):
+    for pivots in range(MAX_PIVOTS_PER_NODE * n):
         # The leaving arc has the steepest negative flow: its square over the size of the cut.
         steepest = np.int64(0)
         for node in range(n):
             deficit = max(supply[node] if node >= k else -supply[node], FLOW_TOLERANCE) - FLOW_TOLERANCE
             slope = np.float32(deficit * deficit) / np.float32(size[node] * (n - size[node]) + 1)
+            # The slope and the node in one integer, so that one maximum finds both. Without a deficit the root wins.
             steepest = max(steepest, _ranked(slope) << 32 | (n - node))
         leaving = n - (steepest & 0xFFFFFFFF)
         if leaving == ROOT:
@@ -122,11 +136,14 @@ def solve(basis: Basis, sources: np.ndarray, sinks: np.ndarray) -> int:
         # The entering arc is the cheapest across the cut in the other direction. Its near end is searched
         # node by node on the smaller side of the cut, its far end as a vector.
         is_small = 2 * size[leaving] <= n
+        # Flipping the subtree's bits gives the nodes outside it.
         flip = np.uint64(0) if is_small else ~np.uint64(0)
+        # 0 if the near end is a source, and 1 if it is a sink.
         near_side = int((leaving < k) == is_small)
         near_base, far_base = near_side * k, (1 - near_side) * k
         for far in range(k):
             cheapest[far] = np.inf
+        # List the near ends in `order`, and find each far end's cheapest arc from them.
         n_near = 0
         for word in range(words):
             bits = below[leaving, near_side * words + word] ^ flip
@@ -142,6 +159,7 @@ def solve(basis: Basis, sources: np.ndarray, sinks: np.ndarray) -> int:
                 for far in range(k):
                     reduced = cost[np.uint64(near), far] - own
                     cheapest[far] = reduced if reduced < cheapest[far] else cheapest[far]
+        # Nodes of the other kind on the same side of the cut cannot be the far end. List those in `pending`.
         n_far = 0
         for word in range(words):
             bits = below[leaving, (1 - near_side) * words + word] ^ flip
@@ -153,14 +171,17 @@ def solve(basis: Basis, sources: np.ndarray, sinks: np.ndarray) -> int:
                 pending[n_far] = far_base + far
                 n_far += 1
                 cheapest[far] = np.inf
-        step, far_end = np.inf, -1
+        step = np.inf
+        far_end = -1
         for far in range(k):
             reduced = cheapest[far] - potential[np.uint64(far_base + far)]
             if reduced < step:
-                step, far_end = reduced, far
+                step = reduced
+                far_end = far
         if far_end < 0:
             supply[leaving] = 0.0  # no arc crosses the cut, so the deficit is the totals' rounding
             continue
+        # Shift the potentials on the smaller side by the entering arc's reduced cost, and find its near end.
         near_end = order[0]
         for at in range(n_near):
             near = order[at]
@@ -170,25 +191,31 @@ def solve(basis: Basis, sources: np.ndarray, sinks: np.ndarray) -> int:
         for at in range(n_far):
             potential[pending[at]] -= step
 
+        # The entering arc's ends inside and outside the subtree that is cut off.
         inner, outer = (near_end, far_base + far_end) if is_small else (far_base + far_end, near_end)
         moved_size, moved_supply = size[leaving], supply[leaving]
         # Below their common ancestor, the old ancestors lose the subtree and the new ones gain it.
         old, new = parent[leaving], outer
         while old != new:
+            # The end with the smaller subtree cannot be the ancestor, so that one climbs.
             loses = size[old] - moved_size <= size[new]
-            node, sign = (old, -1) if loses else (new, 1)
-            old, new = (parent[old], new) if loses else (old, parent[new])
+            node = old if loses else new
+            sign = -1 if loses else 1
+            old = parent[old] if loses else old
+            new = new if loses else parent[new]
             size[node] += sign * moved_size
             supply[node] += sign * moved_supply
             for word in range(2 * words):
                 below[node, word] ^= below[leaving, word]
         # The subtree now hangs from `inner`, so the path from there to its old top turns round.
-        length, node = 0, inner
+        length = 0
+        node = inner
         while node != leaving:
             order[length] = node
             length += 1
             node = parent[node]
         for at in range(length - 1, -1, -1):
+            # The child becomes the top of the whole subtree, and its old parent keeps what was not below the child.
             child = order[at]
             parent[node] = child
             size[node], size[child] = moved_size - size[child], moved_size
@@ -206,7 +233,8 @@ def solve(basis: Basis, sources: np.ndarray, sinks: np.ndarray) -> int:
 def arc(basis: Basis, node: int) -> tuple[int, int, float]:
     """The source, sink and flow of the tree's arc above `node`."""
     k = len(basis.cheapest)
-    above, flow = basis.parent[node], abs(basis.supply[node])
+    above = basis.parent[node]
+    flow = abs(basis.supply[node])
     return min(node, above), max(node, above) - k, flow if flow > FLOW_TOLERANCE else 0.0
 
 

@@ -2,6 +2,7 @@ import dask.array as da
 import numpy as np
 import pytest
 from scipy import special, stats
+from sklearn.cluster import KMeans
 from sklearn.metrics import adjusted_rand_score
 from sklearn.mixture import GaussianMixture
 
@@ -11,7 +12,7 @@ from pilot_dask.engine import Engine, as_blocks
 from pilot_dask.kernels import mixture
 from pilot_dask.options import GmvaeOptions
 
-pytest.importorskip("torch")
+torch = pytest.importorskip("torch")
 
 
 def planted(seed, n=2_000, k=6):
@@ -57,6 +58,26 @@ def test_a_saved_model_assigns_as_before_and_is_no_pickle(tmp_path):
             load_gmvae(tmp_path / name)
     with pytest.raises(InputError, match="12 features"):
         model.predict(x[:, :5])
+
+
+def test_the_stored_weights_are_the_networks():
+    from pilot_dask.cells.gmvae.network import Network
+
+    x = planted(0, 300)[0]
+    generator_before = torch.get_rng_state()
+    classifier = fit_gmvae(x, 3, epochs=1).classifier
+    network = Network(classifier.weights, 12, 3)
+    in_torch = network.classify(torch.tensor(classifier.scaled(x)).float()).softmax(dim=1)
+    np.testing.assert_allclose(classifier(x), in_torch.detach(), atol=1e-5)
+    np.testing.assert_array_equal(network.weights(), classifier.weights)
+    assert torch.equal(torch.get_rng_state(), generator_before)
+
+
+def test_k_means_is_as_good_as_scikit_learns():
+    x = planted(1)[0]
+    labels, centres = mixture.k_means(x, 6, np.random.default_rng(0), n_starts=3)
+    theirs = KMeans(6, n_init=3, random_state=0).fit(x)
+    assert ((x - centres[labels]) ** 2).sum() == pytest.approx(theirs.inertia_, rel=1e-3)
 
 
 def test_a_restart_continues_from_the_checkpoint(tmp_path, monkeypatch):

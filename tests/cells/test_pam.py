@@ -56,7 +56,7 @@ def test_medoids_tiles_and_silhouettes_match_the_libraries(kind, metric):
     np.testing.assert_allclose(silhouette(given, found.labels, metric), widths, atol=1e-5)
 
 
-def test_the_planner_keeps_what_fits():
+def test_as_many_tiles_are_kept_as_fit():
     x, shares = cells("narrow", 2_500), []
     for memory in (500 * 2**20, 600_000_000, 2**32):
         engine = Engine(memory=memory, threads=1)

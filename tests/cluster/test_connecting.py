@@ -12,7 +12,7 @@ from threadpoolctl import threadpool_info
 
 import pilot_dask
 from pilot_dask import InputError
-from pilot_dask.engine import running, task
+from pilot_dask.engine import Engine, running, task
 from pilot_dask.engine.security import write_certificates
 from pilot_dask.engine.slurm import read_settings
 
@@ -46,10 +46,23 @@ def test_a_run_over_tls(secure, certificates, job, cli, tmp_path):
     job.check(tmp_path)
 
 
-def test_blas_has_one_thread_in_a_task(secure, certificates):
+def blas_threads(pools):
+    return {pool["num_threads"] for pool in pools if pool["user_api"] == "blas"}
+
+
+@pytest.mark.skipif(Engine().threads < 2, reason="needs a second core")
+def test_a_lent_cluster_gets_its_blas_limit_back(secure, certificates):
     with pilot_dask.connect(scheduler=secure[1], tls=certificates) as engine:
-        [pools] = engine.compute([task(threadpool_info)])
-    assert {pool["num_threads"] for pool in pools if pool["user_api"] == "blas"} == {1}
+        [in_task] = engine.compute([task(threadpool_info)])
+        afterwards = engine.client.submit(threadpool_info).result()
+    assert blas_threads(in_task) == {1}
+    assert blas_threads(afterwards) == {2}
+
+
+def test_a_workers_address_is_refused(secure, certificates):
+    with pilot_dask.connect(scheduler=secure[1], tls=certificates) as engine:
+        [worker] = engine.client.nthreads()
+    assert "not a worker" in refusal(scheduler=worker, tls=certificates)
 
 
 def test_certificates_as_three_files(secure, certificates):
@@ -113,7 +126,7 @@ def test_servers_need_certificates(role, programs):
         ({"performance_report": "page.html"}, "Add --workers"),
         ({"workers": 1, "performance_report": "atlas.h5ad"}, "must end in .html"),
         ({"tls": "tls"}, "go with --scheduler"),
-        ({"workers": 4, "memory": "1GB"}, "too little for 4 workers"),
+        ({"workers": 4, "memory": "1GB"}, "4 workers needs about 2.7GB"),
         ({"scheduler": "127.0.0.1"}, "no scheduler address"),
         ({"scheduler": "127.0.0.1:1", "tls": "nowhere"}, "no file"),
         ({"scheduler": "127.0.0.1:1", "tls_cert": "tls.crt"}, "--tls-ca-file is missing"),

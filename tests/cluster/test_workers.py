@@ -172,6 +172,16 @@ def test_no_workers(job, empty, cli, tmp_path):
         Engine(empty[1], wait=0).compute([task(abs, -1)])
 
 
+def test_an_adaptive_cluster_that_has_scaled_to_zero_is_woken(empty, programs):
+    cluster, client = empty
+    cluster.adapt(minimum=0, maximum=1, interval="100ms", wait_count=10)
+    expected = pilot_dask.pam(CELLS[:300], 3).medoids
+    for _ in range(2):
+        programs.until(lambda: not client.nthreads() and not cluster.workers)
+        found = pilot_dask.pam(CELLS[:300], 3, client=Engine(client, wait=20))
+        np.testing.assert_array_equal(found.medoids, expected)
+
+
 def test_a_lost_scheduler(empty, programs):
     cluster, client = empty
     with ThreadPoolExecutor(1) as pool:

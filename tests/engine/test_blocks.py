@@ -1,11 +1,14 @@
+from concurrent.futures import ThreadPoolExecutor
+
 import dask.array as da
 import numpy as np
 import pytest
 import scipy.sparse
 import sparse
 from scipy.spatial.distance import cdist
+from threadpoolctl import threadpool_info
 
-from pilot_dask.engine import Engine, as_blocks, dense
+from pilot_dask.engine import Engine, as_blocks, blas, dense
 from pilot_dask.engine.pairs import all_pairs
 from pilot_dask.engine.tasks import graph_of
 
@@ -51,3 +54,23 @@ def test_repeated_and_unsorted_entries_are_summed_on_a_copy():
     [block] = Engine().compute([as_blocks(given).whole()])
     assert (block.indices.tolist(), block.data.tolist()) == ([0, 2, 1], [2, 5, 8])
     assert given.indices.tolist() == [2, 0, 2, 1]
+
+
+def test_the_last_task_out_lifts_the_blas_limit_that_the_first_set():
+    def threads():
+        return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
+
+    limit = blas._SharedLimit()
+    with ThreadPoolExecutor(1) as first, ThreadPoolExecutor(1) as second:
+        before = threads()
+        for thread in (first, second):
+            thread.submit(limit.__enter__).result()
+        first.submit(limit.__exit__).result()
+        assert threads() == {1}
+        second.submit(limit.__exit__).result()
+    assert threads() == before
+
+
+def test_a_matrix_filled_in_rounds_is_the_same(monkeypatch):
+    monkeypatch.setattr("pilot_dask.engine.pairs.PAIRS_PER_ROUND", 300)
+    np.testing.assert_array_equal(all_pairs(euclidean, {"x": X}, None, engine=Engine(), pair_seconds=1e-3), cdist(X, X))

@@ -9,24 +9,35 @@ from typing import Any
 import numpy as np
 
 from pilot_dask.cells.gmvae.layers import first_weights
-from pilot_dask.cells.gmvae.model import Classifier, Gmvae, TrainingData, history_table
+from pilot_dask.cells.gmvae.model import Classifier, Gmvae, history_table
 from pilot_dask.cells.gmvae.refinement import most_probable, refine
+from pilot_dask.cells.gmvae.training import WARM_START, Epoch, Training, TrainingData
 from pilot_dask.cells.subset import stratified_subset
-from pilot_dask.engine import Block, Blocks, ClientLike, Engine, as_blocks, dense, engine_for, task
+from pilot_dask.engine import Block, Blocks, ClientLike, Engine, Task, as_blocks, dense, engine_for, task
 from pilot_dask.errors import InputError
-from pilot_dask.io.arrays import load_arrays, save_arrays
 from pilot_dask.kernels import mixture
-from pilot_dask.options import DEFAULT_FIT_CELLS, GmvaeOptions, StateOptions
+from pilot_dask.options import DEFAULT_FIT_CELLS, GmvaeOptions, StateOptions, with_keywords
 
 # Features whose spreads differ more than this have different units, and are each scaled by their own.
 MIXED_UNITS = 30.0
 MEAN_VARIANCE = 4.0
-VALIDATION_SHARE, PROGRESS = 0.2, 0.025
+# A feature whose spread is under this share of its mean is constant, but for rounding.
+ROUNDING = 1e-7
+VALIDATION_SHARE = 0.2
+# The k-means of the warm start: its starts, and how many cells it sees in all or for each state.
+GUIDE_STARTS, GUIDE_CELLS, GUIDE_CELLS_PER_STATE = 5, 10_000, 50
 log = logging.getLogger("pilot_dask")
 
 
+@with_keywords
 def fit_gmvae(
-    X: Any, k: int, seed: int = 0, *, fit_cells: int = DEFAULT_FIT_CELLS, client: ClientLike = None, **options: Any
+    X: Any,
+    k: int,
+    seed: int = 0,
+    *,
+    fit_cells: int = DEFAULT_FIT_CELLS,
+    client: ClientLike = None,
+    options: GmvaeOptions,
 ) -> Gmvae:
     """Find `k` states with the Gaussian mixture variational autoencoder of PILOT-GM-VAE.
 
@@ -36,8 +47,6 @@ def fit_gmvae(
         Rows x features: NumPy, SciPy sparse, pydata sparse or Dask. Its scale does not matter.
     fit_cells
         Train on at most this many rows. All are assigned.
-    **options
-        `epochs`, `batch_size`, `patience`, `learning_rate`, `warm_start` and `device`, as in ``pilot-dask run``.
 
     Returns
     -------
@@ -46,11 +55,14 @@ def fit_gmvae(
 
     Examples
     --------
-    >>> fit_gmvae(adata.obsm["X_pca"], 12).save("model.npz")  # doctest: +SKIP
+    >>> X = np.random.default_rng(0).normal(size=(200, 4))
+    >>> X[:50] += 10
+    >>> sorted(np.bincount(fit_gmvae(X, 2, epochs=2).labels).tolist())
+    [50, 150]
     """
     blocks = as_blocks(X)
     subset = stratified_subset(np.zeros(blocks.n_rows, np.int8), fit_cells, seed)
-    return fit(blocks, subset, StateOptions(k=k).k or 0, GmvaeOptions.parse(options), seed, engine_for(client))
+    return fit(blocks, subset, StateOptions(k=k).k or 0, options, seed, engine_for(client))
 
 
 def require_torch() -> None:
@@ -76,71 +88,85 @@ def fit(
     prepared = task(_prepare, blocks.select(subset).whole(), k, options.warm_start, seed)
     [data], [classifier] = trainer.advance([prepared], [task(getattr, prepared, "classifier")])
 
-    # Each epoch is a task, so that the client can show it and save it; the cells stay where they are.
-    if checkpoint and checkpoint.exists():
-        state = load_arrays(checkpoint)
-        log.info(f"The GM-VAE continues from its checkpoint after epoch {len(state['history'])}.")
-    else:
-        blank = {"moments": np.zeros((2, len(classifier.weights)), np.float32), "steps": np.array(0)}
-        state = {"weights": classifier.weights, "history": np.zeros((0, 3)), **blank}
-        if options.warm_start:
-            state |= trainer.compute([task(_epoch, data, state, 0, options, seed)])[0]
-    with engine.progress("Training the GM-VAE", options.epochs) as progress:
-        while not _is_finished(state["history"][:, 2], options):
-            epoch = len(state["history"]) + 1
-            state |= trainer.compute([task(_epoch, data, state, epoch, options, seed)])[0]
-            if not np.isfinite(state["losses"]).all():
-                raise InputError(f"The GM-VAE's loss is not finite in epoch {epoch}. Lower --learning-rate.")
-            state["history"] = np.vstack([state["history"], [epoch, *state["losses"]]])
-            if not options.patience or state["history"][:, 2].argmin() == epoch - 1:
-                state["best"] = state["weights"]
-            if checkpoint:
-                save_arrays(checkpoint, state)
-            progress.advance(epoch - progress.done, f"validation loss {state['losses'][1]:.4g}")
+    training = _train(data, classifier.weights, options, seed, trainer, checkpoint)
+    # Without early stopping, as in the paper, the last weights are the result.
+    classifier = replace(classifier, weights=training.best_weights if options.patience else training.weights)
 
-    classifier = replace(classifier, weights=state["best"])
     probabilities = classifier.probabilities(blocks)
+    # Every step of the refinement reads them, so they are kept if there is plenty of room.
     if 8 * k * blocks.n_rows < engine.worker_memory / 3:
         probabilities = probabilities.persist(engine, "Classifying cells")
     refinement = refine(probabilities, engine)
     labels = most_probable(probabilities, refinement, engine)
     # A component that won no cell must not claim a new one later.
-    refinement = refinement._replace(weights=refinement.weights * (np.bincount(labels, minlength=k) > 0))
-    return Gmvae(labels, history_table(state["history"]), classifier, refinement)
+    has_cells = np.bincount(labels, minlength=k) > 0
+    refinement = refinement._replace(weights=np.where(has_cells, refinement.weights, 0))
+    return Gmvae(labels, history_table(training.history), classifier, refinement)
 
 
-def _is_finished(losses: np.ndarray, options: GmvaeOptions) -> bool:
-    if options.patience and len(losses) > options.patience:
-        before = losses[: -options.patience].min()
-        if losses[-options.patience :].min() > before - PROGRESS * abs(before):
-            return True
-    return len(losses) >= options.epochs
+def _train(
+    data: Task, weights: np.ndarray, options: GmvaeOptions, seed: int, engine: Engine, checkpoint: Path | None
+) -> Training:
+    """Each epoch is a task, so that the client can show it and save it; the cells stay where they are."""
+
+    def run_epoch(training: Training, number: int) -> Epoch:
+        [epoch] = engine.compute([task(_epoch, data, training, number, options, seed)])
+        return epoch
+
+    if checkpoint and checkpoint.exists():
+        training = Training.load(checkpoint)
+        log.info(f"The GM-VAE continues from its checkpoint after epoch {training.n_epochs}.")
+    else:
+        training = Training(weights, best_weights=weights)
+        if options.warm_start:
+            training = training.warmed(run_epoch(training, WARM_START))
+
+    with engine.progress("Training the GM-VAE", options.epochs) as progress:
+        while not training.is_finished(options):
+            number = training.n_epochs + 1
+            epoch = run_epoch(training, number)
+            if not np.isfinite([epoch.train_loss, epoch.validation_loss]).all():
+                raise InputError(f"The GM-VAE's loss is not finite in epoch {number}. Lower --learning-rate.")
+            training = training.after(epoch)
+            if checkpoint:
+                training.save(checkpoint)
+            progress.advance(number - progress.done, f"validation loss {epoch.validation_loss:.4g}")
+    return training
 
 
 def _prepare(block: Block, k: int, warm_start: bool, seed: int) -> TrainingData:
-    cells, rng = dense(block), np.random.default_rng(seed)
+    cells = dense(block)
+    rng = np.random.default_rng(seed)
+    centre, scale = _scaling(cells)
+    classifier = Classifier(centre, scale, first_weights(len(centre), k, rng), k)
+    shuffled = classifier.scaled(cells[rng.permutation(len(cells))]).astype(np.float32)
+    validation, train = np.split(shuffled, [max(1, round(VALIDATION_SHARE * len(cells)))])
+    return TrainingData(classifier, train, validation, _guide(train, k, rng) if warm_start else None)
+
+
+def _scaling(cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """What to subtract from each feature and what to divide it by, which for a constant one is infinity."""
     with np.errstate(invalid="ignore"):
-        centre, spread = cells.mean(axis=0, dtype=float), cells.std(axis=0, dtype=float)
-    varies = spread > 1e-7 * np.abs(centre)
+        centre = cells.mean(axis=0, dtype=float)
+        spread = cells.std(axis=0, dtype=float)
+    varies = spread > ROUNDING * np.abs(centre)
     if np.isfinite(spread).all() and not varies.any():
         raise InputError("All cells are the same, so there are no states to learn.")
     # An embedding's axes share a unit, and their spreads say how much each matters.
     if varies.any() and spread.max() < MIXED_UNITS * spread[varies].min():
         spread = np.full(len(spread), np.sqrt((spread[varies] ** 2).mean()))
-    scale = np.where(varies, spread / np.sqrt(MEAN_VARIANCE), np.inf)
-    classifier = Classifier(centre, scale, first_weights(len(centre), k, rng), k)
-    scaled = classifier.scaled(cells[rng.permutation(len(cells))]).astype(np.float32)
-    validation, train = np.split(scaled, [max(1, round(VALIDATION_SHARE * len(cells)))])
-    guide = None
-    if warm_start:
-        centres = mixture.k_means(train[: max(10_000, 50 * k)], k, rng, n_starts=5)[1]
-        guide = ((centres**2).sum(axis=1) - 2 * train @ centres.T).argmin(axis=1)
-    return TrainingData(classifier, train, validation, guide)
+    return centre, np.where(varies, spread / np.sqrt(MEAN_VARIANCE), np.inf)
 
 
-def _epoch(
-    data: TrainingData, state: dict[str, np.ndarray], epoch: int, options: GmvaeOptions, seed: int
-) -> dict[str, np.ndarray]:
+def _guide(cells: np.ndarray, k: int, rng: np.random.Generator) -> np.ndarray:
+    """Each cell's nearest centre, from k-means on the first of the shuffled cells."""
+    n_seen = max(GUIDE_CELLS, GUIDE_CELLS_PER_STATE * k)
+    _, centres = mixture.k_means(cells[:n_seen], k, rng, n_starts=GUIDE_STARTS)
+    return ((centres**2).sum(axis=1) - 2 * cells @ centres.T).argmin(axis=1)
+
+
+def _epoch(data: TrainingData, training: Training, number: int, options: GmvaeOptions, seed: int) -> Epoch:
+    # Here, so that only the worker that trains imports torch.
     from pilot_dask.cells.gmvae.network import train_epoch
 
-    return train_epoch(data, state, epoch, options, seed)
+    return train_epoch(data, training, number, options, seed)

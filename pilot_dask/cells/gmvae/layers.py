@@ -1,6 +1,6 @@
-"""The GM-VAE's weights, which are one flat vector."""
+"""The GM-VAE's weights as they are stored: one flat vector, with each layer's matrix and then its bias."""
 
-from typing import Any
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -9,6 +9,7 @@ CLASSIFIER = ("classify 1", "classify 2", "classify 3")
 
 
 def layer_shapes(width: int, k: int) -> dict[str, tuple[int, int]]:
+    """Each layer's numbers of inputs and outputs."""
     return {
         "classify 1": (width, HIDDEN),
         "classify 2": (HIDDEN, HIDDEN),
@@ -25,16 +26,20 @@ def layer_shapes(width: int, k: int) -> dict[str, tuple[int, int]]:
 
 def first_weights(width: int, k: int, rng: np.random.Generator) -> np.ndarray:
     """Glorot's normal weights, and biases of zero."""
-    parts = [
-        np.append(rng.normal(0, np.sqrt(2 / (inputs + outputs)), inputs * outputs), np.zeros(outputs))
+    return join_layers(
+        (rng.normal(0, np.sqrt(2 / (inputs + outputs)), (inputs, outputs)), np.zeros(outputs))
         for inputs, outputs in layer_shapes(width, k).values()
-    ]
-    return np.concatenate(parts).astype(np.float32)
+    )
 
 
-def split_layers(weights: Any, width: int, k: int) -> dict[str, tuple[Any, Any]]:
-    """Each layer's matrix and bias, as views of a NumPy or torch vector."""
-    shapes = layer_shapes(width, k)
-    sizes = [size for inputs, outputs in shapes.values() for size in (inputs * outputs, outputs)]
-    parts = np.split(weights, np.cumsum(sizes)[:-1]) if isinstance(weights, np.ndarray) else weights.split(sizes)
-    return {name: (parts[2 * at].reshape(shape), parts[2 * at + 1]) for at, (name, shape) in enumerate(shapes.items())}
+def join_layers(layers: Iterable[tuple[np.ndarray, np.ndarray]]) -> np.ndarray:
+    return np.concatenate([part.ravel() for layer in layers for part in layer]).astype(np.float32)
+
+
+def split_layers(weights: np.ndarray, width: int, k: int) -> dict[str, tuple[np.ndarray, np.ndarray]]:
+    """Each layer's matrix (inputs x outputs) and bias, as views."""
+    layers = {}
+    for name, (inputs, outputs) in layer_shapes(width, k).items():
+        matrix, bias, weights = np.split(weights, [inputs * outputs, (inputs + 1) * outputs])
+        layers[name] = matrix.reshape(inputs, outputs), bias
+    return layers

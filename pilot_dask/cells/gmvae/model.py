@@ -22,6 +22,8 @@ from pilot_dask.kernels.mixture import Mixture
 HISTORY = ["epoch", "train_loss", "validation_loss"]
 # Wild outliers would otherwise swamp a squared loss.
 MAX_SCALED = 50.0
+# Few enough for a layer's outputs to stay in the cache.
+ROWS_AT_ONCE = 2048
 
 
 @dataclass(frozen=True)
@@ -34,34 +36,26 @@ class Classifier:
     k: int
 
     def scaled(self, block: Block) -> np.ndarray:
-        if not np.isfinite(values := (dense(block) - self.centre) / self.scale).all():
+        values = (dense(block) - self.centre) / self.scale
+        if not np.isfinite(values).all():
             raise InputError("The cells hold NaN or infinite values. Remove those cells, or fill the values in.")
         return values.clip(-MAX_SCALED, MAX_SCALED)
 
     def __call__(self, block: Block) -> np.ndarray:
-        layers, probabilities = split_layers(self.weights.astype(float), len(self.centre), self.k), []
-        for start in range(0, block.shape[0], 2048):
-            values = self.scaled(block[start : start + 2048])
-            for name in CLASSIFIER:
-                matrix, bias = layers[name]
-                values = (values if name == CLASSIFIER[0] else np.maximum(values, 0)) @ matrix + bias
-            probabilities.append(special.softmax(values, axis=1))
+        layers = split_layers(self.weights.astype(float), len(self.centre), self.k)
+        *hidden_layers, (last_matrix, last_bias) = (layers[name] for name in CLASSIFIER)
+        probabilities = []
+        for start in range(0, block.shape[0], ROWS_AT_ONCE):
+            values = self.scaled(block[start : start + ROWS_AT_ONCE])
+            for matrix, bias in hidden_layers:
+                values = np.maximum(values @ matrix + bias, 0)
+            probabilities.append(special.softmax(values @ last_matrix + last_bias, axis=1))
         return np.concatenate(probabilities)
 
     def probabilities(self, blocks: Blocks) -> Blocks:
         if blocks.n_features != len(self.centre):
             raise InputError(f"The model has {len(self.centre)} features, and these cells {blocks.n_features}.")
         return blocks.map(_classify, share(self), n_features=self.k, is_sparse=False)
-
-
-@dataclass(frozen=True)
-class TrainingData:
-    """Scaled cells and the untrained classifier. For a warm start, `guide` has each training cell's k-means label."""
-
-    classifier: Classifier
-    train: np.ndarray
-    validation: np.ndarray
-    guide: np.ndarray | None
 
 
 @dataclass(frozen=True)
@@ -103,8 +97,8 @@ class Gmvae:
             raise InputError(f"The model has format version {arrays['gmvae_format']}. Upgrade pilot-dask to read it.")
         parts = unnest("classifier", arrays)
         classifier = Classifier(parts["centre"], parts["scale"], parts["weights"], int(parts["k"]))
-        labels, history = arrays.get("labels", np.zeros(0, np.int32)), history_table(arrays["history"])
-        return cls(labels, history, classifier, Mixture(**unnest("refinement", arrays)))
+        labels = arrays.get("labels", np.zeros(0, np.int32))
+        return cls(labels, history_table(arrays["history"]), classifier, Mixture(**unnest("refinement", arrays)))
 
 
 def load_gmvae(path: str | os.PathLike[str]) -> Gmvae:
@@ -112,7 +106,10 @@ def load_gmvae(path: str | os.PathLike[str]) -> Gmvae:
 
     Examples
     --------
-    >>> load_gmvae("model.npz").predict(X)  # doctest: +SKIP
+    >>> X = np.random.default_rng(0).normal(size=(200, 4))
+    >>> fit_gmvae(X, 2, epochs=1).save("model.npz")
+    >>> load_gmvae("model.npz").predict(X[:5]).shape
+    (5,)
     """
     try:
         return Gmvae.from_arrays(load_arrays(Path(path)))

@@ -1,114 +1,162 @@
-"""The GM-VAE's loss and training steps, in torch."""
+"""The GM-VAE's network, its loss and an epoch of training, in torch."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor, nn
 from torch.nn import functional
 
-from pilot_dask.cells.gmvae.layers import split_layers
-from pilot_dask.cells.gmvae.model import TrainingData
+from pilot_dask.cells.gmvae.layers import join_layers, split_layers
+from pilot_dask.cells.gmvae.training import WARM_START, Epoch, Training, TrainingData
 from pilot_dask.errors import InputError
 from pilot_dask.options import GmvaeOptions
 
 RECONSTRUCTION_WEIGHT = 2.0
-GUIDED_STEPS, GUIDED_RATE = 120, 5
-FEWEST_STEPS = 16
+LEAST_VARIANCE = 1e-6
+# The warm start takes this many steps, on small batches and at several times the learning rate.
+GUIDED_STEPS, GUIDED_BATCH, GUIDED_RATE = 120, 256, 5
+# Few cells get smaller batches, so that an epoch still has some steps.
+FEWEST_STEPS, SMALLEST_BATCH = 16, 32
+# The temperature of the Gumbel-softmax falls from 1 to a half over this many epochs, and stays there.
+COOLING_EPOCHS = 50
 
 
-def loss_of(
-    weights: torch.Tensor, x: torch.Tensor, k: int, temperature: float, noise: torch.Generator, guide: Any = None
-) -> torch.Tensor:
-    """The mean of 2 |x - x'|^2 + [log q(z|x,y) - log p(z|y)] + [sum q log q + log K].
+class Network(nn.Module):
+    """x is a cell, y its state and z its latent position: q(y|x), q(z|x,y), p(z|y) and p(x|z)."""
 
-    With a `guide`, y is that label, and the last term is the classifier's cross-entropy with it.
-    """
-    layers = split_layers(weights, x.shape[1], k)
+    def __init__(self, weights: np.ndarray, width: int, k: int) -> None:
+        super().__init__()
+        self.k = k
+        layers = {name: _linear(*arrays) for name, arrays in split_layers(weights, width, k).items()}
 
-    def affine(name: str, values: torch.Tensor) -> torch.Tensor:
-        return torch.addmm(layers[name][1], values, layers[name][0])
+        def perceptron(name: str) -> nn.Sequential:
+            return nn.Sequential(layers[f"{name} 1"], nn.ReLU(), layers[f"{name} 2"], nn.ReLU(), layers[f"{name} 3"])
 
-    def network(name: str, values: torch.Tensor) -> torch.Tensor:
-        return affine(f"{name} 3", affine(f"{name} 2", affine(f"{name} 1", values).relu()).relu())
+        # In the order of the stored weights.
+        self.classify = perceptron("classify")
+        self.encode = perceptron("encode")
+        self.prior = layers["prior"]
+        self.decode = perceptron("decode")
 
-    def gaussian(values: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-        mean, raw = values.chunk(2, dim=1)
-        return mean, functional.softplus(raw.contiguous()) + 1e-6
+    def weights(self) -> np.ndarray:
+        layers = [module for module in self.modules() if isinstance(module, nn.Linear)]
+        return join_layers((layer.weight.numpy(force=True).T, layer.bias.numpy(force=True)) for layer in layers)
 
-    log_q = network("classify", x).log_softmax(dim=1)
-    if guide is None:
-        uniform = torch.rand(log_q.shape, generator=noise, device=x.device).clamp_min(1e-20)
-        y = ((log_q - (-uniform.log()).log()) / temperature).softmax(dim=1)
-        categorical = (log_q.exp() * log_q).sum() + len(x) * math.log(k)
-    else:
-        y = functional.one_hot(guide, k).float()
-        categorical = -(y * log_q).sum()
-    mean, variance = gaussian(network("encode", torch.cat([x, y], dim=1)))
-    prior_mean, prior_variance = gaussian(affine("prior", y))
-    draw = torch.randn(mean.shape, generator=noise, device=x.device)
-    z = torch.addcmul(mean, variance.sqrt(), draw)
-    under_prior = (z - prior_mean).square() / prior_variance + (prior_variance / variance).log()
-    latent = under_prior.sum() - draw.square().sum()
-    reconstruction = functional.mse_loss(network("decode", z), x, reduction="sum")
-    return (RECONSTRUCTION_WEIGHT * reconstruction + latent / 2 + categorical) / len(x)
+    def forward(self, x: Tensor, temperature: float, noise: torch.Generator, guide: Tensor | None = None) -> Tensor:
+        """The loss: the mean of 2 |x - x'|^2 + [log q(z|x,y) - log p(z|y)] + [sum q log q + log K].
+
+        With a `guide`, y is that label, and the last term is the classifier's cross-entropy with it.
+        """
+        log_q = self.classify(x).log_softmax(dim=1)
+        if guide is None:
+            # torch's own gumbel_softmax takes no generator.
+            uniform = torch.rand(log_q.shape, generator=noise, device=x.device).clamp_min(1e-20)
+            gumbel = -(-uniform.log()).log()
+            y = ((log_q + gumbel) / temperature).softmax(dim=1)
+            state_loss = (log_q.exp() * log_q).sum() + len(x) * math.log(self.k)
+        else:
+            y = functional.one_hot(guide, self.k).float()
+            state_loss = functional.nll_loss(log_q, guide, reduction="sum")
+
+        mean, variance = _gaussian(self.encode(torch.cat([x, y], dim=1)))
+        prior_mean, prior_variance = _gaussian(self.prior(y))
+        draw = torch.randn(mean.shape, generator=noise, device=x.device)
+        z = torch.addcmul(mean, variance.sqrt(), draw)
+        under_prior = (z - prior_mean).square() / prior_variance + (prior_variance / variance).log()
+        latent_loss = (under_prior.sum() - draw.square().sum()) / 2
+
+        reconstruction_loss = functional.mse_loss(self.decode(z), x, reduction="sum")
+        return (RECONSTRUCTION_WEIGHT * reconstruction_loss + latent_loss + state_loss) / len(x)
 
 
-def train_epoch(
-    data: TrainingData, state: Mapping[str, np.ndarray], epoch: int, options: GmvaeOptions, seed: int
-) -> dict[str, np.ndarray]:
-    """From `weights`, Adam's `moments` and `steps` to the same an epoch later, with that epoch's `losses`.
+def train_epoch(data: TrainingData, training: Training, epoch: int, options: GmvaeOptions, seed: int) -> Epoch:
+    """One more epoch. Each has its own random numbers, so a restart changes nothing."""
+    device = _device(options.device)
+    rng = np.random.default_rng([seed, epoch])
+    noise = torch.Generator(device).manual_seed(int(rng.integers(2**62)))
+    temperature = max(0.5 ** ((epoch - 1) / COOLING_EPOCHS), 0.5)
+    is_guided = epoch == WARM_START
 
-    Epoch 0 is the warm start. Each epoch has its own random numbers, so a restart changes nothing.
-    """
-    device, threads = _device(options.device), torch.get_num_threads()
-    # Such small products gain nothing from threads, and their number would change the rounding.
+    cells = torch.tensor(data.train, device=device)
+    guide = torch.tensor(data.guide, device=device) if is_guided else None
+    batches = _batches(len(cells), options.batch_size, is_guided, rng, device)
+    network = Network(training.weights, cells.shape[1], data.classifier.k).to(device)
+    rate = GUIDED_RATE * options.learning_rate if is_guided else options.learning_rate
+    optimiser = _adam(network, rate, training.optimiser)
+
+    # Summed on the device, since reading each batch's loss would make a GPU wait.
+    summed_loss = torch.zeros((), device=device)
+    with _one_thread(), torch.enable_grad():
+        for rows in batches:
+            optimiser.zero_grad()
+            loss = network(cells[rows], temperature, noise, None if guide is None else guide[rows])
+            loss.backward()
+            optimiser.step()
+            summed_loss += loss.detach()
+    with _one_thread(), torch.no_grad():
+        # The same noise each time, so that epochs can be compared.
+        same_noise = torch.Generator(device).manual_seed(0)
+        validation_loss = network(torch.tensor(data.validation, device=device), temperature, same_noise)
+    return Epoch(network.weights(), _adam_arrays(optimiser), summed_loss.item() / len(batches), validation_loss.item())
+
+
+def _linear(matrix: np.ndarray, bias: np.ndarray) -> nn.Linear:
+    # On no device, since random first weights would be drawn from the user's own generator.
+    layer = nn.Linear(*matrix.shape, device="meta")
+    layer.weight = nn.Parameter(torch.tensor(matrix.T).contiguous())
+    layer.bias = nn.Parameter(torch.tensor(bias))
+    return layer
+
+
+def _gaussian(outputs: Tensor) -> tuple[Tensor, Tensor]:
+    """The mean and the variance that a layer's outputs stand for."""
+    mean, raw_variance = outputs.chunk(2, dim=1)
+    return mean, functional.softplus(raw_variance.contiguous()) + LEAST_VARIANCE
+
+
+def _batches(
+    n_cells: int, batch_size: int, is_guided: bool, rng: np.random.Generator, device: str
+) -> tuple[Tensor, ...]:
+    size = min(batch_size, max(SMALLEST_BATCH, n_cells // FEWEST_STEPS))
+    if is_guided:
+        rows = rng.integers(n_cells, size=GUIDED_STEPS * min(size, GUIDED_BATCH))
+        return torch.tensor(rows, device=device).tensor_split(GUIDED_STEPS)
+    return torch.tensor(rng.permutation(n_cells), device=device).tensor_split(math.ceil(n_cells / size))
+
+
+def _adam(network: Network, rate: float, arrays: Mapping[str, np.ndarray]) -> torch.optim.Adam:
+    """Adam, carried on from `_adam_arrays`. Fused, a step is one call for all the layers."""
+    optimiser = torch.optim.Adam(network.parameters(), lr=rate, fused=True)
+    state: dict[int, dict[str, Any]] = {}
+    for key, values in arrays.items():
+        parameter, name = key.split()
+        state.setdefault(int(parameter), {})[name] = torch.tensor(values)
+    optimiser.load_state_dict(optimiser.state_dict() | {"state": state})
+    return optimiser
+
+
+def _adam_arrays(optimiser: torch.optim.Adam) -> dict[str, np.ndarray]:
+    """Its state as plain arrays, which a client without torch can hold and save."""
+    return {
+        f"{parameter} {name}": values.numpy(force=True)
+        for parameter, state in optimiser.state_dict()["state"].items()
+        for name, values in state.items()
+    }
+
+
+@contextmanager
+def _one_thread() -> Iterator[None]:
+    """Such small products gain nothing from threads, and their number would change the rounding."""
+    threads = torch.get_num_threads()
     torch.set_num_threads(1)
     try:
-        with torch.enable_grad():
-            return _train_epoch(data, state, epoch, options, np.random.default_rng([seed, epoch]), device)
+        yield
     finally:
         torch.set_num_threads(threads)
-
-
-def _train_epoch(
-    data: TrainingData,
-    state: Mapping[str, np.ndarray],
-    epoch: int,
-    options: GmvaeOptions,
-    rng: np.random.Generator,
-    device: str,
-) -> dict[str, np.ndarray]:
-    train, validation, weights, moments = (
-        torch.tensor(each, device=device) for each in (data.train, data.validation, state["weights"], state["moments"])
-    )
-    guide = torch.tensor(data.guide, device=device) if epoch == 0 else None
-    noise = torch.Generator(device).manual_seed(int(rng.integers(2**62)))
-    temperature, steps = max(2 ** (-(epoch - 1) / 50), 0.5), int(state["steps"])
-    size = min(options.batch_size, max(32, len(train) // FEWEST_STEPS))
-    order = rng.integers(len(train), size=GUIDED_STEPS * min(size, 256)) if epoch == 0 else rng.permutation(len(train))
-    batches = torch.tensor(order, device=device).tensor_split(GUIDED_STEPS if epoch == 0 else -(-len(train) // size))
-    rate, total = options.learning_rate * (GUIDED_RATE if epoch == 0 else 1), torch.zeros((), device=device)
-    weights.requires_grad_()
-    for rows in batches:
-        loss = loss_of(
-            weights, train[rows], data.classifier.k, temperature, noise, None if guide is None else guide[rows]
-        )
-        [gradient] = torch.autograd.grad(loss, weights)
-        # Adam on the one vector; torch.optim takes longer to import than a small atlas takes to train.
-        with torch.no_grad():
-            steps += 1
-            moments[0].lerp_(gradient, 0.1)
-            moments[1].lerp_(gradient.square(), 0.001)
-            spread = (moments[1] / (1 - 0.999**steps)).sqrt_().add_(1e-8)
-            weights.addcdiv_(moments[0], spread, value=-rate / (1 - 0.9**steps))
-            total += loss / len(batches)
-    with torch.no_grad():
-        # The same noise each time, so that epochs can be compared.
-        checked = loss_of(weights, validation, data.classifier.k, temperature, torch.Generator(device).manual_seed(0))
-    arrays = {"weights": weights, "moments": moments, "losses": torch.stack([total, checked])}
-    return {name: tensor.detach().cpu().numpy() for name, tensor in arrays.items()} | {"steps": np.array(steps)}
 
 
 def _device(wanted: str) -> str:

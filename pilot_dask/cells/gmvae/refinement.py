@@ -8,7 +8,8 @@ from pilot_dask.engine import Blocks, Engine, share
 from pilot_dask.kernels import mixture
 from pilot_dask.kernels.mixture import Mixture, Sums
 
-RIDGE, MAX_STEPS = 1e-3, 20
+RIDGE = 1e-3
+MAX_STEPS = 20
 # A component this far below a cell's best, in logs, has no share of it that counts.
 OUT_OF_REACH = 25.0
 
@@ -33,16 +34,19 @@ class Screen(NamedTuple):
         largest probability is far from that of nearly all components.
         """
         top = probabilities.argmax(axis=1)
+        # Components x cells: the most that the log can be, judging by that one coordinate.
         bounds = probabilities.max(axis=1) - self.means.take(top, axis=1)
         bounds *= bounds * (-0.5 / self.variances).take(top, axis=1)
         bounds += self.constants[:, None]
-        joint, is_first = np.full(bounds.shape, -np.inf), bounds == bounds.max(axis=0)
+        joint = np.full(bounds.shape, -np.inf)
 
         def evaluate(is_wanted: np.ndarray) -> None:
             for component, rows in enumerate(map(np.flatnonzero, is_wanted)):
                 white = (probabilities[rows] - self.means[component]) @ self.whiteners[component].T
                 joint[component, rows] = self.constants[component] - np.einsum("ij,ij->i", white, white)
 
+        # Each cell's most promising component sets the bar for the others.
+        is_first = bounds == bounds.max(axis=0)
         evaluate(is_first)
         evaluate(~is_first & (bounds > joint.max(axis=0) - OUT_OF_REACH))
         return joint
@@ -50,16 +54,18 @@ class Screen(NamedTuple):
 
 def refine(probabilities: Blocks, engine: Engine) -> Mixture:
     """Starts from the classifier's own choice."""
-    corners, previous = np.eye(probabilities.n_features), -np.inf
+    corners = np.eye(probabilities.n_features)
+    previous = -np.inf
     fitted = mixture.maximise(engine.reduce(probabilities.each(_sums_by_choice)), corners, RIDGE)
     with engine.progress("Refining the states", None) as progress:
         for _ in range(MAX_STEPS):
             sums = engine.reduce(probabilities.each(_expect, share(Screen.of(fitted))))
             fitted = mixture.maximise(sums, fitted.means, RIDGE)
             progress.advance()
-            if abs(sums[3] - previous) < mixture.TOLERANCE * probabilities.n_rows:
+            *_, log_likelihood = sums
+            if abs(log_likelihood - previous) < mixture.TOLERANCE * probabilities.n_rows:
                 break
-            previous = sums[3]
+            previous = log_likelihood
     return fitted
 
 

@@ -1,6 +1,7 @@
 """PAM from start to end: several k, checkpoints, and assigning other cells to the medoids."""
 
 import logging
+import math
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -22,6 +23,7 @@ from pilot_dask.io.arrays import load_arrays, save_arrays
 # Passes over the matrix that are typical at k = 30: for BUILD, and for all the swaps of one k.
 BUILD_PASSES, SWAP_PASSES = 4, 4
 CHECKPOINT_SECONDS = 2.0
+DISTANCES_AT_ONCE = 2**21
 log = logging.getLogger("pilot_dask")
 
 
@@ -112,18 +114,20 @@ def cluster(
 ) -> tuple[dict[int, Clustering], Tiling]:
     require_known(init, ["build", "lab"], "init")
     blocks = as_blocks(matrix)
-    for k in ks or [0]:
-        if not isinstance(k, int) or not 1 <= k <= blocks.n_rows:
-            raise InputError(f"k must be a whole number from 1 to the number of cells, {blocks.n_rows:,}, not {k}.")
+    if bad := [k for k in ks or [0] if not isinstance(k, int) or not 1 <= k <= blocks.n_rows]:
+        raise InputError(f"k must be a whole number from 1 to the number of cells, {blocks.n_rows:,}, not {bad[0]}.")
 
     def announce(seconds: float, kept: float) -> None:
         duration = "under a second" if seconds < 1 else f"about {format_time(round(seconds)).replace('.00 ', ' ')}"
         stored = f"up to {kept:.0%}" if kept else "none"
         log.info(f"Exact PAM on {blocks.n_rows:,} cells will take {duration}, with {stored} of the tiles in memory.")
 
-    n_passes = BUILD_PASSES * (init == "build") + SWAP_PASSES * len(ks)
+    n_passes = SWAP_PASSES * len(ks)
+    if init == "build":
+        n_passes += BUILD_PASSES
     tiling = open_tiling(matrix, metric, engine, max(ks), n_passes, announce)
-    search, state = Search(tiling), _State(checkpoint)
+    search = Search(tiling)
+    state = _State(checkpoint)
     with engine.progress("PAM, first medoids", max(ks)) as progress:
 
         def after_medoid() -> None:
@@ -142,25 +146,26 @@ class _State(dict[str, list[int]]):
     """Lists of cells by name, saved now and then and loaded again by a restarted run."""
 
     def __init__(self, path: Path | None) -> None:
-        super().__init__(
-            {name: rows.tolist() for name, rows in load_arrays(path).items()} if path and path.exists() else {}
-        )
-        if self:
+        super().__init__()
+        self.path = path
+        self.saved_at = time.monotonic()
+        if path and path.exists():
+            self.update({name: rows.tolist() for name, rows in load_arrays(path).items()})
             log.info("PAM continues from its last checkpoint.")
-        self.path, self.saved = path, time.monotonic()
 
     def __missing__(self, name: str) -> list[int]:
         return self.setdefault(name, [])
 
     def save(self) -> None:
-        if self.path and time.monotonic() - self.saved >= CHECKPOINT_SECONDS:
+        if self.path and time.monotonic() - self.saved_at >= CHECKPOINT_SECONDS:
             save_arrays(self.path, {name: np.array(rows, np.int64) for name, rows in self.items()})
-            self.saved = time.monotonic()
+            self.saved_at = time.monotonic()
 
 
 def _swap(search: Search, state: _State, k: int, blocks: Blocks, metric: str) -> Clustering:
     engine = search.tiling.engine
-    medoids, n_swaps = state.setdefault(f"medoids {k}", state["start"][:k]), state.setdefault(f"swaps {k}", [0])
+    medoids = state.setdefault(f"medoids {k}", state["start"][:k])
+    n_swaps = state.setdefault(f"swaps {k}", [0])
     with engine.progress(f"PAM, swaps at k = {k}", None) as progress:
 
         def after_swap(loss: float) -> None:
@@ -169,18 +174,25 @@ def _swap(search: Search, state: _State, k: int, blocks: Blocks, metric: str) ->
             progress.advance(detail=f"loss {loss:.7g}")
 
         distances = search.swap(medoids, after_swap)
-    labels, rows = distances.argmin(axis=0), np.array(medoids)
+    rows = np.array(medoids)
+    labels = distances.argmin(axis=0)
     labels[rows] = np.arange(k)  # a medoid with a copy among the medoids still has its own cluster
-    model = None
-    if metric != "precomputed":
-        means = engine.reduce(blocks.each(column_sums)) / blocks.n_rows if metric == "centered-cosine" else np.zeros(0)
-        model = Medoids(dense(blocks.take(rows, engine)), metric, means)
+    model = None if metric == "precomputed" else _model(blocks, rows, metric, engine)
     return Clustering(rows, labels, float(distances.min(axis=0).sum()), n_swaps[0], distances[:, rows], model)
 
 
+def _model(blocks: Blocks, medoids: np.ndarray, metric: str, engine: Engine) -> Medoids:
+    gene_means = np.zeros(0)
+    if metric == "centered-cosine":
+        gene_means = engine.reduce(blocks.each(column_sums)) / blocks.n_rows
+    return Medoids(dense(blocks.take(medoids, engine)), metric, gene_means)
+
+
 def _nearest_medoid(block: Block, medoids: Medoids) -> np.ndarray:
-    n, own = block.shape[0], sparse.csr_matrix(medoids.features) if sparse.issparse(block) else medoids.features
-    points = make_points(stack(block, own), medoids.metric, medoids.gene_means)
-    columns = n + np.arange(len(medoids.features))
-    parts = np.array_split(np.arange(n), -(-n * len(columns) // 2**21))
+    n_cells = block.shape[0]
+    features = sparse.csr_matrix(medoids.features) if sparse.issparse(block) else medoids.features
+    # The medoids go under the cells, so that both are prepared alike.
+    points = make_points(stack(block, features), medoids.metric, medoids.gene_means)
+    columns = n_cells + np.arange(len(medoids.features))
+    parts = np.array_split(np.arange(n_cells), math.ceil(n_cells * len(columns) / DISTANCES_AT_ONCE))
     return np.concatenate([points.exact(rows, columns).argmin(axis=1) for rows in parts]).astype(np.int32)

@@ -11,7 +11,7 @@ from pilot_dask.engine import Block, dense
 from pilot_dask.engine.block import column_sums, stored_values
 from pilot_dask.errors import InputError
 from pilot_dask.kernels import dissimilarity as kernels
-from pilot_dask.kernels.lanes import LANES, ROWS
+from pilot_dask.kernels.slabs import ROWS, SLAB_COLUMNS
 
 KINDS = {
     "l1": kernels.L1,
@@ -24,11 +24,23 @@ KINDS = {
 SPARSE_SHARE, FEWEST_SPARSE_FEATURES = 0.3, 64
 # Up to this width a slab fits the fastest cache, and BLAS would spend its time packing the operands.
 MOST_NARROW_FEATURES = 128
+# The origin is moved to the median of about this many cells.
+ORIGIN_CELLS = 255
+# A centred cell is empty if less than this share of its squared norm is left. A sparse cell is never really centred:
+# its norm is found as a difference, which keeps fewer digits.
+DENSE_ROUNDING, SPARSE_ROUNDING = 1e-28, 1e-13
+# Squares of values outside this range overflow float32, or vanish in it.
+SMALLEST_VALUE, LARGEST_VALUE = 1e-15, 1e17
+CACHE_LINE_BYTES = 64
 
 
 @dataclass(frozen=True)
 class Panel:
-    """Some cells, laid out to be the columns of many tiles."""
+    """Some cells, laid out to be the columns of many tiles.
+
+    `layout` is what the quick kernel reads, and `values` the same cells in float64. `on_centre` is each cell's
+    product with the `centre` of sparse points.
+    """
 
     cells: np.ndarray
     values: np.ndarray
@@ -58,6 +70,7 @@ class Points(ABC):
         """A float64 matrix, and where the rows are in it."""
 
     def fill(self, rows: np.ndarray, panel: Panel, tile: np.ndarray) -> np.ndarray:
+        """The dissimilarities from the cells `rows` to those of the panel, in `tile`."""
         self._quick(rows, panel, tile)
         marked = kernels.finish(tile, self.sizes[rows], panel.sizes, self.kind)
         if len(marked):
@@ -70,10 +83,10 @@ class Points(ABC):
 
     def _settle_empty(self, rows: np.ndarray, columns: np.ndarray, tile: np.ndarray) -> np.ndarray:
         if self.kind > kernels.L2:
-            in_rows, in_columns = self.is_empty[rows], self.is_empty[columns]
+            is_empty_row, is_empty_column = self.is_empty[rows], self.is_empty[columns]
             right_angle = 0.5 if self.kind == kernels.HALF_COSINE else 1
-            tile[in_rows] = right_angle * ~in_columns
-            tile[:, in_columns] = right_angle * ~in_rows[:, None]
+            tile[is_empty_row] = np.where(is_empty_column, 0, right_angle)
+            tile[:, is_empty_column] = np.where(is_empty_row, 0, right_angle)[:, None]
         return tile
 
     def __sizeof__(self) -> int:
@@ -82,18 +95,23 @@ class Points(ABC):
 
 class DensePoints(Points):
     def __init__(self, cells: np.ndarray, kind: int, gene_means: np.ndarray) -> None:
-        n, values = len(cells), cells.astype(float, order="C")
-        self.is_empty = np.zeros(n, bool)
+        values = cells.astype(float, order="C")
+        self.is_empty = np.zeros(len(cells), bool)
         if kind > kernels.L2:
-            before = np.einsum("ij,ij->i", values, values)
-            if kind != kernels.COSINE:
-                values -= gene_means if kind == kernels.HALF_COSINE else values.mean(axis=1, keepdims=True)
-            scales, self.is_empty = _unit_scales(np.einsum("ij,ij->i", values, values), 1e-28 * before)
+            # These metrics are functions of the Euclidean distance between cells of length 1.
+            rounding = DENSE_ROUNDING * _squared_norms(values)
+            if kind == kernels.HALF_COSINE:
+                values -= gene_means
+            elif kind == kernels.PEARSON:
+                values -= values.mean(axis=1, keepdims=True)
+            scales, self.is_empty = _unit_scales(_squared_norms(values), rounding)
             values *= scales[:, None]
         # A shift changes no distance, and near the origin few digits are lost.
-        values -= np.median(values[:: -(-n // 255)], axis=0)
-        self.sizes = np.abs(values).sum(axis=1) if kind == kernels.L1 else np.einsum("ij,ij->i", values, values)
-        self.values, self.kind, self.nbytes = values, kind, values.nbytes
+        values -= np.median(values[:: math.ceil(len(cells) / ORIGIN_CELLS)], axis=0)
+        self.values = values
+        self.kind = kind
+        self.sizes = np.abs(values).sum(axis=1) if kind == kernels.L1 else _squared_norms(values)
+        self.nbytes = values.nbytes
 
     def panel(self, cells: np.ndarray, dtype: type = np.float32) -> Panel:
         values = self.values[cells]
@@ -126,16 +144,24 @@ class SparsePoints(Points):
         def row_sums(data: np.ndarray) -> np.ndarray:
             return sparse.csr_matrix((data, values.indices, values.indptr), values.shape) @ np.ones(width)
 
-        self.centre = gene_means if kind == kernels.HALF_COSINE else np.full(width, float(kind == kernels.PEARSON))
-        self.weights = row_sums(values.data) / width if kind == kernels.PEARSON else np.ones(n)
+        if kind == kernels.PEARSON:
+            self.centre = np.ones(width)
+            self.weights = row_sums(values.data) / width
+        else:
+            self.centre = gene_means if kind == kernels.HALF_COSINE else np.zeros(width)
+            self.weights = np.ones(n)
         self.sizes = row_sums(np.abs(values.data) if kind == kernels.L1 else values.data**2)
         self.is_empty = np.zeros(n, bool)
         if kind > kernels.L2:
+            # |x - w c|^2 = |x|^2 + w (w |c|^2 - 2 x.c)
             change = self.weights * (self.weights * (self.centre @ self.centre) - 2 * (values @ self.centre))
-            scales, self.is_empty = _unit_scales(self.sizes + change, 1e-13 * self.sizes)
+            scales, self.is_empty = _unit_scales(self.sizes + change, SPARSE_ROUNDING * self.sizes)
             values.data *= np.repeat(scales, np.diff(values.indptr))
-            self.weights, self.sizes = self.weights * scales, np.ones(n)
-        self.values, self.kind, self.nbytes = values, kind, values.data.nbytes + values.indices.nbytes
+            self.weights = self.weights * scales
+            self.sizes = np.ones(n)
+        self.values = values
+        self.kind = kind
+        self.nbytes = values.data.nbytes + values.indices.nbytes
 
     def panel(self, cells: np.ndarray, dtype: type = np.float32) -> Panel:
         values = self._dense_rows(cells)[0]
@@ -143,8 +169,13 @@ class SparsePoints(Points):
         return Panel(cells, values, slabs, self.sizes[cells].astype(dtype), (values @ self.centre).astype(dtype))
 
     def _quick(self, rows: np.ndarray, panel: Panel, tile: np.ndarray) -> None:
-        is_l1, csr = self.kind == kernels.L1, self.values
-        base, factors = (panel.sizes, np.ones(len(rows))) if is_l1 else (panel.on_centre, -self.weights[rows])
+        is_l1 = self.kind == kernels.L1
+        # What the stored values leave out: a column's whole norm for L1, else the row's share of the centre.
+        if is_l1:
+            base, factors = panel.sizes, np.ones(len(rows))
+        else:
+            base, factors = panel.on_centre, -self.weights[rows]
+        csr = self.values
         kernels.sparse_tile(csr.data, csr.indices, csr.indptr, rows, panel.layout, base, factors, is_l1, tile)
 
     def _dense_rows(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -171,20 +202,27 @@ def require_finite(cells: Block) -> None:
     extreme = np.abs([values.min(initial=0), values.max(initial=0)]).max()
     if not np.isfinite(extreme):
         raise InputError("The cells hold NaN or infinite values. Remove those cells, or fill the values in.")
-    if extreme > 1e17 or 0 < extreme < 1e-15:
+    if extreme > LARGEST_VALUE or 0 < extreme < SMALLEST_VALUE:
         raise InputError(f"The cells' largest value is {extreme:g}, whose square is beyond float32. Rescale them.")
 
 
+def _squared_norms(cells: np.ndarray) -> np.ndarray:
+    return np.einsum("ij,ij->i", cells, cells)
+
+
 def _unit_scales(squares: np.ndarray, rounding: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The factor that gives each cell a length of 1, or 0 for an empty cell; and which those are."""
     is_empty = squares <= rounding
-    return ~is_empty / np.sqrt(np.where(is_empty, 1, squares)), is_empty
+    return 1 / np.sqrt(np.where(is_empty, np.inf, squares)), is_empty
 
 
 def _slabs(cells: np.ndarray, dtype: type) -> np.ndarray:
-    """The cells as (slab, feature, lane), starting on a cache line so that no vector straddles two."""
-    shape = -(-len(cells) // LANES), cells.shape[1], LANES
-    spare = np.zeros(math.prod(shape) + 16, dtype)
-    slabs = spare[-spare.ctypes.data % 64 // spare.itemsize :][: math.prod(shape)].reshape(shape)
-    for slab, start in zip(slabs, range(0, len(cells), LANES)):
-        slab[:, : len(cells) - start] = cells[start : start + LANES].T
+    """The cells as (slab, feature, column), starting on a cache line so that no vector straddles two."""
+    shape = math.ceil(len(cells) / SLAB_COLUMNS), cells.shape[1], SLAB_COLUMNS
+    size = math.prod(shape)
+    padded = np.zeros(size + CACHE_LINE_BYTES, dtype)
+    first = -padded.ctypes.data % CACHE_LINE_BYTES // padded.itemsize
+    slabs = padded[first : first + size].reshape(shape)
+    for slab, start in zip(slabs, range(0, len(cells), SLAB_COLUMNS)):
+        slab[:, : len(cells) - start] = cells[start : start + SLAB_COLUMNS].T
     return slabs

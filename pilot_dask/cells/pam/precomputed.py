@@ -8,7 +8,9 @@ import numpy as np
 from pilot_dask.engine import Blocks, Engine, as_blocks, share
 from pilot_dask.errors import InputError
 
-ROUNDING = 1e-5
+# As shares of the largest entry. A matrix product leaves more on the diagonal, where it takes the root of rounding.
+ROUNDING, DIAGONAL_ROUNDING = 1e-5, 1e-3
+ROWS_AT_ONCE = 16
 
 
 @dataclass(frozen=True)
@@ -43,19 +45,22 @@ def checked_matrix(matrix: Any, chunk_rows: int, engine: Engine) -> Blocks:
         raise InputError("The precomputed matrix holds NaN or infinite values.")
     if lowest < -ROUNDING * highest:
         raise InputError(f"The precomputed matrix must be non-negative, and holds {lowest:g}.")
+    # Each gap sums the rounding of a whole row, which grows with the root of its length.
     gaps = np.abs(np.concatenate(images) - np.sum(transposed, axis=0))
     if gaps.max() > ROUNDING * highest * (2 + np.sqrt(n) / 10):
         raise InputError(f"The precomputed matrix is not symmetric: row {gaps.argmax()} differs from its column.")
-    if diagonals.max() > 100 * ROUNDING * highest:
+    if diagonals.max() > DIAGONAL_ROUNDING * highest:
         raise InputError("The precomputed matrix is not zero on its diagonal. Is it a similarity?")
     return blocks
 
 
 def _survey(block: np.ndarray, rows: np.ndarray, probe: np.ndarray) -> tuple[list[float], np.ndarray, np.ndarray]:
-    image, transposed = np.empty(len(rows)), np.zeros(len(probe))
+    """The block's lowest, highest and highest diagonal entry, and its part in `matrix @ probe` and `probe @ matrix`."""
+    image = np.empty(len(rows))
+    transposed = np.zeros(len(probe))
     with np.errstate(invalid="ignore"):
-        for start in range(0, len(rows), 16):
-            some = slice(start, start + 16)
+        for start in range(0, len(rows), ROWS_AT_ONCE):
+            some = slice(start, start + ROWS_AT_ONCE)
             values = block[some].astype(float)
             image[some] = values @ probe
             transposed += probe[rows[some]] @ values

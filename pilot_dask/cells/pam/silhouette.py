@@ -13,7 +13,10 @@ from pilot_dask.errors import InputError
 from pilot_dask.kernels.silhouette import silhouettes
 from pilot_dask.kernels.swaps import add_by_cluster
 
-DROPPED_SHARE, GOOD, GOOD_SHARE, FLOOR = 0.15, 0.7, 0.6, 0.5
+# The filter drops this share of the cells a round, but never goes below this share of them all.
+DROPPED_SHARE, FLOOR = 0.15, 0.5
+# It ends once this share of the cells exceeds this silhouette.
+GOOD_SHARE, GOOD = 0.6, 0.7
 
 
 def silhouette(X: Any, labels: Any, metric: str = "l2", *, client: ClientLike = None) -> np.ndarray:
@@ -27,16 +30,20 @@ def silhouette(X: Any, labels: Any, metric: str = "l2", *, client: ClientLike = 
     >>> silhouette([[0], [1], [10]], [0, 0, 1]).round(2).tolist()
     [0.9, 0.89, 0.0]
     """
-    codes, levels = pd.factorize(np.asarray(labels).ravel())
+    codes, _ = pd.factorize(np.asarray(labels).ravel())
     if len(codes) != np.shape(X)[0] or (codes < 0).any():
         raise InputError(f"Each of the {np.shape(X)[0]:,} rows needs a label, and there are {(codes >= 0).sum():,}.")
-    return tiled_silhouettes(open_tiling(X, metric, engine_for(client), min(len(levels), 100), 1), [codes])[0]
+    # The sums by cluster are held for one panel at a time, so they take no room to speak of.
+    tiling = open_tiling(X, metric, engine_for(client), k=1, n_passes=1)
+    return tiled_silhouettes(tiling, [codes])[0]
 
 
 def tiled_silhouettes(tiling: Tiling, labelings: Sequence[np.ndarray], kept: np.ndarray | None = None) -> np.ndarray:
     """One row for each labelling, all from one pass. Only `kept` cells count as members of their cluster."""
     members = np.arange(tiling.n_cells) if kept is None else np.flatnonzero(kept)
-    question = share((np.array(labelings), members[np.argsort(labelings[0][members], kind="stable")]))
+    # Cells of one cluster in a row keep its sums in the fastest cache.
+    members = members[np.argsort(labelings[0][members], kind="stable")]
+    question = share((np.array(labelings), members))
     tasks = [task(_strip_silhouettes, strip, question) for strip in tiling.strips]
     return np.concatenate(tiling.engine.compute(tasks, "Silhouettes"), axis=1)
 
@@ -51,19 +58,23 @@ def filter_cells(
     """
     kept = np.ones(len(labels), bool)
     while (values[kept] > GOOD).mean() < GOOD_SHARE:
-        remaining = kept & (values >= np.sort(values[kept])[int(DROPPED_SHARE * kept.sum() + 0.5)])
+        n_dropped = int(DROPPED_SHARE * kept.sum() + 0.5)
+        remaining = kept & (values >= np.sort(values[kept])[n_dropped])
         remaining[medoids] = True
         if remaining.sum() < FLOOR * len(kept) or remaining.sum() == kept.sum():
             return np.where(kept, values, np.nan), False
-        kept, values = remaining, tiled_silhouettes(tiling, [labels], remaining)[0]
+        kept = remaining
+        [values] = tiled_silhouettes(tiling, [labels], kept)
     return np.where(kept, values, np.nan), True
 
 
 def _strip_silhouettes(strip: Strip, question: tuple[np.ndarray, np.ndarray]) -> np.ndarray:
     labelings, members = question
     sizes = [np.bincount(labels[members], minlength=labels.max() + 1) for labels in labelings]
+    # The clusters of all labellings are numbered through, and each has a row of `sums`.
     starts = np.cumsum([0, *map(len, sizes)])
-    clusters, values = np.ascontiguousarray(labelings[:, members].T + starts[:-1]), []
+    clusters = np.ascontiguousarray(labelings[:, members].T + starts[:-1])
+    values = []
     for columns, tiles in strip.panels(members):
         sums = np.zeros((starts[-1], len(columns)))
         for tile, lines, which in tiles:

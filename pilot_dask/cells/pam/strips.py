@@ -1,12 +1,13 @@
 """The matrix of dissimilarities as strips of columns, one task each."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Protocol
 
 import numpy as np
 
-from pilot_dask.kernels.lanes import LANES
+from pilot_dask.kernels.slabs import SLAB_COLUMNS
 
 PANEL_COLUMNS, TILE_ROWS = 1024, 256
 # A panel's cells are held dense, so a panel of very many features has fewer of them.
@@ -32,13 +33,16 @@ class Strip:
     def panels(self, rows: np.ndarray) -> Iterator[tuple[range, Tiles]]:
         """Each panel's columns, and its tiles as (tile, the lines of it to read, which of `rows` those are)."""
         for at, columns in enumerate(self.columns):
-            is_kept = at < len(self.kept)
-            yield columns, iter([(self.kept[at], rows, slice(None))]) if is_kept else self._computed(rows, columns)
+            if at < len(self.kept):
+                yield columns, iter([(self.kept[at], rows, slice(None))])
+            else:
+                yield columns, self._computed(rows, columns)
 
     def _computed(self, rows: np.ndarray, columns: range) -> Tiles:
         assert self.source is not None
         panel = self.source.panel(np.arange(columns.start, columns.stop))
-        buffer, lines = np.empty((TILE_ROWS, len(columns)), np.float32), np.arange(TILE_ROWS)
+        buffer = np.empty((TILE_ROWS, len(columns)), np.float32)
+        lines = np.arange(TILE_ROWS)
         for start in range(0, len(rows), TILE_ROWS):
             some = rows[start : start + TILE_ROWS]
             tile = self.source.fill(some, panel, buffer[: len(some)])
@@ -46,6 +50,8 @@ class Strip:
 
 
 def panel_columns(columns: range, n_features: int) -> list[range]:
-    most = min(PANEL_COLUMNS, max(PANEL_VALUES // n_features, 1))
-    width = -(-len(columns) // -(-len(columns) // most) // LANES) * LANES
+    """A strip's columns as panels of about equal width, which is a whole number of slabs."""
+    widest = np.clip(PANEL_VALUES // n_features, 1, PANEL_COLUMNS)
+    n_panels = math.ceil(len(columns) / widest)
+    width = math.ceil(len(columns) / n_panels / SLAB_COLUMNS) * SLAB_COLUMNS
     return [columns[start : start + width] for start in range(0, len(columns), width)]

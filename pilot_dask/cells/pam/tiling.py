@@ -1,29 +1,44 @@
-"""The plan of how to cut the matrix of dissimilarities, and which strips to keep in memory."""
+"""Cutting the matrix of dissimilarities into strips, and keeping as much of it in memory as pays.
+
+The matrix is too large to hold, so it is cut three times. A *strip* is a run of columns, and one task. A *panel* is
+about a thousand of a strip's columns, and is either kept in memory or computed again in every pass. A *tile* is some
+rows of a panel, small enough for the processor's cache.
+"""
 
 import math
 import time
 import timeit
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from itertools import pairwise
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
+from pilot_dask.cells.pam.costs import Costs, working_bytes
 from pilot_dask.cells.pam.points import Points, make_points
 from pilot_dask.cells.pam.precomputed import MatrixRows, checked_matrix
 from pilot_dask.cells.pam.strips import TILE_ROWS, Strip, TileSource, panel_columns
 from pilot_dask.engine import Blocks, Engine, Step, Task, as_blocks, dense, task
-from pilot_dask.engine.memory import BASELINE_BYTES
+from pilot_dask.engine.memory import require_memory
 from pilot_dask.errors import InputError, require_known
 from pilot_dask.options import METRICS
 
 MAX_CELLS = 2_000_000
 # A precomputed strip is read whole; any other only has to end soon enough to be checkpointed or moved.
 STORED_STRIP_ENTRIES, STRIP_ENTRIES = 2**28, 2**32
-SECONDS_PER_KEPT_ENTRY = 2.5e-10
-# Past a modest amount, getting memory from the system costs about this much, and cheap tiles are not worth it.
-MODEST_BYTES, SECONDS_PER_FRESH_ENTRY = 2**32, 1e-8
+NARROWEST_STRIP = 256
+SECONDS_PER_STORED_ENTRY = 2e-9
+# Fewer exact dissimilarities than this are not worth a task.
+FEWEST_EXACT_ENTRIES = 4096
+# The side of the tile that is timed. Only with many cells does the time matter enough for a panel's full width.
+TIMED_SIDE, MANY_CELLS = 128, 4_000
+# Fresh memory is touched once in each 4 kB page, and the clock is read every 8 MB.
+ENTRIES_PER_PAGE, ENTRIES_PER_CHECK = 1024, 2**21
+
+# Is told the seconds that the work will take, and the share of the tiles that is kept.
+Announce: TypeAlias = Callable[[float, float], None]
 
 
 @dataclass(frozen=True)
@@ -37,124 +52,130 @@ class Tiling:
 
 
 def open_tiling(
-    matrix: Any,
-    metric: str,
-    engine: Engine,
-    k: int,
-    n_passes: float,
-    announce: Callable[[float, float], None] | None = None,
+    matrix: Any, metric: str, engine: Engine, k: int, n_passes: float, announce: Announce | None = None
 ) -> Tiling:
-    """Plan for `n_passes` over the matrix with `k` sums a cell. `announce` is told the seconds that this will
-    take and the share of tiles that are kept, before the work starts."""
+    """Prepare for `n_passes` over the matrix with `k` sums a cell. `announce` is called before the work starts."""
     require_known(metric, [*METRICS, "precomputed"], "metric")
     blocks = as_blocks(matrix)
-    n = blocks.n_rows
-    if not 0 < n <= MAX_CELLS:
-        raise InputError(f"Comparing all pairs takes 1 to {MAX_CELLS:,} cells, not {n:,}. Use a subset: --fit-cells.")
-    is_stored = metric == "precomputed"
-    n_rounds = math.ceil(n * n / (STORED_STRIP_ENTRIES if is_stored else STRIP_ENTRIES) / engine.slots)
-    n_strips = min(n_rounds * engine.slots, math.ceil(n / 256))
-    if is_stored:
-        blocks = checked_matrix(matrix, -(-n // n_strips), engine)
-        columns = [panel_columns(range(span.start, span.stop), 1) for span in blocks.spans]
-        sources: list[Step | Task] = [Step(MatrixRows, *each) for each in zip(blocks.steps, blocks.offsets)]
-        exact, points_bytes, entry_seconds = _rows_of(blocks, engine), 0, 2e-9
-    else:
-        bounds = np.linspace(0, n, n_strips + 1).astype(int).tolist()
-        columns = [panel_columns(range(*ends), blocks.n_features) for ends in pairwise(bounds)]
-        _require_room(blocks.n_rows * (0 if blocks.is_sparse else 12 * blocks.n_features) + _sums_bytes(n, k), engine)
-        made = task(make_points, blocks.whole(), metric)
-        [points], [(points_bytes, entry_seconds)] = engine.advance([made], [task(_measure, made, len(columns[0][0]))])
-        sources, exact = [points] * n_strips, _exact_of(points, n, engine)
-
-    # A cluster spills to disk well before its limit, and each of its workers holds the cells.
-    room = engine.worker_memory * (0.9 if engine.client is None else 0.5) - _sums_bytes(n, k)
-    room -= (BASELINE_BYTES + 2 * points_bytes) * (1 if engine.client is None else engine.slots / 2)
-    is_cheap = min(room, 4 * n * n) > MODEST_BYTES and entry_seconds * n_passes < SECONDS_PER_FRESH_ENTRY
-    share = 0.0 if n_passes <= 1 or is_cheap else float(np.clip(room / (4 * n * n), 0, 1))
-    if announce:
-        per_entry = entry_seconds * (share + (1 - share) * n_passes) + SECONDS_PER_KEPT_ENTRY * (n_passes + 2 * share)
-        announce(n * n * per_entry / engine.slots, share)
-
-    # Each strip keeps its share, so that all take equally long. A precomputed one is kept whole or not at all.
-    wanted = [own if at < int(share * len(columns)) else [] for at, own in enumerate(columns)]
-    wanted = wanted if is_stored else [own[: int(share * len(own))] for own in columns]
-    saving = np.inf if is_stored else entry_seconds * (n_passes - 1)
-    tasks = [task(_panels_of, source, own, n, saving) for source, own in zip(sources, wanted) if own]
-    kept = iter(engine.persist(tasks, "Dissimilarities"))
-    strips = [
-        Step(Strip, own, None if some and is_stored else source, next(kept) if some else [])
-        for own, source, some in zip(columns, sources, wanted)
-    ]
-    return Tiling(n, strips, exact, engine)
-
-
-def _sums_bytes(n: int, k: int) -> int:
-    """Two generations of running sums, and the client's distances to the medoids."""
-    return 8 * n * (3 * k + 40)
-
-
-def _require_room(n_bytes: int, engine: Engine) -> None:
-    if n_bytes > engine.worker_memory:
+    if not 0 < blocks.n_rows <= MAX_CELLS:
         raise InputError(
-            f"These cells need about {n_bytes / 1e9:.1f}GB, and {engine.worker_memory / 1e9:.1f}GB are allowed. "
-            "Raise --memory, or use fewer cells (--fit-cells) or genes (--hvg)."
+            f"Comparing all pairs takes 1 to {MAX_CELLS:,} cells, not {blocks.n_rows:,}. Use a subset: --fit-cells."
         )
 
+    def kept_share(cell_bytes: int, entry_seconds: float) -> float:
+        costs = Costs(blocks.n_rows, k, n_passes, cell_bytes, entry_seconds)
+        share = costs.share_to_keep(engine)
+        if announce:
+            announce(costs.seconds(share) / engine.slots, share)
+        return share
 
-def _measure(points: Points, width: int) -> tuple[int, float]:
+    if metric == "precomputed":
+        n_strips = _count_strips(blocks.n_rows, STORED_STRIP_ENTRIES, engine)
+        stored = checked_matrix(matrix, math.ceil(blocks.n_rows / n_strips), engine)
+        strips = _stored_strips(stored, kept_share(0, SECONDS_PER_STORED_ENTRY), engine)
+        return Tiling(blocks.n_rows, strips, partial(_stored_rows, stored, engine), engine)
+
+    needed = working_bytes(blocks.n_rows, 0 if blocks.is_sparse else blocks.n_features, k)
+    work = f"Comparing all pairs of {blocks.n_rows:,} cells"
+    require_memory(needed, engine.worker_memory, work, "use fewer cells (--fit-cells) or genes (--hvg)")
+    panels = _panels_by_strip(blocks, engine)
+    made = task(make_points, blocks.whole(), metric)
+    [points], [(cell_bytes, entry_seconds)] = engine.advance([made], [task(_measure, made, len(panels[0][0]))])
+    share = kept_share(cell_bytes, entry_seconds)
+    strips = _computed_strips(points, panels, share, entry_seconds * (n_passes - 1), engine)
+    return Tiling(blocks.n_rows, strips, partial(_computed_rows, points, blocks.n_rows, engine), engine)
+
+
+def _count_strips(n_cells: int, most_entries: int, engine: Engine) -> int:
+    """Equally many for each slot, unless they would be too narrow."""
+    per_slot = math.ceil(n_cells**2 / most_entries / engine.slots)
+    return min(per_slot * engine.slots, math.ceil(n_cells / NARROWEST_STRIP))
+
+
+def _panels_by_strip(cells: Blocks, engine: Engine) -> list[list[range]]:
+    n_strips = _count_strips(cells.n_rows, STRIP_ENTRIES, engine)
+    edges = np.linspace(0, cells.n_rows, n_strips + 1).astype(int).tolist()
+    return [panel_columns(range(start, stop), cells.n_features) for start, stop in pairwise(edges)]
+
+
+def _computed_strips(
+    points: Task, panels: list[list[range]], share: float, saving: float, engine: Engine
+) -> list[Step]:
+    """Every strip keeps the same share of its panels, so that all take equally long."""
+    n_cells = panels[-1][-1].stop
+    keeping = {}
+    for strip, columns in enumerate(panels):
+        if n_kept := int(share * len(columns)):
+            keeping[strip] = task(_kept_panels, points, columns[:n_kept], n_cells, saving)
+    kept = dict(zip(keeping, engine.persist(list(keeping.values()), "Dissimilarities")))
+    return [Step(Strip, columns, points, kept.get(strip, [])) for strip, columns in enumerate(panels)]
+
+
+def _stored_strips(matrix: Blocks, share: float, engine: Engine) -> list[Step]:
+    """A strip is a block of the stored matrix. That is read in one piece, so it is kept whole or not at all."""
+    panels = [panel_columns(range(span.start, span.stop), n_features=1) for span in matrix.spans]
+    sources = [Step(MatrixRows, block, start) for block, start in zip(matrix.steps, matrix.offsets)]
+    n_kept = int(share * len(panels))
+    keeping = [task(_kept_panels, sources[at], panels[at], matrix.n_rows, np.inf) for at in range(n_kept)]
+    kept = engine.persist(keeping, "Dissimilarities")
+    kept_strips = [Step(Strip, columns, None, tiles) for columns, tiles in zip(panels, kept)]
+    return kept_strips + [Step(Strip, panels[at], sources[at], []) for at in range(n_kept, len(panels))]
+
+
+def _measure(points: Points, panel_width: int) -> tuple[int, float]:
     """The cells' bytes, and the seconds that one entry of a tile takes."""
     cells = np.arange(len(points.sizes))
-    # The estimate matters only for many cells, which can afford a tile of full width.
-    rows, panel = cells[-128:], points.panel(cells[: width if len(cells) > 4_000 else 128])
+    rows = cells[-TIMED_SIDE:]
+    panel = points.panel(cells[: panel_width if len(cells) > MANY_CELLS else TIMED_SIDE])
     tile = np.empty((len(rows), len(panel.cells)), np.float32)
-    return points.nbytes, min(timeit.repeat(lambda: points.fill(rows, panel, tile), number=1, repeat=3)) / tile.size
+    seconds = min(timeit.repeat(lambda: points.fill(rows, panel, tile), number=1, repeat=3))
+    return points.nbytes, seconds / tile.size
 
 
-def _panels_of(source: TileSource, columns: list[range], n: int, saving: float) -> list[np.ndarray]:
-    """The first panels, for as long as memory takes less time to get than the `saving` for each entry."""
+def _kept_panels(source: TileSource, panels: list[range], n_cells: int, saving: float) -> list[np.ndarray]:
+    """The first panels, for as long as getting the memory takes less than the seconds of `saving` for each entry."""
+    rows = np.arange(n_cells)
     # Many rows at a time let a matrix product reach its peak, and a sparse one reuse its slab.
-    panels, rows, step = [], np.arange(n), 4 * TILE_ROWS
-    for some in columns:
-        tiles = np.empty((n, len(some)), np.float32)
-        if not _is_quick_to_touch(tiles.reshape(-1), saving):
+    step = 4 * TILE_ROWS
+    kept = []
+    for columns in panels:
+        values = np.empty((n_cells, len(columns)), np.float32)
+        if not _is_quick_to_touch(values.reshape(-1), saving):
             break
-        panel = source.panel(np.arange(some.start, some.stop))
-        for start in range(0, n, step):
-            source.fill(rows[start : start + step], panel, tiles[start : start + step])
-        panels.append(tiles)
-    return panels
+        panel = source.panel(np.arange(columns.start, columns.stop))
+        for start in range(0, n_cells, step):
+            source.fill(rows[start : start + step], panel, values[start : start + step])
+        kept.append(values)
+    return kept
 
 
 def _is_quick_to_touch(fresh: np.ndarray, seconds_per_entry: float) -> bool:
     """A virtual machine that must ask its host for each page takes forty times as long as a laptop."""
-    start, step = time.perf_counter(), 2**21
-    for done in range(step, len(fresh), step):
-        fresh[done - step : done : 1024] = 0
-        if time.perf_counter() - start > seconds_per_entry * (done + 2 * step):
+    start = time.perf_counter()
+    for done in range(ENTRIES_PER_CHECK, len(fresh), ENTRIES_PER_CHECK):
+        fresh[done - ENTRIES_PER_CHECK : done : ENTRIES_PER_PAGE] = 0
+        # The allowance of two more checks forgives one slow moment at the start.
+        if time.perf_counter() - start > seconds_per_entry * (done + 2 * ENTRIES_PER_CHECK):
             return False
     return True
 
 
-def _exact_of(points: Task, n: int, engine: Engine) -> Callable[[np.ndarray, np.ndarray | None], np.ndarray]:
-    def exact(cells: np.ndarray, among: np.ndarray | None) -> np.ndarray:
-        others = range(n) if among is None else among
-        size = max(-(-len(others) // engine.slots), 4096 // len(cells))
-        parts = [
-            task(_exact_rows, points, others[start : start + size], cells) for start in range(0, len(others), size)
-        ]
-        return np.concatenate(engine.compute(parts)).T
-
-    return exact
+def _computed_rows(
+    points: Task, n_cells: int, engine: Engine, cells: np.ndarray, among: np.ndarray | None
+) -> np.ndarray:
+    # A range travels to a worker as two numbers.
+    others = range(n_cells) if among is None else among
+    size = max(math.ceil(len(others) / engine.slots), FEWEST_EXACT_ENTRIES // len(cells))
+    parts = [task(_exact_tile, points, others[start : start + size], cells) for start in range(0, len(others), size)]
+    return np.concatenate(engine.compute(parts)).T
 
 
-def _exact_rows(points: Points, rows: range | np.ndarray, cells: np.ndarray) -> np.ndarray:
-    return points.exact(np.arange(rows.start, rows.stop) if isinstance(rows, range) else rows, cells)
+def _exact_tile(points: Points, rows: range | np.ndarray, columns: np.ndarray) -> np.ndarray:
+    if isinstance(rows, range):
+        rows = np.arange(rows.start, rows.stop)
+    return points.exact(rows, columns)
 
 
-def _rows_of(blocks: Blocks, engine: Engine) -> Callable[[np.ndarray, np.ndarray | None], np.ndarray]:
-    def exact(cells: np.ndarray, among: np.ndarray | None) -> np.ndarray:
-        rows = dense(blocks.take(cells, engine)).astype(float)
-        return rows if among is None else rows[:, among]
-
-    return exact
+def _stored_rows(matrix: Blocks, engine: Engine, cells: np.ndarray, among: np.ndarray | None) -> np.ndarray:
+    rows = dense(matrix.take(cells, engine)).astype(float)
+    return rows if among is None else rows[:, among]
