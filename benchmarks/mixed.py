@@ -33,18 +33,20 @@ def per_gene(n_patients):
     ours, _ = timed(lambda: moderated_test(values, design), 2)
 
     columns = np.column_stack([np.ones(len(patient)), design.columns.T])
+    models = [MixedLM(gene, columns, patient) for gene in values[:N_PEER_GENES]]
+    # Its default optimiser may stop short where patients hardly differ. Powell's does not; the faster one is timed.
     with warnings.catch_warnings(action="ignore"):
-        theirs, fits = timed(lambda: [MixedLM(gene, columns, patient).fit() for gene in values[:N_PEER_GENES]])
+        by_default, _ = timed(lambda: [model.fit() for model in models])
+        by_powell, fits = timed(lambda: [model.fit(method="powell") for model in models])
     unmoderated = mixed_fit(values[:N_PEER_GENES], design).coefficients[:, 0]
-    gaps = np.abs(unmoderated - [fit.fe_params[-1] for fit in fits]) / np.sqrt([fit.scale for fit in fits])
-    largest_gap = gaps[[fit.converged for fit in fits]].max()
-    assert largest_gap < 0.01
+    largest_gap = np.abs(unmoderated - [fit.fe_params[-1] for fit in fits]).max()
+    assert largest_gap < 0.001
 
-    theirs /= N_PEER_GENES
+    theirs = min(by_default, by_powell) / N_PEER_GENES
     ours /= N_GENES
     return n_patients, len(patient), largest_gap, 1e3 * theirs, 1e3 * ours, ratio(theirs, ours, 100)
 
 
 def run(quick):
-    header = ["Patients", "Samples", "Largest gap in the effect, SD", "`MixedLM`, ms", "Ours, ms", "Ratio (target)"]
+    header = ["Patients", "Samples", "Largest gap in the effect", "`MixedLM`, ms", "Ours, ms", "Ratio (target)"]
     table("Mixed models, per gene, one thread", header, map(per_gene, [12] if quick else [12, 100]))
