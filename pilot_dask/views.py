@@ -2,18 +2,24 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from enum import StrEnum
 from typing import Self
 
 import numpy as np
 
-COMPOSITION = "composition"
-TRANSPORT = "transport"
-EXPRESSION = "expression"
-DENSITY = "density"
 # The state of a column that belongs to none.
 NO_STATE = -1
 # A point this near the centre is there but for rounding, and has no direction. A view's variance is about 1.
 AT_CENTRE = 1e-9
+
+
+class View(StrEnum):
+    """One way in which samples can differ."""
+
+    COMPOSITION = "composition"
+    TRANSPORT = "transport"
+    EXPRESSION = "expression"
+    DENSITY = "density"
 
 
 @dataclass(frozen=True)

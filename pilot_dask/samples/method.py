@@ -9,9 +9,11 @@ from typing import Generic, Literal, TypeVar
 import numpy as np
 import pandas as pd
 
+from pilot_dask.cells.draw import pair_codes
 from pilot_dask.engine import Blocks, Engine
 from pilot_dask.engine.pairs import Arrays
 from pilot_dask.options import CostOptions, Options
+from pilot_dask.views import View
 
 Own = TypeVar("Own", bound=Options)
 
@@ -21,22 +23,25 @@ class Cells:
     """The cells as a method sees them. A plain count table has only `counts`.
 
     `samples` and `states` give each cell's row and column of `counts`. The matrices are opened on first use.
+    Cells without an embedding have no `open_embedding`.
     """
 
     counts: pd.DataFrame
     samples: np.ndarray
     states: np.ndarray
-    open_embedding: Callable[[], Blocks]
+    open_embedding: Callable[[], Blocks] | None
     open_expression: Callable[[], tuple[Blocks, np.ndarray, bool]]
 
     @cached_property
     def embedding(self) -> Blocks:
+        if self.open_embedding is None:
+            raise ValueError("These cells have no embedding.")
         return self.open_embedding()
 
     @property
     def groups(self) -> np.ndarray:
         """Each cell's place in the flattened `counts`."""
-        return self.samples.astype(np.int64) * self.counts.shape[1] + self.states
+        return pair_codes(self.samples, self.states, *self.counts.shape)
 
 
 @dataclass(frozen=True)
@@ -45,15 +50,6 @@ class Measured:
 
     samples: Arrays
     model: Arrays
-
-
-class View(StrEnum):
-    """One way in which samples can differ."""
-
-    COMPOSITION = "composition"
-    TRANSPORT = "transport"
-    EXPRESSION = "expression"
-    DENSITY = "density"
 
 
 class Matrix(StrEnum):
