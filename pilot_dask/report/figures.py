@@ -1,73 +1,52 @@
-"""Drawing every figure that some results allow, as PNG and SVG files."""
+"""Every figure that some results allow."""
 
-import warnings
-from collections.abc import Callable, Iterator
-from functools import partial
-from pathlib import Path
-from typing import Any
-
-import matplotlib
-from matplotlib import font_manager
-from matplotlib.backends.backend_agg import FigureCanvasAgg
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass
 
 from pilot_dask.io.results import Results
-from pilot_dask.report import sample_plots, state_plots, trend_plots
-from pilot_dask.report.style import NothingToPlotError
+from pilot_dask.report.chart import Chart
+from pilot_dask.report.contents import SECTIONS, Plot
+from pilot_dask.report.menus import Variants
+from pilot_dask.report.reading import NothingToPlotError
 
-DPI = 130
-PLOTS: list[Callable[..., Any]] = [
-    sample_plots.distances,
-    sample_plots.trajectory,
-    sample_plots.condition_shares,
-    sample_plots.associations,
-    state_plots.abundance,
-    state_plots.cell_abundance,
-    state_plots.transport_plan,
-    state_plots.state_types,
-    state_plots.silhouette_by_k,
-    state_plots.medoids,
-    state_plots.training_loss,
-    state_plots.volcano,
-    trend_plots.state_trends,
-    trend_plots.feature_trends,
-    trend_plots.gene_trends,
-    trend_plots.modules,
-    trend_plots.enrichment,
-]
-# One figure for each of the first values of a table's column.
-SERIES = [(sample_plots.kaplan_meier, "kaplan_meier", "predictor"), (sample_plots.method_ranks, "ranks", "score")]
 MAX_IN_SERIES = 6
-# The default font has no Chinese, Japanese or Korean.
-EXTRA_FONTS = ("Noto Sans CJK JP", "WenQuanYi Zen Hei", "Droid Sans Fallback", "Hiragino Sans", "Microsoft YaHei")
 
 
-def write_figures(results: Results, folder: Path) -> list[str]:
-    """Returns the names of the figures that were written."""
-    installed = {font.name for font in font_manager.fontManager.ttflist}
-    fonts = ["DejaVu Sans", *(name for name in EXTRA_FONTS if name in installed)]
-    settings: Any = {"svg.fonttype": "none", "svg.hashsalt": "pilot-dask", "font.family": [*fonts, "sans-serif"]}
-    folder.mkdir()
-    written = []
-    with matplotlib.rc_context(settings), warnings.catch_warnings(action="ignore", category=UserWarning):
-        for name, plot in _figures(results):
-            try:
-                figure = plot(results).figure
-            except NothingToPlotError:
-                continue
-            # The layout is fitted once, not again for each format.
-            FigureCanvasAgg(figure)
-            if engine := figure.get_layout_engine():
-                engine.execute(figure)
-                figure.set_layout_engine(None)
-            figure.savefig(folder / f"{name}.png", dpi=DPI, pil_kwargs={"compress_level": 2})
-            figure.savefig(folder / f"{name}.svg", dpi=DPI, metadata={"Date": None})
-            written.append(name)
-    return written
+@dataclass(frozen=True)
+class Prepared:
+    """`files` are its charts for figures/, by the stems of their names."""
+
+    plot: Plot
+    files: dict[str, Chart]
+
+    def variants(self, results: Results) -> Variants:
+        """For the page."""
+        if self.plot.menu is None:
+            return {"": self.files[self.plot.name]}
+        return self.plot.menu.variants(results, self.plot.prepare)
 
 
-def _figures(results: Results) -> Iterator[tuple[str, Callable[..., Any]]]:
-    yield from ((plot.__name__, plot) for plot in PLOTS)
-    for plot, table, column in SERIES:
-        values = results.tables[table][column].unique()[:MAX_IN_SERIES] if table in results.tables else []
-        # Numbers, not users' names, go into file names.
-        yield from ((f"{plot.__name__}_{at}", partial(plot, **{column: value})) for at, value in enumerate(values, 1))
+def prepare_figures(results: Results) -> dict[str, Prepared]:
+    prepared = {}
+    for plot in (plot for section in SECTIONS for plot in section.plots):
+        with suppress(NothingToPlotError):
+            if files := _files_of(plot, results):
+                prepared[plot.name] = Prepared(plot, files)
+    return prepared
+
+
+def captions(figures: Iterable[Prepared]) -> str:
+    return "".join(
+        f"{name}\n{figure.plot.title}. {chart.caption}\n\n"
+        for figure in figures
+        for name, chart in figure.files.items()
+    )
+
+
+def _files_of(plot: Plot, results: Results) -> dict[str, Chart]:
+    if plot.menu is None or not plot.is_series:
+        return {plot.name: plot.prepare(results)}
+    # Numbers, not users' names, go into the names of files.
+    series = list(plot.menu.variants(results, plot.prepare).values())[:MAX_IN_SERIES]
+    return {f"{plot.name}_{at}": chart for at, chart in enumerate(series, 1)}

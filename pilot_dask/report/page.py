@@ -1,160 +1,89 @@
 """report.html: one file that needs no network."""
 
-from base64 import b64encode
+from collections.abc import Mapping
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Any
+from pathlib import Path, PureWindowsPath
 
 import jinja2
-import numpy as np
-import pandas as pd
+from markupsafe import Markup
+from plotly.offline import get_plotlyjs
 
-from pilot_dask import schema
 from pilot_dask.io.results import Results
-from pilot_dask.labels import is_categorical
-from pilot_dask.report import style
-from pilot_dask.report.figures import write_figures
+from pilot_dask.report.claims import claims_of
+from pilot_dask.report.contents import SECTIONS, Section
+from pilot_dask.report.expression import lookup_values
+from pilot_dask.report.figures import Prepared, captions, prepare_figures
+from pilot_dask.report.lookups import lookup_packs
 from pilot_dask.report.methods import methods_paragraph
+from pilot_dask.report.packing import pack
+from pilot_dask.report.paper.files import write_figures
+from pilot_dask.report.reading import notes_of
+from pilot_dask.report.tables import HeldTable, held_genes, held_tables
 
-MAX_CELLS_SHOWN, MAX_ROWS_SHOWN = 120_000, 5_000
-MAX_COLORINGS = 60
-DESCRIPTIVE = (
-    "A value under p_descriptive is no test: the ordering or grouping was learnt from the very quantity that it is "
-    "compared with, so small values arise by construction. Use them to rank."
-)
+WEB = Path(__file__).parent / "web"
+# They share one scope, and only the last does anything by itself.
+SCRIPTS = "dom packs traces layout pointing saving figure table placement sample state gene search lookup findings main"
+FIGURE_DIGITS = 4
 
 
 @dataclass(frozen=True)
-class Section:
-    title: str
-    text: str
-    figures: tuple[str, ...]
-    tables: tuple[str, ...]
+class ShownSection:
+    section: Section
+    figures: list[Prepared]
+    tables: list[HeldTable]
 
-
-SECTIONS = (
-    Section(
-        "Scores",
-        "How well each method's distances agree with the condition. Higher is better in every score.",
-        ("method_ranks",),
-        ("scores", "ranks"),
-    ),
-    Section(
-        "Distances and trajectory",
-        "Similar samples lie close together. Pseudotime is the distance along the tree from its start, from 0 to 1.",
-        ("trajectory", "distances", "condition_shares"),
-        ("samples", "nearest_samples"),
-    ),
-    Section(
-        "Covariates",
-        "Each covariate against the distances, the subgroups and pseudotime, with samples as the replicates. "
-        "r2 is the share of variation explained; p_adj is corrected over the covariates.",
-        ("associations",),
-        ("associations",),
-    ),
-    Section(
-        "Abundance",
-        "Which states are more or less common. Shares add up to one, so a real rise of one state lowers the others.",
-        ("abundance", "cell_abundance"),
-        ("abundance",),
-    ),
-    Section(
-        "Why the groups differ",
-        "The cheapest way to turn one group's mean proportions into another's: which states give mass to which.",
-        ("transport_plan",),
-        ("transport_plans",),
-    ),
-    Section("States along the trajectory", DESCRIPTIVE, ("state_trends",), ("state_trends", "subgroup_states")),
-    Section("Features along the trajectory", DESCRIPTIVE, ("feature_trends",), ("feature_trends", "subgroup_features")),
-    Section(
-        "How the states were found",
-        "Computed states are named by their main cell type when the atlas is annotated.",
-        ("silhouette_by_k", "medoids", "state_types", "training_loss"),
-        ("pam", "medoids", "state_types"),
-    ),
-    Section(
-        "Genes along the trajectory",
-        "Trends within each state, and whether a state's trend differs from that of the other cells. " + DESCRIPTIVE,
-        ("gene_trends", "modules"),
-        ("gene_trends", "gene_specificity", "modules"),
-    ),
-    Section(
-        "Differential expression",
-        "Pseudobulk in each state. " + DESCRIPTIVE,
-        ("volcano",),
-        ("differential_expression",),
-    ),
-    Section("Gene sets", "Enrichment among the genes that were tested.", ("enrichment",), ("enrichment",)),
-    Section("Survival", "Bands are 95% intervals, and ticks mark censoring.", ("kaplan_meier",), ("survival",)),
-)
+    @property
+    def anchor(self) -> str:
+        return self.section.title.lower().replace(" ", "-")
 
 
 def write_report(results: Results, folder: Path) -> None:
-    written = write_figures(results, folder / "figures")
-    sections = []
-    for section in SECTIONS:
-        names = [name for kind in section.figures for name in written if name.rstrip("_0123456789") == kind]
-        figures = {name: b64encode((folder / "figures" / f"{name}.svg").read_bytes()).decode() for name in names}
-        tables = [name for name in section.tables if len(results.tables.get(name, ()))]
-        if figures or tables:
-            sections.append({"title": section.title, "text": section.text, "figures": figures, "tables": tables})
+    """Write report.html and figures/ into the folder."""
+    figures = prepare_figures(results)
+    (folder / "figures").mkdir()
+    (folder / "figures" / "captions.txt").write_text(captions(figures.values()), encoding="utf-8")
+    write_figures({name: chart for each in figures.values() for name, chart in each.files.items()}, folder / "figures")
+    (folder / "report.html").write_text(_page(results, figures), encoding="utf-8")
 
-    shown = {name: _table_data(results.tables[name]) for section in sections for name in section["tables"]}
-    added = [note for addition in results.manifest.get("additions", {}).values() for note in addition["notes"]]
+
+def _page(results: Results, figures: Mapping[str, Prepared]) -> str:
+    values = lookup_values(results)
+    genes, held = held_genes(results, values)
+    tables = {table.name: table for table in held_tables(results, genes, held)}
+    packs = lookup_packs(results, values, genes.difference(held, sort=False))
+    packs |= {f"table-{name}": table.packed() for name, table in tables.items() if table.rows is not None}
+    packs |= {f"figure-{name}": pack(each.variants(results), FIGURE_DIGITS) for name, each in figures.items()}
+
+    sections = _shown_sections(figures, tables)
+    placed = {table.name for section in sections for table in section.tables}
     methods, references = methods_paragraph(results)
-    environment = jinja2.Environment(loader=jinja2.FileSystemLoader(Path(__file__).parent), autoescape=True)
-    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
-    page = environment.get_template("page.html").render(
+    environment = jinja2.Environment(loader=jinja2.FileSystemLoader(WEB), autoescape=True, trim_blocks=True)
+    return environment.get_template("page.html").render(
         manifest=results.manifest,
-        notes=results.notes + added,
+        # This kind of path knows both separators.
+        source=PureWindowsPath(results.manifest["input"]["location"] or "").name,
+        claims=claims_of(results),
+        notes=notes_of(results),
         sections=sections,
-        data={"tables": shown, "map": _map_data(results)},
+        anchors={table.name: section.anchor for section in sections for table in section.tables},
+        tables=tables,
+        other_tables=[table for name, table in tables.items() if name not in placed and table.rows is not None],
         methods=methods,
         references=references,
+        packs={name: Markup(text) for name, text in packs.items()},
+        style=Markup((WEB / "page.css").read_text(encoding="utf-8")),
+        plotly=Markup(get_plotlyjs()),
+        script=Markup("\n".join((WEB / f"{name}.js").read_text(encoding="utf-8") for name in SCRIPTS.split())),
     )
-    (folder / "report.html").write_text(page, encoding="utf-8")
 
 
-def _values(column: pd.Series) -> list[Any]:
-    """JSON values: rounded numbers, text, and None where missing."""
-    if column.dtype.kind == "f":
-        return [float(f"{value:.5g}") if value - value == 0 else None for value in column.tolist()]
-    return column.tolist() if column.dtype.kind in "iu" else [None if pd.isna(each) else str(each) for each in column]
-
-
-def _table_data(table: pd.DataFrame) -> dict[str, Any]:
-    table = table.loc[:, table.notna().any().to_numpy()]
-    rows = table.head(min(MAX_ROWS_SHOWN, MAX_CELLS_SHOWN // table.shape[1]))
-    return {
-        "total": len(table),
-        "names": list(table.columns),
-        "columns": [_values(column) for _, column in rows.items()],
-    }
-
-
-def _map_data(results: Results) -> dict[str, Any] | None:
-    if results.samples is None or schema.DIFFUSION_MAP not in results.samples.obsm:
-        return None
-    obs, nodes = results.samples.obs, results.model["trajectory.nodes"]
-    first = [name for name in (style.main_grouping(results), schema.SUBGROUP, schema.PSEUDOTIME) if name]
-    colorings = []
-    for name in list(dict.fromkeys([*first, *obs.columns]))[:MAX_COLORINGS]:
-        column = obs[name] if obs[name].dtype.kind in "fiu" else obs[name].astype("category")
-        if is_categorical(column):
-            levels = [str(level) for level in column.cat.categories]
-            coding = {
-                "levels": levels,
-                "colors": style.level_colors(levels, name),
-                "values": column.array.codes.tolist(),
-            }
-        else:
-            coding = {"values": _values(column)}
-        colorings.append({"name": name, **coding})
-    return {
-        "ids": list(obs.index),
-        "points": np.round(results.samples.obsm[schema.DIFFUSION_MAP], 5).tolist(),
-        "edges": np.round(nodes[results.model["trajectory.edges"]], 5).tolist(),
-        "root": nodes[results.model["trajectory.root"]].tolist(),
-        "colorings": colorings,
-        "ramp": style.level_colors(range(64)),
-    }
+def _shown_sections(figures: Mapping[str, Prepared], tables: Mapping[str, HeldTable]) -> list[ShownSection]:
+    sections = [
+        ShownSection(
+            section,
+            [figures[plot.name] for plot in section.plots if plot.name in figures],
+            [tables[name] for name in section.tables if name in tables],
+        )
+        for section in SECTIONS
+    ]
+    return [shown for shown in sections if shown.figures or shown.tables]

@@ -1,0 +1,130 @@
+"""Which states are more or less common."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from pilot_dask.errors import require_known
+from pilot_dask.io.results import Results
+from pilot_dask.report import colors
+from pilot_dask.report.chart import Axis, Chart, Key, Legend, Line, Panel, Points, Scale
+from pilot_dask.report.charts.coloring import color_samples
+from pilot_dask.report.charts.effects import MAX_ROWS, ROW_HEIGHT, changes_chart, with_effects
+from pilot_dask.report.charts.placement import place_samples
+from pilot_dask.report.reading import (
+    cell_map_axes,
+    has_table,
+    is_significant,
+    p_values,
+    shares_of,
+    state_title,
+    table_of,
+)
+
+N_PANELS, PANEL_HEIGHT = 6, 1.55
+SHARE = "share of the cells (%)"
+ALL_SAMPLES = "all samples"
+
+
+def abundance(results: Results, term: str | None = None, relative: bool = False) -> Chart:
+    rows = table_of(results, "abundance", term=term)
+    caption = "The change in each state's share of the cells. A real rise of one state lowers the shares of the others."
+    if relative:
+        require_known("relative_log2_fc", rows.columns, "column")
+        own = [name for name in rows if name.startswith("relative_")]
+        rows = rows[["state", "term", *own]].rename(columns=lambda name: name.removeprefix("relative_"))
+        caption = (
+            "The change in each state beyond that of the typical state, which takes out what all shares lose alike."
+        )
+    label = "relative log2 fold change" if relative else "log2 fold change"
+    return changes_chart(results, rows, rows["state"], label, caption, "state")
+
+
+def cell_abundance(results: Results, term: str | None = None) -> Chart:
+    cells = table_of(results, "cell_map")
+    rows = with_effects(table_of(results, "abundance", term=term))
+    term = rows["term"].iloc[-1]
+    rows = rows[rows["term"] == term]
+    changed = rows[is_significant(rows)].set_index("state")["log2_fc"]
+    change = changed.reindex(cells["state"]).to_numpy(float)
+    limit = max(changed.abs().max(), 0.1) if len(changed) else 1.0
+    scale = Scale("log2 fold change", colors.CHANGES, -limit, limit)
+
+    # The cells of states that change are drawn last, on top.
+    order = np.argsort(np.isfinite(change), kind="stable")
+    cells, change = cells.iloc[order], change[order]
+    shades = scale.shades(change, colors.FAINT)
+    points = Points(
+        cells["x"], cells["y"], shades, 2.2, names=cells["state"], lookup="state", details={scale.label: change}
+    )
+    x, y = cell_map_axes(results)
+    legend = Legend("", [Key("not significant", colors.FAINT)], scale if len(changed) else None)
+    caption = f"{len(cells):,} of the cells, each coloured by the change of its state where that is significant."
+    return Chart(caption, [Panel([points], Axis.bare(x), Axis.bare(y), term)], legend, height=3.6)
+
+
+def state_shares(results: Results, states: Sequence[str] | None = None, by: str | None = None) -> Chart:
+    shares = shares_of(results)
+    if states is None:
+        states = strongest(results, "abundance", "state") or list(shares.mean().nlargest(N_PANELS).index)
+    states = [require_known(state, shares.columns, "state") for state in as_names(states)]
+    return shares_chart(results, shares[states].rename(columns=state_title), SHARE, "states", by)
+
+
+def shares_chart(results: Results, shares: pd.DataFrame, label: str, what: str, by: str | None = None) -> Chart:
+    """One panel for each column of `shares`, whose rows are the samples."""
+    placement = place_samples(results, by)
+    panels = [placement.panel(100 * column, label, str(name)) for name, column in shares.items()]
+    caption = f"The samples behind the changes: their shares of some {what}. {placement.caption}"
+    return Chart(caption, panels, placement.legend, PANEL_HEIGHT)
+
+
+def strongest(results: Results, table: str, column: str) -> list[str]:
+    """The names that lead a table of tests, if there is one."""
+    if not has_table(results, table):
+        return []
+    rows = results.tables[table]
+    return list(rows[column].iloc[np.argsort(p_values(rows).to_numpy(), kind="stable")].unique()[:N_PANELS])
+
+
+def as_names(names: str | Sequence[str]) -> list[str]:
+    return [names] if isinstance(names, str) else list(names)
+
+
+def groups_of(results: Results) -> pd.Series:
+    """The group that each sample is compared with: its condition, else its subgroup, else all samples."""
+    coloring = color_samples(results)
+    if not coloring.name or coloring.levels is None:
+        return pd.Series(ALL_SAMPLES, coloring.values.index)
+    names = np.array([*(f"{coloring.name} {level}" for level in coloring.levels), ALL_SAMPLES], object)
+    return pd.Series(names[coloring.shades.codes], coloring.values.index)
+
+
+def group_composition(results: Results, group: str) -> Chart:
+    """The background of `composition`, to which the page adds any sample of the group."""
+    shares = 100 * shares_of(results)
+    states = shares.mean().sort_values(ascending=False).index
+    members = shares if group == ALL_SAMPLES else shares[groups_of(results) == group]
+    lowest, low, median, high, highest = np.nanpercentile(members[states], [5, 25, 50, 75, 95], axis=0)
+    rows = np.arange(len(states))
+    marks = [
+        Line.of_segments((lowest, rows), (highest, rows), colors.NEUTRAL, 1),
+        Line.of_segments((low, rows), (high, rows), colors.NEUTRAL, 5),
+        Points(median, rows, colors.INK, 7, "tick"),
+    ]
+    caption = "The sample's shares against its group: the median, the middle half (thick) and nine in ten (thin)."
+    legend = Legend("", [Key("this sample", colors.UP), Key(f"{group} (n = {len(members):,})", colors.NEUTRAL)])
+    row_height = ROW_HEIGHT if len(states) <= MAX_ROWS else 0.8 * ROW_HEIGHT
+    return Chart(caption, [Panel(marks, Axis(SHARE), Axis.of_rows(states))], legend, row_height=row_height)
+
+
+def composition(results: Results, sample: str) -> Chart:
+    shares = shares_of(results)
+    sample = require_known(sample, shares.index, "sample")
+    chart = group_composition(results, groups_of(results)[sample])
+    [panel] = chart.panels
+    own = 100 * shares.loc[sample, list(panel.y.names or ())]
+    marks = [*panel.marks, Points(own, np.arange(len(own)), colors.UP)]
+    return replace(chart, panels=[replace(panel, marks=marks, title=sample)])

@@ -1,0 +1,145 @@
+"""Differential expression and gene sets."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from pilot_dask.io.results import Results
+from pilot_dask.report import colors
+from pilot_dask.report.chart import Axis, Chart, Key, Labels, Legend, Mark, Panel, Points, Rule, Shades
+from pilot_dask.report.charts.abundance import PANEL_HEIGHT
+from pilot_dask.report.charts.effects import ROW_HEIGHT, SIGNIFICANT, changes_chart, significance_marks, stems
+from pilot_dask.report.charts.placement import place_samples
+from pilot_dask.report.charts.trends import chosen_rows, gene_titles
+from pilot_dask.report.expression import gene_values
+from pilot_dask.report.reading import (
+    NothingToPlotError,
+    effect_label,
+    is_significant,
+    p_values,
+    state_title,
+    symbols_of,
+    table_of,
+)
+
+MAX_LABELS, MAX_SETS, MAX_LISTS = 15, 15, 5
+# The room that a gene's label takes, as shares of the plot's width and height
+LABEL_ROOM = (0.17, 0.05)
+MINUS_LOG = "\N{MINUS SIGN}log10"
+
+
+def comparisons(results: Results) -> pd.DataFrame:
+    """Each state and contrast that has effects, those with the most significant genes first."""
+    table = _effects(results)
+    hits = pd.Series(is_significant(table), table.index)
+    counts = hits.groupby([table["state"], table["contrast"]], sort=False, observed=True).sum()
+    return counts.sort_values(ascending=False, kind="stable").rename("n_hits").reset_index()
+
+
+def volcano(results: Results, state: str | None = None, contrast: str | None = None) -> Chart:
+    table = _effects(results, state=state, contrast=contrast)
+    hits = pd.Series(is_significant(table), table.index)
+    state, contrast = hits.groupby([table["state"], table["contrast"]], sort=False, observed=True).sum().idxmax()
+    return volcano_of(table[(table["state"] == state) & (table["contrast"] == contrast)], effect_label(results))
+
+
+def volcano_of(rows: pd.DataFrame, label: str, most: int | None = None) -> Chart:
+    """One state and contrast. With `most`, genes are left out where they would only cover others."""
+    n_genes, n_hits = len(rows), is_significant(rows).sum()
+    rows = rows.assign(height=-np.log10(p_values(rows).clip(lower=np.finfo(float).tiny))).dropna(subset="height")
+    rows = rows.sort_values("height", ascending=False, kind="stable")
+    caption = f"Each dot is one of {n_genes:,} genes or features tested; {n_hits:,} have an {SIGNIFICANT}."
+    if most is not None and len(rows) > most:
+        rows = rows[_uncovered(rows[["log2_fc", "height"]].to_numpy(), most)]
+        caption += " Here dots that would lie under others are left out."
+
+    codes = np.where(is_significant(rows), np.where(rows["log2_fc"] > 0, 1, 2), 0)
+    shades = Shades(codes, [colors.NEUTRAL, colors.UP, colors.DOWN])
+    details = {label: rows["log2_fc"], "adjusted p": rows["p_adj"]}
+    size = 3.0 if n_genes > 200 else 5.0
+    points = Points(rows["log2_fc"], rows["height"], shades, size, "dot", 0.8, symbols_of(rows), "gene", details)
+    reach = 1.15 * (rows["log2_fc"].abs().max() or 1)
+    top = 1.1 * (rows["height"].max() or 1)
+    y = Axis(f"{MINUS_LOG} p (descriptive)" if rows["p"].isna().all() else f"{MINUS_LOG} p", (-0.02 * top, top))
+    marks = [Rule("x", 0), points, _top_labels(rows, (2 * reach, top))]
+    title = f"{state_title(rows['state'].iloc[0])}; {rows['contrast'].iloc[0]}"
+    keys = [Key("higher", colors.UP), Key("lower", colors.DOWN), Key("not significant", colors.NEUTRAL)]
+    return Chart(caption, [Panel(marks, Axis(label, (-reach, reach)), y, title)], Legend(SIGNIFICANT, keys), 3.4)
+
+
+def gene_effects(results: Results, gene: str, contrast: str | None = None) -> Chart:
+    table = _effects(results, contrast=contrast)
+    feature = chosen_rows(table, "feature", [gene])["feature"].iloc[0]
+    rows = table[table["feature"] == feature].rename(columns={"contrast": "term"})
+    return changes_chart(results, rows, rows["state"], effect_label(results), f"{gene} in every state.", "state")
+
+
+def gene_levels(
+    results: Results, genes: Sequence[str] | None = None, state: str | None = None, by: str | None = None
+) -> Chart:
+    table = table_of(results, "differential_expression", state=state)
+    table = table.iloc[np.argsort(table["p"].to_numpy(), kind="stable")].reset_index(drop=True)
+    rows = chosen_rows(table.head(10_000).drop_duplicates("feature") if genes is None else table, "feature", genes)
+    means = gene_values(results)
+    values = [means.of(state, feature) for state, feature in zip(rows["state"], rows["feature"])]
+    if np.isnan(values).all(axis=1).any():
+        raise NothingToPlotError("These results do not hold the samples' values of those genes. Run `genes` again.")
+    placement = place_samples(results, by)
+    panels = [placement.panel(own, means.label, title) for own, title in zip(values, gene_titles(rows))]
+    return Chart(
+        f"The samples behind the strongest differences. {placement.caption}", panels, placement.legend, PANEL_HEIGHT
+    )
+
+
+def enrichment(results: Results, state: str | None = None) -> Chart:
+    table = table_of(results, "enrichment", state=state).sort_values("p", kind="stable")
+    best = table.drop_duplicates("gene_set").head(MAX_SETS)
+    label = f"{MINUS_LOG} adjusted p"
+    rows = best.assign(name=best["gene_set"], y=np.arange(len(best)), height=-np.log10(best["p_adj"]))
+    lists = pd.Series([f"{state_title(a)}: {b}" for a, b in zip(rows["state"], rows["genes"])], rows.index)
+    named = list(lists.unique()[:MAX_LISTS])
+    lists = lists.where(lists.isin(named), "another list")
+    keys = [*map(Key, lists.unique(), colors.unordered(lists.nunique()))]
+
+    marks: list[Mark] = [stems(rows["height"])]
+    for key in keys:
+        marks += significance_marks(rows[lists == key.label], "height", label, key.color, key.color, None)
+    counts = [f"{overlap} of {size}" for overlap, size in zip(rows["overlap"], rows["set_size"])]
+    marks.append(Labels(rows["height"], rows["y"], counts, "right"))
+    x = Axis(label, (0, 1.5 * (rows["height"].max() or 1)))
+    legend = Legend("most enriched in", [*keys, Key("not significant", colors.INK, "ring")])
+    caption = (
+        "The most enriched gene sets, each once, for the list of genes in which it is strongest, "
+        "with how many of the set's tested genes are in that list."
+    )
+    return Chart(caption, [Panel(marks, x, Axis.of_rows(rows["name"]))], legend, row_height=ROW_HEIGHT)
+
+
+def _effects(results: Results, **equal: object) -> pd.DataFrame:
+    table = table_of(results, "differential_expression", **equal).dropna(subset="log2_fc")
+    if table.empty:
+        raise NothingToPlotError("A joint test has no fold changes to plot.")
+    return table
+
+
+def _uncovered(places: np.ndarray, most: int) -> np.ndarray:
+    """The first point in each cell of the finest grid that leaves at most `most`."""
+    unit = (places - places.min(axis=0)) / np.maximum(np.ptp(places, axis=0), np.finfo(float).tiny)
+    for n_cells in (256, 180, 128, 90, 64, 45, 32):
+        is_first = ~pd.Index(np.floor(unit * n_cells) @ [1, n_cells + 1]).duplicated()
+        if is_first.sum() <= most:
+            break
+    return is_first
+
+
+def _top_labels(rows: pd.DataFrame, spans: tuple[float, float]) -> Labels:
+    """The strongest genes whose labels do not collide."""
+    top = rows.head(2 * MAX_LABELS)
+    places = top[["log2_fc", "height"]].to_numpy()
+    room = np.multiply(spans, LABEL_ROOM)
+    kept: list[int] = []
+    for at, place in enumerate(places):
+        if len(kept) < MAX_LABELS and (np.abs(places[kept] - place) > room).any(axis=1).all():
+            kept.append(at)
+    return Labels(places[kept, 0], places[kept, 1], list(symbols_of(top).iloc[kept]), "above")

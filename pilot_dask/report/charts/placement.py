@@ -1,0 +1,102 @@
+"""One value of each sample, drawn against the condition or another column.
+
+The page's look-ups fill the same `Placement` with the values of any state or gene, in `web/placement.js`.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from pilot_dask.io.results import Results
+from pilot_dask.report import colors
+from pilot_dask.report.chart import Axis, Column, Legend, Line, Mark, Panel, Points
+from pilot_dask.report.charts.coloring import color_samples
+from pilot_dask.report.reading import samples_of, study_of
+
+# In units of the distance between two levels
+SPREAD, MEDIAN_REACH = 0.44, 0.33
+NO_SAMPLE = -1
+
+
+@dataclass(frozen=True)
+class Placement:
+    """Where the samples stand along x.
+
+    Attributes
+    ----------
+    points
+        All but their y.
+    levels
+        Each sample's level, from 0, or NaN. None along a number.
+    paths
+        The samples that lines join, patient by patient, with `NO_SAMPLE` between two patients.
+    """
+
+    points: Points
+    axis: Axis
+    legend: Legend
+    levels: np.ndarray | None
+    paths: np.ndarray
+    caption: str
+
+    def panel(self, values: Column, label: str, title: str = "") -> Panel:
+        y = np.asarray(values, float)
+        marks: list[Mark] = []
+        if len(self.paths):
+            # NO_SAMPLE picks the NaN at the end, which lifts the pen.
+            path_x, path_y = (np.append(each, np.nan)[self.paths] for each in (self.points.x, y))
+            marks.append(Line(path_x, path_y, colors.NEUTRAL, 0.6))
+        marks.append(replace(self.points, y=y, details={**self.points.details, label: y}))
+        if self.levels is not None:
+            medians = pd.Series(y).groupby(self.levels).median()
+            at, height = medians.index.to_numpy(), medians.to_numpy()
+            marks.append(Line.of_segments((at - MEDIAN_REACH, height), (at + MEDIAN_REACH, height), colors.INK, 1.6))
+        return Panel(marks, self.axis, Axis(label), title)
+
+
+def place_samples(results: Results, by: str | None = None) -> Placement:
+    """Against the column `by`, and coloured by the condition."""
+    samples = samples_of(results)
+    coloring = color_samples(results)
+    along = color_samples(results, by) if by else coloring
+    subject = study_of(results).subject
+    has_patients = subject in samples and subject != along.name
+    patients = pd.factorize(samples[subject])[0] if has_patients else np.arange(len(samples))
+
+    caption = "Each dot is a sample."
+    if along.levels is None:
+        levels = None
+        x = position = along.values.to_numpy(float)
+        axis = Axis(along.name)
+    else:
+        levels = position = np.where(along.shades.codes < len(along.levels), along.shades.codes, np.nan)
+        # A patient keeps one offset in every level, so paired lines stay parallel.
+        x = levels + SPREAD * (patients * colors.GOLDEN_TURN % 1 - 0.5)
+        axis = Axis.of_columns(along.levels, along.name)
+        caption += " Bars are medians."
+    paths = _paths(patients, position)
+    if len(paths):
+        caption += " Lines join the samples of one patient."
+
+    details = along.details | coloring.details
+    if has_patients:
+        details[str(subject)] = samples[subject]
+    size = dot_size(len(samples))
+    points = Points(x, None, coloring.shades, size, opacity=0.8, names=samples.index, lookup="sample", details=details)
+    is_self_explaining = along.name == coloring.name and along.levels is not None
+    return Placement(points, axis, Legend() if is_self_explaining else coloring.legend, levels, paths, caption)
+
+
+def dot_size(n_dots: int) -> float:
+    """Smaller in a crowd."""
+    return float(np.clip(60 / np.sqrt(max(n_dots, 1)), 2.2, 5.5))
+
+
+def _paths(patients: np.ndarray, position: np.ndarray) -> np.ndarray:
+    """Only patients seen at several positions get a line."""
+    known = np.flatnonzero(np.isfinite(position) & (patients >= 0))
+    order = known[np.lexsort([position[known], patients[known]])]
+    moves = (np.diff(patients[order]) == 0) & (np.diff(position[order]) > 0)
+    order = order[np.isin(patients[order], patients[order][1:][moves])]
+    return np.insert(order, np.flatnonzero(np.diff(patients[order])) + 1, NO_SAMPLE)

@@ -1,0 +1,168 @@
+"""How well held-out patients are predicted, and from what."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from pilot_dask import schema
+from pilot_dask.io.results import Results
+from pilot_dask.report import colors
+from pilot_dask.report.chart import Axis, Chart, Key, Legend, Line, Mark, Panel, Points, Rule, Shades
+from pilot_dask.report.charts.coloring import keys_of
+from pilot_dask.report.charts.effects import ROW_HEIGHT, interval_marks, stems
+from pilot_dask.report.charts.placement import SPREAD, dot_size
+from pilot_dask.report.reading import NothingToPlotError, has_table, state_title, table_of, time_label
+
+PROBABILITY = "probability_"
+UNIT = (-0.02, 1.02)
+DIAGONAL = Line([0, 1], [0, 1], colors.NEUTRAL, 0.8)
+MAX_BINS, SAMPLES_PER_BIN, MAX_PARTS = 8, 8, 12
+Z_95 = 1.96
+
+
+def roc(results: Results) -> Chart:
+    classes = _classes(results)
+    palette = colors.unordered(len(classes))
+    marks: list[Mark] = [DIAGONAL]
+    for (is_case, probability), color in zip(classes.values(), palette):
+        # Tied samples make one step together.
+        steps = pd.DataFrame({"x": ~is_case, "y": is_case}).groupby(-probability).sum().cumsum()
+        x, y = (np.append(0, steps[name] / steps[name].iloc[-1]) for name in "xy")
+        marks.append(Line(x, y, color, 1.6))
+    x_axis, y_axis = Axis("false positive rate", UNIT), Axis("true positive rate", UNIT)
+    caption = (
+        "Held-out samples, each class against the rest. The diagonal is chance, and the top left corner is perfect."
+    )
+    panel = Panel(marks, x_axis, y_axis, _metrics(results), keeps_shape=True)
+    return Chart(caption, [panel], Legend("", keys_of(list(classes), palette)), height=3)
+
+
+def calibration(results: Results) -> Chart:
+    classes = _classes(results)
+    palette = colors.unordered(len(classes))
+    marks: list[Mark] = [DIAGONAL]
+    for (level, (is_case, probability)), color in zip(classes.items(), palette):
+        n_bins = int(np.clip(len(is_case) // SAMPLES_PER_BIN, 2, MAX_BINS))
+        bins = np.array_split(np.argsort(probability, kind="stable"), n_bins)
+        sizes = np.array([len(members) for members in bins])
+        x, y = (np.array([values[members].mean() for members in bins]) for values in (probability, is_case))
+        low, high = _wilson_interval(y, sizes)
+        details = {"predicted": x, "observed": y, "samples": sizes}
+        marks.append(Line.of_segments((x, low), (x, high), color, 1))
+        marks.append(Points(x, y, color, 5.5, names=[level] * n_bins, details=details))
+    panel = Panel(marks, Axis("predicted probability", UNIT), Axis("observed share", UNIT), keeps_shape=True)
+    caption = (
+        "Whether the probabilities can be taken at their word: of held-out samples with similar probabilities, the "
+        "share that had the class, with a 95% interval that counts samples. On the diagonal they can."
+    )
+    return Chart(caption, [panel], Legend("", keys_of(list(classes), palette)), height=3)
+
+
+def predictions(results: Results) -> Chart:
+    table = table_of(results, "predictions")
+    if any(name.startswith(PROBABILITY) for name in table):
+        return _class_predictions(table)
+    known = table.dropna(subset="observed")
+    if known.empty:
+        return _unlabelled_predictions(table)
+    details = {"observed": known["observed"], "predicted": known["predicted"]}
+    points = Points(known["observed"], known["predicted"], colors.DOWN, dot_size(len(known)))
+    points = replace(points, names=known["sample"], lookup="sample", details=details)
+    if "event" in known:
+        shades = Shades(known["event"].to_numpy(int), [colors.NEUTRAL, colors.UP])
+        panel = Panel(
+            [replace(points, color=shades)], Axis(time_label(results)), Axis("predicted risk"), _metrics(results)
+        )
+        legend = Legend("", [Key("event", colors.UP), Key("censored", colors.NEUTRAL)])
+        return Chart(
+            "Each held-out sample's risk against its follow-up. Early events should lie high.", [panel], legend
+        )
+    ends = [known["observed"].min(), known["observed"].max()]
+    panel = Panel(
+        [Line(ends, ends, colors.NEUTRAL, 0.8), points], Axis("observed"), Axis("predicted"), _metrics(results)
+    )
+    return Chart("Each held-out sample's prediction against its true value. On the line they agree.", [panel])
+
+
+def importance(results: Results) -> Chart:
+    table = table_of(results, "importance")
+    is_whole = table["state"] == schema.ALL_CELLS
+    wholes = table[is_whole].sort_values("importance", ascending=False)
+    rows = pd.concat([wholes, table[~is_whole].nlargest(MAX_PARTS, "importance")])
+    names = [_part_name(view, state) for view, state in zip(rows["view"], rows["state"])]
+    rows = rows.assign(name=rows["state"], y=np.arange(len(rows)))
+    marks = [
+        Rule("x", 0),
+        stems(rows["importance"]),
+        *interval_marks(rows, "importance", "importance", colors.DOWN, "state"),
+    ]
+    caption = "What the prediction rests on: how much worse held-out patients are predicted without a view or a state."
+    return Chart(caption, [Panel(marks, Axis("importance"), Axis.of_rows(names))], row_height=ROW_HEIGHT)
+
+
+def _part_name(view: str, state: str) -> str:
+    if state == schema.ALL_CELLS:
+        return f"{view}, as a whole"
+    return state_title(state) if view == schema.ALL_CELLS else f"{view} of {state_title(state)}"
+
+
+def _classes(results: Results) -> dict[str, tuple[np.ndarray, np.ndarray]]:
+    """Which labelled samples have each class, and their probabilities of it. Of two classes, one says it all."""
+    table = table_of(results, "predictions").dropna(subset="observed")
+    levels = [name.removeprefix(PROBABILITY) for name in table if name.startswith(PROBABILITY)]
+    classes = {}
+    for level in levels[1:] if len(levels) == 2 else levels:
+        is_case = (table["observed"].astype(str) == level).to_numpy()
+        if is_case.any() and not is_case.all():
+            classes[level] = is_case, table[PROBABILITY + level].to_numpy(float)
+    if not classes:
+        raise NothingToPlotError("These results have no probabilities of classes that are known.")
+    return classes
+
+
+def _class_predictions(table: pd.DataFrame) -> Chart:
+    levels = [name.removeprefix(PROBABILITY) for name in table if name.startswith(PROBABILITY)]
+    observed = pd.Index(levels).get_indexer(table["observed"].astype(str))
+    groups = [*levels, "no label"] if (observed < 0).any() else levels
+    codes = np.where(observed < 0, len(levels), observed)
+    x = codes + SPREAD * (np.arange(len(table)) * colors.GOLDEN_TURN % 1 - 0.5)
+    shades = Shades(codes, [*colors.unordered(len(levels)), colors.NEUTRAL])
+    panels = []
+    for level in levels[1:] if len(levels) == 2 else levels:
+        probability = table[PROBABILITY + level]
+        details = {
+            "observed": table["observed"],
+            "predicted": table["predicted"],
+            f"probability of {level}": probability,
+        }
+        points = Points(x, probability, shades, dot_size(len(table)), "dot", 0.8, table["sample"], "sample", details)
+        panels.append(
+            Panel([points], Axis.of_columns(groups, "observed"), Axis("probability", UNIT), f"of being {level}")
+        )
+    caption = "Each sample's probability, from a model that had not seen its patient."
+    return Chart(caption, panels, height=2.6 if len(panels) == 1 else 1.7)
+
+
+def _unlabelled_predictions(table: pd.DataFrame) -> Chart:
+    rows = table.sort_values("predicted")
+    points = Points(np.arange(len(rows)), rows["predicted"], colors.DOWN, dot_size(len(rows)))
+    points = replace(points, names=rows["sample"], lookup="sample", details={"predicted": rows["predicted"]})
+    return Chart(
+        "The prediction for each sample.", [Panel([points], Axis.bare("samples, in order"), Axis("predicted"))]
+    )
+
+
+def _metrics(results: Results) -> str:
+    if not has_table(results, "prediction"):
+        return ""
+    row = results.tables["prediction"].iloc[0]
+    metric = {"auc": "AUC", "r2": "R\N{SUPERSCRIPT TWO}"}.get(row["metric"], row["metric"])
+    return f"{metric} {row['value']:.2f} ({row['low']:.2f} to {row['high']:.2f}), p = {row['p']:.2g}"
+
+
+def _wilson_interval(share: np.ndarray, n: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    pull = Z_95**2 / n
+    centre = (share + pull / 2) / (1 + pull)
+    reach = Z_95 * np.sqrt((share * (1 - share) + pull / 4) / n) / (1 + pull)
+    return centre - reach, centre + reach

@@ -1,0 +1,96 @@
+"""How the methods compare."""
+
+import numpy as np
+import pandas as pd
+
+from pilot_dask.errors import require_known
+from pilot_dask.io.results import Results
+from pilot_dask.report import colors
+from pilot_dask.report.chart import Axis, Chart, Grid, Key, Labels, Legend, Line, Panel, Points, Scale
+from pilot_dask.report.charts.effects import ROW_HEIGHT
+from pilot_dask.report.reading import NothingToPlotError, has_table, table_of
+
+EVERY_SCORE = "all scores"
+# Higher is better in all of them.
+SCORES = {
+    "separation": "The chance that a sample of the same condition is nearer than one of another. 0.5 is chance.",
+    "knn_accuracy": "How often a sample's nearest neighbours have its condition, averaged over the conditions.",
+    "silhouette": "How much nearer a sample is to its own condition than to the next. 0 is no nearer, and 1 the most.",
+    "ari": "How well groups that were found without the condition agree with it. 0 is chance, and 1 is perfect.",
+    "aucpr": "How well pseudotime puts the cases after the controls. Chance is the share of cases, and 1 is perfect.",
+    "spearman": "The rank correlation between pseudotime and the ordered condition, from 0 to 1.",
+    "f_ratio": "The condition's effect on the distances over that of the strongest other covariate. Under 1, it loses.",
+}
+
+
+def method_scores(results: Results, dataset: str | None = None) -> Chart:
+    scores = _scores_of(results, dataset)
+    ranks = scores.rank(ascending=False)
+    order = ranks.mean(axis=1).sort_values(kind="stable").index
+    scores, ranks = scores.loc[order], ranks.loc[order]
+    scale = Scale("rank", colors.PALE[::-1], 1, max(len(scores), 2))
+    rows, columns = np.nonzero(scores.notna().to_numpy())
+    marks = [
+        Grid(ranks.to_numpy(), scale, None, scores.index, scores.columns),
+        Labels(columns, rows, [f"{value:.2f}" for value in scores.to_numpy()[rows, columns]]),
+    ]
+    title = dataset or table_of(results, "scores")["dataset"].iloc[0]
+    panel = Panel(marks, Axis.of_columns(scores.columns), Axis.of_rows(scores.index), title)
+    caption = (
+        "Every score of every method, with the best mean rank at the top. Higher is better, and darker ranks first."
+    )
+    return Chart(caption, [panel], row_height=1.4 * ROW_HEIGHT)
+
+
+def method_ranks(results: Results, score: str | None = None) -> Chart:
+    if not _has_ranks(results):
+        return _ranks_in_one_dataset(results, score)
+    score = score or table_of(results, "ranks")["score"].iloc[0]
+    ranks = table_of(results, "ranks", score=score).sort_values("mean_rank")
+    means, rows = ranks["mean_rank"], np.arange(len(ranks))
+    reach = ranks["critical_difference"] / 2
+    marks = [
+        Line.of_segments((means - reach, rows), (means + reach, rows), colors.NEUTRAL, 1.2),
+        Points(means, rows, colors.DOWN, names=ranks["method"], details={"mean rank": means}),
+    ]
+    title = score if ranks["p"].isna().all() else f"{score}: Friedman p = {ranks['p'].iloc[0]:.2g}"
+    panel = Panel(marks, Axis("mean rank; 1 is best"), Axis.of_rows(ranks["method"]), title)
+    caption = "Each method's mean rank over the datasets. Methods whose lines do not overlap differ (Nemenyi's test)."
+    return Chart(caption, [panel], row_height=ROW_HEIGHT)
+
+
+def ranked_scores(results: Results) -> list[str]:
+    return list(results.tables["ranks"]["score"].unique()) if _has_ranks(results) else [EVERY_SCORE]
+
+
+def _has_ranks(results: Results) -> bool:
+    """Whether the methods are ranked over several datasets."""
+    return table_of(results, "scores")["dataset"].nunique() > 1 and has_table(results, "ranks")
+
+
+def _ranks_in_one_dataset(results: Results, score: str | None) -> Chart:
+    scores = _scores_of(results, None)
+    if score not in (None, EVERY_SCORE):
+        scores = scores[[require_known(str(score), scores.columns, "score")]]
+    ranks = scores.rank(ascending=False)
+    means = ranks.mean(axis=1).sort_values(kind="stable")
+    ranks, rows = ranks.loc[means.index], np.arange(len(means))
+    marks = [
+        Line.of_segments((ranks.min(axis=1), rows), (ranks.max(axis=1), rows), colors.NEUTRAL, 1.2),
+        Points(means, rows, colors.DOWN, names=means.index, details={"mean rank": means}),
+    ]
+    x = Axis("rank; 1 is best", (0.5, len(means) + 0.5), range(1, len(means) + 1))
+    panel = Panel(marks, x, Axis.of_rows(means.index), table_of(results, "scores")["dataset"].iloc[0])
+    legend = Legend("", [Key("mean rank", colors.DOWN), Key("best to worst", colors.NEUTRAL)])
+    caption = "Each method's rank over the scores. A long line means that the scores disagree about it."
+    return Chart(caption, [panel], legend, row_height=ROW_HEIGHT)
+
+
+def _scores_of(results: Results, dataset: str | None) -> pd.DataFrame:
+    """Methods x scores, in one dataset."""
+    table = table_of(results, "scores", dataset=dataset)
+    table = table[table["dataset"] == table["dataset"].iloc[0]].set_index("method")
+    scores = table[[name for name in SCORES if name in table]].astype(float).dropna(how="all").dropna(how="all", axis=1)
+    if scores.empty:
+        raise NothingToPlotError("No method could be scored on this dataset.")
+    return scores

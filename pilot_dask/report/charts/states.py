@@ -1,0 +1,111 @@
+"""What the states are, and how they were found."""
+
+import numpy as np
+import pandas as pd
+
+from pilot_dask.io.results import Results
+from pilot_dask.report import colors
+from pilot_dask.report.chart import Axis, Chart, Column, Grid, Labels, Legend, Line, Lookup, Mark, Panel, Points, Scale
+from pilot_dask.report.charts.coloring import keys_of
+from pilot_dask.report.charts.effects import ROW_HEIGHT
+from pilot_dask.report.reading import symbols_of, table_of
+
+MAX_HEATMAP_ROWS, MAX_HEATMAP_COLUMNS = 60, 30
+MAX_LABELLED_MEDOIDS = 40
+
+
+def heatmap(values: pd.DataFrame, scale: Scale, lookup: Lookup | None, x: str, y: str, title: str = "") -> Panel:
+    values = values.iloc[:MAX_HEATMAP_ROWS, :MAX_HEATMAP_COLUMNS]
+    grid = Grid(values.to_numpy(float), scale, None, values.index, values.columns, lookup)
+    return Panel([grid], Axis.of_columns(values.columns, x), Axis.of_rows(values.index, y), title)
+
+
+def left_out(values: pd.DataFrame) -> str:
+    """For the caption of a `heatmap`."""
+    n_rows, n_columns = values.shape
+    if n_rows <= MAX_HEATMAP_ROWS and n_columns <= MAX_HEATMAP_COLUMNS:
+        return ""
+    shown = f"{min(n_rows, MAX_HEATMAP_ROWS)} of {n_rows} rows and {min(n_columns, MAX_HEATMAP_COLUMNS)}"
+    return f" The figure has {shown} of {n_columns} columns; the table has all."
+
+
+def wide(table: pd.DataFrame, rows: str, columns: str, values: str) -> pd.DataFrame:
+    """Rows and columns come in the table's order."""
+    return table.pivot_table(values, rows, columns, sort=False, observed=True)
+
+
+def markers(results: Results) -> Chart:
+    return markers_chart(table_of(results, "markers"), "state", "all other cells", "state")
+
+
+def markers_chart(table: pd.DataFrame, marked: str, others: str, lookup: Lookup | None) -> Chart:
+    """`marked` is the column that names the rows, and `others` says in words what they are compared with."""
+    gaps = table.assign(name=symbols_of(table), gap=table["mean"] - table["mean_elsewhere"])
+    # Features differ in their units, so each is scaled by its own largest gap.
+    gaps["gap"] /= gaps["gap"].abs().groupby(gaps["name"], observed=True).transform("max")
+    values = wide(gaps, marked, "name", "gap")
+    places = gaps.groupby(marked, sort=False, observed=True).cumcount()
+    leading = gaps["name"].iloc[np.argsort(places.to_numpy(), kind="stable")].unique()[:MAX_HEATMAP_COLUMNS]
+    values = values.reindex(columns=leading)
+    # Each feature stands under the row in which it is highest, which makes a diagonal.
+    values = values.iloc[:, np.argsort(values.fillna(-np.inf).to_numpy().argmax(axis=0), kind="stable")]
+    scale = Scale("scaled difference", colors.DIVERGING, -1, 1)
+    caption = f"What marks each {marked}: its mean minus that of {others}, over the feature's largest such difference."
+    if values.isna().any(axis=None):
+        caption += " A blank is not among its markers."
+    panel = heatmap(values, scale, lookup, "", marked)
+    return Chart(caption + left_out(values), [panel], Legend(scale=scale), row_height=ROW_HEIGHT)
+
+
+def state_types(results: Results) -> Chart:
+    shares = wide(table_of(results, "state_types"), "state", "cell_type", "share").fillna(0)
+    # Each state's main cell type first, which makes a diagonal.
+    shares = shares[list(dict.fromkeys([*shares.idxmax(axis=1), *shares.columns]))]
+    scale = Scale("share of the state's cells", colors.BLUES, 0, 1)
+    caption = "The annotated cell types that make up each computed state." + left_out(shares)
+    panel = heatmap(shares, scale, "state", "cell type", "state")
+    return Chart(caption, [panel], Legend(scale=scale), row_height=ROW_HEIGHT)
+
+
+def silhouette_by_k(*results: Results) -> Chart:
+    tables = [table_of(each, "pam") for each in results]
+    palette = colors.unordered(len(tables))
+    marks: list[Mark] = []
+    for table, color in zip(tables, palette):
+        marks += _joined_dots(table["k"], table["mean_silhouette"], color, "k", "mean silhouette")
+    x = Axis("number of states, k", ticks=np.unique(pd.concat(tables)["k"]).tolist())
+    legend = Legend("metric", keys_of([table["metric"].iloc[0] for table in tables], palette))
+    caption = "How well the cells fit their states at each k. 1 is perfect, and 0 is no better than another state."
+    return Chart(caption, [Panel(marks, x, Axis("mean silhouette"))], legend, height=2.4)
+
+
+def medoids(results: Results) -> Chart:
+    table = table_of(results, "medoids")
+    silhouettes = table["mean_silhouette"]
+    scale = Scale("mean silhouette", colors.SEQUENTIAL, silhouettes.min(), silhouettes.max())
+    sizes = np.sqrt(25 + 300 * table["n_cells"] / table["n_cells"].max()).to_numpy()
+    details = {"cells": table["n_cells"], scale.label: silhouettes}
+    shades = scale.shades(silhouettes, colors.NEUTRAL)
+    points = Points(table["mds_1"], table["mds_2"], shades, sizes, "dot", 0.85, table["state"], "state", details)
+    largest = table.nlargest(MAX_LABELLED_MEDOIDS, "n_cells")
+    numbers = [state.partition(" ")[0] for state in largest["state"]]
+    marks = [points, Labels(largest["mds_1"], largest["mds_2"], numbers, "above")]
+    caption = (
+        "The most typical cell of each state, placed so that similar ones lie close. Larger states have larger dots."
+    )
+    return Chart(caption, [Panel(marks, Axis.bare("MDS 1"), Axis.bare("MDS 2"))], Legend(scale=scale), height=3.4)
+
+
+def training_loss(results: Results) -> Chart:
+    history = table_of(results, "training")
+    palette = colors.unordered(2)
+    marks: list[Mark] = []
+    for column, color in zip(("train_loss", "validation_loss"), palette):
+        marks += _joined_dots(history["epoch"], history[column], color, "epoch", column)
+    caption = "The GM-VAE's loss while it learnt. If it rises on the validation cells, the model is learning noise."
+    legend = Legend("", keys_of(["training", "validation"], palette))
+    return Chart(caption, [Panel(marks, Axis("epoch"), Axis("loss per cell"))], legend, height=2.4)
+
+
+def _joined_dots(x: Column, y: Column, color: str, x_name: str, y_name: str) -> list[Mark]:
+    return [Line(x, y, color), Points(x, y, color, 4.5, names=[f"{x_name} {each}" for each in x], details={y_name: y})]

@@ -1,0 +1,31 @@
+"""Regions, inside and across states, whose cells become more or less common."""
+
+from collections.abc import Sequence
+
+from pilot_dask.errors import require_known
+from pilot_dask.io.results import Results
+from pilot_dask.report.chart import Chart
+from pilot_dask.report.charts.abundance import SHARE, as_names, shares_chart, strongest
+from pilot_dask.report.charts.effects import changes_chart
+from pilot_dask.report.charts.states import markers_chart, wide
+from pilot_dask.report.reading import samples_of, table_of
+
+
+def subpopulations(results: Results, term: str | None = None) -> Chart:
+    rows = table_of(results, "subpopulations", term=term)
+    caption = (
+        "The change in each subpopulation's share of the cells. "
+        "Each was outlined where the change is largest, so a new cohort will show less."
+    )
+    return changes_chart(results, rows, rows["subpopulation"], "log2 fold change", caption)
+
+
+def subpopulation_shares(results: Results, names: Sequence[str] | None = None, by: str | None = None) -> Chart:
+    shares = wide(table_of(results, "subpopulation_shares"), "sample", "subpopulation", "share")
+    names = strongest(results, "subpopulations", "subpopulation") if names is None else as_names(names)
+    shares = shares[[require_known(name, shares.columns, "subpopulation") for name in names]]
+    return shares_chart(results, shares.reindex(samples_of(results).index), SHARE, "subpopulations", by)
+
+
+def subpopulation_markers(results: Results) -> Chart:
+    return markers_chart(table_of(results, "subpopulation_markers"), "subpopulation", "the rest of its state", None)

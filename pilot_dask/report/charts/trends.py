@@ -1,0 +1,96 @@
+"""What changes along pseudotime."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from pilot_dask import schema
+from pilot_dask.curves import TIMES, curves_of, scaled_curves_of
+from pilot_dask.errors import require_known
+from pilot_dask.io.results import Results
+from pilot_dask.report import colors
+from pilot_dask.report.chart import Axis, Chart, Grid, Legend, Line, Panel, Scale
+from pilot_dask.report.charts.abundance import N_PANELS, PANEL_HEIGHT, as_names
+from pilot_dask.report.charts.placement import place_samples
+from pilot_dask.report.expression import SampleValues, feature_values, gene_values
+from pilot_dask.report.reading import state_title, symbols_of, table_of
+
+TIME_AXIS = Axis(schema.PSEUDOTIME, (-0.04, 1.04), ticks=(0, 0.5, 1))
+MAX_MODULE_ROWS = 400
+LARGEST_Z = 2.5
+
+
+def state_trends(results: Results, states: Sequence[str] | None = None) -> Chart:
+    rows = chosen_rows(table_of(results, "state_trends"), "state", states)
+    proportions = results.require_samples().to_df()
+    values = [proportions[state].to_numpy() for state in rows["state"]]
+    return _trends_chart(results, rows, [state_title(state) for state in rows["state"]], values, "proportion")
+
+
+def feature_trends(results: Results, features: Sequence[str] | None = None, state: str | None = None) -> Chart:
+    rows = chosen_rows(table_of(results, "feature_trends", state=state or schema.ALL_CELLS), "feature", features)
+    return _means_chart(results, rows, feature_values(results))
+
+
+def gene_trends(results: Results, genes: Sequence[str] | None = None, state: str | None = None) -> Chart:
+    rows = chosen_rows(table_of(results, "gene_trends", state=state), "feature", genes)
+    return _means_chart(results, rows, gene_values(results))
+
+
+def modules(results: Results, state: str | None = None) -> Chart:
+    state = state or table_of(results, "gene_modules")["state"].mode().iloc[0]
+    members = table_of(results, "gene_modules", state=state)
+    rows = members.merge(table_of(results, "gene_trends", state=state), on="feature", suffixes=("", "_trend"))
+    sizes = rows.groupby(["module", "shape"], sort=False, observed=True).size()
+    n_genes = len(rows)
+    shown = rows.iloc[np.linspace(0, n_genes - 1, min(n_genes, MAX_MODULE_ROWS)).round().astype(int)]
+
+    scale = Scale("fitted expression, z-score", colors.DIVERGING, -LARGEST_Z, LARGEST_Z)
+    grid = Grid(scaled_curves_of(shown), scale, (0, 1, 0, n_genes), symbols_of(shown), lookup="gene")
+    ends = sizes.cumsum().to_numpy()
+    borders = Line.of_segments((0, ends[:-1]), (1, ends[:-1]), colors.INK, 0.8)
+    names = [f"{module}: {shape} (n = {size:,})" for (module, shape), size in sizes.items()]
+    y = Axis("module", (n_genes, 0), (ends - sizes.to_numpy() / 2).tolist(), names)
+    panel = Panel([grid, borders], replace(TIME_AXIS, limits=(0, 1)), y, state_title(state))
+    caption = "Each row is the fitted curve of one gene along the trajectory. Genes with similar curves form a module."
+    return Chart(caption, [panel], Legend(scale=scale), height=3.8)
+
+
+def chosen_rows(table: pd.DataFrame, column: str, names: Sequence[str] | None) -> pd.DataFrame:
+    """The first row of each name, which may also be a symbol; without names, the table's first."""
+    if names is None:
+        return table.head(N_PANELS)
+    known = pd.concat([table[name] for name in (column, "symbol") if name in table])
+    wanted = [require_known(name, known.unique(), column) for name in as_names(names)]
+    return table.loc[[known.index[known == name].min() for name in wanted]]
+
+
+def gene_titles(rows: pd.DataFrame) -> list[str]:
+    return [f"{symbol} in {state_title(state)}" for symbol, state in zip(symbols_of(rows), rows["state"])]
+
+
+def _means_chart(results: Results, rows: pd.DataFrame, means: SampleValues) -> Chart:
+    values = [means.of(state, feature) for state, feature in zip(rows["state"], rows["feature"])]
+    return _trends_chart(results, rows, gene_titles(rows), values, means.label)
+
+
+def _trends_chart(
+    results: Results, rows: pd.DataFrame, titles: Sequence[str], values: Sequence[np.ndarray], label: str
+) -> Chart:
+    placement = replace(place_samples(results, schema.PSEUDOTIME), axis=TIME_AXIS, levels=None, paths=np.empty(0, int))
+    time = results.require_samples().obs[schema.PSEUDOTIME].to_numpy()
+    placement = replace(placement, points=replace(placement.points, x=time))
+    panels = []
+    for title, own, curve, r2, p_adj in zip(titles, values, curves_of(rows), rows["r2"], rows["p_adj"]):
+        tested = "" if np.isnan(p_adj) else f", adj. p = {p_adj:.1g}"
+        panel = placement.panel(own, label, f"{title}\nR\N{SUPERSCRIPT TWO} = {r2:.2f}{tested}")
+        # A curve says nothing where there are no samples.
+        seen = time[np.isfinite(own)] if np.isfinite(own).any() else time
+        is_seen = (seen.min() - TIMES[1] < TIMES) & (seen.max() + TIMES[1] > TIMES)
+        panels.append(replace(panel, marks=[*panel.marks, Line(TIMES[is_seen], curve[is_seen], colors.INK)]))
+    caption = (
+        "Each dot is a sample, and the curve is the fitted trend. R\N{SUPERSCRIPT TWO} is the share that it explains."
+    )
+    return Chart(caption, panels, placement.legend, PANEL_HEIGHT)

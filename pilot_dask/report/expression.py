@@ -1,0 +1,59 @@
+"""Each sample's value of a gene or feature in a state, as far as the results hold them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from pilot_dask import schema
+from pilot_dask.io.results import Results
+from pilot_dask.report.reading import has_table
+
+
+@dataclass(frozen=True)
+class SampleValues:
+    """`values` has a row for each state and feature in `rows`, and a column for each sample."""
+
+    rows: pd.MultiIndex
+    values: np.ndarray
+    label: str
+
+    def of(self, state: str, feature: str) -> np.ndarray:
+        """NaN where the results do not hold it."""
+        [at] = self.rows.get_indexer([(state, feature)])
+        return self.values[at].astype(float) if at >= 0 else np.full(self.values.shape[1], np.nan)
+
+
+def lookup_values(results: Results) -> SampleValues:
+    """Those of `genes` if it has run, else those of the features."""
+    has_genes = has_table(results, "gene_trends") or has_table(results, "differential_expression")
+    return gene_values(results) if has_genes else feature_values(results)
+
+
+def gene_values(results: Results) -> SampleValues:
+    return _from_frames(results, _trend_points(results, "gene_trend_points"), "mean expression")
+
+
+def feature_values(results: Results) -> SampleValues:
+    frames = _trend_points(results, "feature_trend_points")
+    if has_table(results, "feature_means"):
+        table = results.tables["feature_means"]
+        means = table.iloc[:, 1:].set_axis(table.iloc[:, 0]).T
+        frames.append(pd.concat({schema.ALL_CELLS: means}))
+    return _from_frames(results, frames, "mean")
+
+
+def _trend_points(results: Results, name: str) -> list[pd.DataFrame]:
+    if not has_table(results, name):
+        return []
+    points = results.tables[name].drop_duplicates(["state", "feature", "sample"])
+    return [points.pivot(index=["state", "feature"], columns="sample", values="mean")]
+
+
+def _from_frames(results: Results, frames: list[pd.DataFrame], label: str) -> SampleValues:
+    samples = pd.Index([]) if results.samples is None else results.samples.obs_names
+    if not frames:
+        return SampleValues(pd.MultiIndex.from_arrays([[], []]), np.empty((0, len(samples))), label)
+    joined = pd.concat([frame.reindex(columns=samples) for frame in frames])
+    joined = joined[~joined.index.duplicated()]
+    return SampleValues(joined.index, joined.to_numpy(float), label)

@@ -1,0 +1,75 @@
+"""As much of each table as a page can hold that is still small enough to mail."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from pilot_dask.io.results import Results
+from pilot_dask.report.expression import SampleValues
+from pilot_dask.report.packing import pack
+from pilot_dask.report.reading import has_table, p_values
+
+# In values, each of which takes about two bytes of the page
+TABLE_BUDGET, GENE_BUDGET = 150_000, 4_000_000
+GENE_TABLES = ("differential_expression", "gene_trends", "gene_specificity", "gene_modules")
+# Their figures show them.
+POINTS_OF_FIGURES = (
+    "distances",
+    "cohort_distances",
+    "cell_map",
+    "feature_trend_points",
+    "gene_trend_points",
+    "typical_images",
+)
+SHOWN_DIGITS, SMALL_TABLE_DIGITS = 3, 7
+
+
+@dataclass(frozen=True)
+class HeldTable:
+    """`rows` are those that the page holds, and `left_out` tells of the others."""
+
+    name: str
+    n_rows: int
+    rows: pd.DataFrame | None
+    left_out: str = ""
+
+    def packed(self) -> str:
+        assert self.rows is not None
+        columns = [(str(name), column) for name, column in self.rows.items() if column.notna().any()]
+        digits = SMALL_TABLE_DIGITS if self.rows.size <= TABLE_BUDGET or self.name == "samples" else SHOWN_DIGITS
+        return pack([columns, self.left_out], digits)
+
+
+def held_genes(results: Results, values: SampleValues) -> tuple[pd.Index, pd.Index]:
+    """All genes, the strongest first, and those of them that fit the page. A gene is held in all states or in none."""
+    tables = [results.tables[name] for name in GENE_TABLES if has_table(results, name)]
+    if not tables:
+        return pd.Index([]), pd.Index([])
+    best = [p_values(table).groupby(table["feature"], observed=True).min() for table in tables if "p" in table]
+    genes = pd.concat(best, axis=1).min(axis=1).sort_values(kind="stable").index
+    costs = [table["feature"].value_counts() * table.notna().any().sum() for table in tables]
+    costs.append(values.rows.get_level_values(1).value_counts() * values.values.shape[1])
+    total = np.sum([cost.reindex(genes, fill_value=0) for cost in costs], axis=0)
+    return genes, genes[total.cumsum() <= GENE_BUDGET]
+
+
+def held_tables(results: Results, genes: pd.Index, held: pd.Index) -> Iterator[HeldTable]:
+    for name, table in results.tables.items():
+        if table.empty:
+            continue
+        rest = f"The rest is in tables/{name}.csv."
+        most_rows = max(TABLE_BUDGET // table.shape[1], 1)
+        if name in POINTS_OF_FIGURES:
+            yield HeldTable(name, len(table), None, "Left to the file.")
+        elif name in GENE_TABLES and len(held) < len(genes):
+            left_out = f"This page holds the {len(held):,} strongest of {len(genes):,} genes. {rest}"
+            yield HeldTable(name, len(table), table[table["feature"].isin(held)], left_out)
+        elif name in (*GENE_TABLES, "samples") or len(table) <= most_rows:
+            yield HeldTable(name, len(table), table)
+        else:
+            # Of a table of tests, the strongest.
+            rows = table.iloc[np.argsort(p_values(table).to_numpy(), kind="stable")] if "p" in table else table
+            left_out = f"This page holds {most_rows:,} of {len(table):,} rows. {rest}"
+            yield HeldTable(name, len(table), rows.head(most_rows), left_out)

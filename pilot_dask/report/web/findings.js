@@ -1,0 +1,73 @@
+// Turning the names in the findings into links, and letting "and 89 more" unfold.
+
+const WORD = /[\p{L}\p{N}_]/u;
+const LONGEST_NAME = 160;
+const CUT_LIST = /\b([\d,]+) more\b/y;
+// A number or a single letter is a name only in a list that says so.
+const LEADS_TO_STATE = /\bstates? (?:[^\s,]+(?: \([^)]*\))?(?:,| and) )*$/i;
+const GENE_EVIDENCE = /gene|expression|feature|marker|enrichment/;
+
+function kindOfName(name, before, kinds) {
+  const kind = kinds.find((each) => resolve(each, name));
+  if (name.length > 1 && !/^[\d.]+$/.test(name)) return kind;
+  return LEADS_TO_STATE.test(before) && resolve("state", name) ? "state" : undefined;
+}
+
+/** The longest name that starts here and ends with a word. */
+function nameAt(text, start, kinds) {
+  for (let end = Math.min(text.length, start + LONGEST_NAME); end > start; end--) {
+    if (end < text.length && WORD.test(text[end])) continue;
+    const name = text.slice(start, end);
+    const kind = kindOfName(name, text.slice(0, start), kinds);
+    if (kind) return { kind, name };
+  }
+  return null;
+}
+
+/** The names that a list left out: from the finding's own list, or from the flagged samples. */
+function namesLeftOut(item, count, named) {
+  const lists = [item.dataset.names?.split("\n") ?? [], ...index.flags.values()];
+  const whole = lists.find((names) => names.filter((name) => !named.includes(name)).length === count && names.length > count);
+  return whole?.filter((name) => !named.includes(name));
+}
+
+function unfolder(label, item, count, before) {
+  const named = [...(item.dataset.names?.split("\n") ?? []), ...index.samples].filter((name) => isNamedIn(before, name));
+  const rest = namesLeftOut(item, count, named);
+  if (!rest) return hasPack(`table-${item.dataset.table}`) ? element("a", { href: `#table-${item.dataset.table}` }, label) : label;
+  const asLink = (name) => {
+    const kind = [...ids.keys()].find((each) => resolve(each, name));
+    return kind ? lookupLink(kind, name) : name;
+  };
+  const unfold = button(label, () => {
+    const list = element("span", { className: "unfolded", tabIndex: -1 }, ...rest.flatMap((name) => [", ", asLink(name)]).slice(1));
+    unfold.replaceWith(list);
+    list.focus();
+  }, "link");
+  return unfold;
+}
+
+function isNamedIn(text, name) {
+  for (let at = text.indexOf(name); name && at >= 0; at = text.indexOf(name, at + 1)) {
+    if (!WORD.test(text[at - 1] ?? " ") && !WORD.test(text[at + name.length] ?? " ")) return true;
+  }
+  return false;
+}
+
+function linkSentence(sentence) {
+  const text = sentence.textContent;
+  const item = sentence.closest("li");
+  const kinds = ["sample", "state", ...(GENE_EVIDENCE.test(item.dataset.table) ? ["gene"] : [])];
+  const parts = [];
+  for (let at = 0; at < text.length; ) {
+    CUT_LIST.lastIndex = at;
+    const startsWord = !WORD.test(text[at - 1] ?? " ");
+    const cut = startsWord && CUT_LIST.exec(text);
+    const match = startsWord && !cut && nameAt(text, at, kinds);
+    if (cut) parts.push(unfolder(cut[0], item, Number(cut[1].replaceAll(",", "")), text.slice(0, at)));
+    else parts.push(match ? lookupLink(match.kind, match.name) : text[at]);
+    at += (cut?.[0] ?? match?.name ?? " ").length;
+  }
+  sentence.replaceChildren(...parts);
+  sentence.normalize();
+}
