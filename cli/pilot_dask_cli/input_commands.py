@@ -6,6 +6,7 @@ from typing import Annotated, Any
 import typer
 
 import pilot_dask
+from pilot_dask.options import FileOptions
 from pilot_dask_cli.app import Atlas, app
 from pilot_dask_cli.declare import with_options
 
@@ -14,33 +15,28 @@ def _text(name: str, metavar: str, about: str) -> Any:
     return typer.Option(name, metavar=metavar, help=about)
 
 
-Modality = Annotated[
-    str | None, _text("--modality", "NAME", "The modality of a MuData file, or the feature type of a 10x file.")
-]
-
-
 @app.command()
-@with_options(engine=False)
+@with_options(FileOptions, engine=False)
 def inspect(
     atlas: Atlas,
     sample_key: Annotated[str | None, _text("--sample-key", "COL", "The column of samples. Default: a guess.")] = None,
     cell_type_key: Annotated[
         str | None, _text("--cell-type-key", "COL", "The column of cell types. Default: a guess.")
     ] = None,
-    modality: Modality = None,
+    **options: Any,
 ) -> object:
     """Show what an atlas holds, and a `run` line to copy. Reads no matrix."""
     from pilot_dask.io.inspection import inspect_atlas
 
-    return inspect_atlas(atlas, sample_key=sample_key, cell_type_key=cell_type_key, modality=modality)
+    return inspect_atlas(atlas, sample_key=sample_key, cell_type_key=cell_type_key, **options)
 
 
 @app.command()
-@with_options()
+@with_options(FileOptions)
 def convert(
     inputs: Annotated[
         list[str],
-        typer.Argument(metavar="INPUT...", help="h5ad, zarr, MuData, 10x output, tables of cells, or folders of them."),
+        typer.Argument(metavar="INPUT...", help="Files or folders of any format that `run` takes."),
     ],
     output: Annotated[str, typer.Option("-o", "--output", metavar="ATLAS.zarr", help="The store to write.")],
     samples: Annotated[str | None, _text("--samples", "SHEET", "Sample covariates (CSV, TSV, xlsx) to add.")] = None,
@@ -48,7 +44,6 @@ def convert(
         str | None,
         _text("--sample-key", "COL", "The column of samples; inputs without it get their name there. Default: sample."),
     ] = None,
-    modality: Modality = None,
     obs_columns: Annotated[
         str | None, _text("--obs-columns", "A,B*", "Columns of a cell table that are no measurements.")
     ] = None,
@@ -57,7 +52,7 @@ def convert(
     ] = None,
     inner: Annotated[bool, typer.Option("--inner", help="Keep only the features that every input has.")] = False,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace an atlas written earlier.")] = False,
-    **engine: Any,
+    **options: Any,
 ) -> object:
     """Stream input into a chunked AnnData zarr store. Several inputs are joined by gene name."""
     path = pilot_dask.convert(
@@ -65,11 +60,10 @@ def convert(
         output,
         samples=samples,
         sample_key=sample_key,
-        modality=modality,
         obs_columns=obs_columns,
         feature_columns=feature_columns,
         inner=inner,
         overwrite=overwrite,
-        **engine,
+        **options,
     )
     return f"Wrote {path}. To see what it holds and how to run it:\n  pilot-dask inspect {shlex.quote(str(path))}"

@@ -13,6 +13,7 @@ from pilot_dask.cells.variable_genes import variable_genes
 from pilot_dask.engine import Blocks, Engine
 from pilot_dask.errors import InputError, listing
 from pilot_dask.io.atlas import Atlas, Expression
+from pilot_dask.io.features import chosen_features
 
 PCA_GENES, PCA_COMPONENTS = 2_000, 50
 
@@ -54,18 +55,23 @@ class Space:
 
 
 def stored_space(atlas: Atlas, matrix: str) -> Space:
-    return Space(
-        matrix, genes=feature_names(atlas, matrix) if matrix == "X" else None, width=atlas.blocks(matrix).n_features
-    )
+    if matrix != "X":
+        return Space(matrix, width=atlas.blocks(matrix).n_features)
+    chosen = chosen_features(atlas.source.features(matrix), atlas.options.features)
+    return Space(matrix, genes=feature_names(atlas, matrix)[chosen], width=len(chosen))
 
 
 def gene_space(
     atlas: Atlas, expression: Expression, keep: np.ndarray, normalize: str, n_genes: int | None, engine: Engine
 ) -> Space:
+    """The most variable `n_genes` of those that `--features` allows."""
     names = feature_names(atlas, expression.matrix)
+    allowed = chosen_features(atlas.source.features(expression.matrix), atlas.options.features)
     blocks = atlas.blocks(expression.matrix).select(keep)
-    chosen = variable_genes(blocks, n_genes or len(names), engine, expression.is_counts)
-    return Space(expression.matrix, normalize, names[chosen])
+    if len(allowed) < len(names):
+        blocks = normalized(blocks, "none", allowed)
+    variable = variable_genes(blocks, n_genes or len(allowed), engine, expression.is_counts)
+    return Space(expression.matrix, normalize, names[allowed[variable]])
 
 
 def pca_space(atlas: Atlas, expression: Expression, keep: np.ndarray, engine: Engine) -> Space:

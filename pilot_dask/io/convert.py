@@ -15,39 +15,43 @@ from pilot_dask.engine import ClientLike, engine_for
 from pilot_dask.errors import InputError, listing, require_known
 from pilot_dask.io.sources.base import Source
 from pilot_dask.io.sources.cell_table import TableSource
-from pilot_dask.io.sources.inputs import Input, Reading, open_parts
+from pilot_dask.io.sources.fcs.source import FcsSource
+from pilot_dask.io.sources.inputs import Input, open_parts
 from pilot_dask.io.sources.joined import JoinedSource
+from pilot_dask.io.sources.reading import Reading
 from pilot_dask.io.sources.tenx import TenxSource
 from pilot_dask.io.streaming import Streamed, Streamer
 from pilot_dask.io.tables.grid import TableLike
 from pilot_dask.io.tables.sheets import join_sheet, read_sheet
 from pilot_dask.io.writer import new_atlas, write_element, write_streamed
 from pilot_dask.labels import as_labels, is_categorical
-from pilot_dask.options import as_list
+from pilot_dask.options import FileOptions, as_list, with_keywords
 from pilot_dask.schema import SAMPLE
 
 log = logging.getLogger("pilot_dask")
 
 
+@with_keywords
 def convert(
     source: Input | Sequence[Input],
     output: str | os.PathLike[str],
     *,
     samples: TableLike | None = None,
     sample_key: str | None = None,
-    modality: str | None = None,
     obs_columns: str | Sequence[str] | None = None,
     feature_columns: str | Sequence[str] | None = None,
     inner: bool = False,
     overwrite: bool = False,
     client: ClientLike = None,
+    options: FileOptions,
 ) -> Path:
     """Write one or more inputs as a zarr store that is chunked by rows, a block at a time.
 
     Parameters
     ----------
     source
-        An h5ad or MuData file, a zarr store, 10x output, a table of cells, a folder of these, or a list of them.
+        An h5ad, MuData, FCS or .rds file, a zarr store, the output of 10x, Xenium, CosMx or MERSCOPE, a table of
+        cells, a folder of these, or a list of them.
     output
         The store, whose name ends in ``.zarr``. It appears once it is whole.
     samples
@@ -55,10 +59,9 @@ def convert(
     sample_key
         The cell column that names the sample; ``sample`` by default. When there are several inputs, those that
         lack it get their own name there.
-    modality
-        The modality of a MuData file, or the feature type or genome of a 10x file.
     obs_columns, feature_columns
-        Columns of a cell table that go to `obs`, or the only ones that go to `X`: names, or patterns with ``*``.
+        Columns of a cell table, or FCS channels, that go to `obs`, or the only ones that go to `X`: names, or
+        patterns with ``*``.
     inner
         Keep only the features that every input has.
 
@@ -67,7 +70,12 @@ def convert(
     >>> convert(["cellranger/P1", "cellranger/P2"], "atlas.zarr", samples="sheet.xlsx")  # doctest: +SKIP
     """
     engine, notes = engine_for(client), list[str]()
-    reading = Reading(modality, sample_key, as_list(obs_columns), as_list(feature_columns))
+    reading = Reading(
+        sample_key=sample_key,
+        obs_columns=as_list(obs_columns),
+        feature_columns=as_list(feature_columns),
+        **options.values(),
+    )
     sheet = None if samples is None else read_sheet(samples, sample_key or SAMPLE)
     # The sheet, and the output of an earlier try, may lie among the inputs.
     skipped = [Path(path) for path in (samples, output) if isinstance(path, str | os.PathLike) and Path(path).exists()]
@@ -109,9 +117,12 @@ def _as_one(parts: dict[str, Source], sample_key: str | None, inner: bool) -> So
 
 def _check_columns(parts: list[Source], reading: Reading) -> None:
     names = [name for part in parts if isinstance(part, TableSource) for name in part.rows.names]
+    names += [name for part in parts if isinstance(part, FcsSource) for name in part.channel_names]
     for pattern in (*reading.obs_columns, *reading.feature_columns):
         if not names:
-            raise InputError("--obs-columns and --feature-columns are for tables of cells, and no input is one.")
+            raise InputError(
+                "--obs-columns and --feature-columns are for tables of cells and FCS files, and no input is one."
+            )
         if not any(fnmatchcase(name, pattern) for name in names):
             require_known(pattern, names, "column")
 

@@ -66,6 +66,35 @@ QUALITY = (r"size_?factors?|n_(counts?|genes|features?|umis?)(_.*)?|total_counts
 COMPONENT = (r"(x_)?(pc|pca|harmony|scvi|latent|lsi)_?\d+",)
 # Whole numbers under these names are labels too.
 CODE = (r"(.*_)?(id|batch|plate|run|region|parent|sex|gender|age)",)
+CONTROL_PROBE = (
+    r"(neg_?prb|negative|system_?control|false_?code|blank|not_?target)_?\d+",
+    r"(neg_control|unassigned|deprecated)_(probe|codeword)_.*",
+)
+
+# The channels of a cytometer that hold no marker, by the detector's name.
+DETECTORS = {
+    "time": (r"(hdr_)?(time|t)(_.*)?|hdr_.*|event(_?(no|number|id|index|count))?|index",),
+    "scatter": (r"(.*_)?(v?fsc|[vb]?ssc|bsc)\d*(_.*)?|[fs]s\d*(_.*)?|light_?loss.*|.*scatter.*",),
+    "pulse shape": (r"(event|cell)_?length|(pulse_)?width|center|offset|residual|amplitude|trigger.*",),
+    "DNA": (r"ir_?19[13]_?(d[id])?",),
+    "derived": (r"(x_)?(umap|b?h?_?t?_?sne|opt_?sne|vi_?sne|pca?|embed_?som|pa_?cmap|trimap)_?[1-3xy](_.*)?",),
+}
+# Likewise, by what the channel is labelled with.
+STAINS = {
+    "beads": (r"(.*_)?(beads?|eq)\d*(_.*)?",),
+    "DNA": (r"(.*_)?(dna\d?|intercalator|iridium|hoechst\d*|draq_?5)(_(\d+|[abh]|ir.*))?",),
+    "viability": (
+        r"(.*_)?(live|dead|live_?dead|l_?d|viability|viab|via|zombie.*|cisplatin|cis_?pt|7_?aad|dapi|pi|propidium|"
+        r"sytox|draq_?7|ghost|fv[ds]\d*|aqua|vivid|amine)(_(?!\d+k).*)?",
+    ),
+    "barcode": (r"(.*_)?(bc\d+|bc|barcode\d*|mcb\d*|mahalanobis)(_.*)?",),
+    "unnamed": (r"blank|empty|unused|none|n_?a|background|bckg|environ",),
+}
+# Numbers that gating or clustering software has added to each event.
+EVENT_LABEL = (
+    r"(.*_)?(clusters?|meta_?clusters?|flow_?som|phenograph|leiden|louvain|population|gate|cell_?type|label)(_.*)?",
+    r"(orig_)?(sample|file|batch|patient|donor)_?(id|no|number|index)?",
+)
 
 
 def as_words(name: str) -> str:

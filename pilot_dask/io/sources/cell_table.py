@@ -1,7 +1,7 @@
 """A table with a row for each cell, as pathomics and cytometry software export it."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from functools import cached_property, reduce
 
 import numpy as np
@@ -14,6 +14,7 @@ from pilot_dask.io import vocabulary as words
 from pilot_dask.io.digest import digest
 from pilot_dask.io.sources.base import EVERY, MatrixInfo, Source
 from pilot_dask.io.sources.fingerprint import fingerprint_of
+from pilot_dask.io.sources.reading import Reading
 from pilot_dask.io.streaming import Streamer
 from pilot_dask.io.tables.numbers import MISSING, PADDED, decimal_mark
 from pilot_dask.io.tables.rows import as_floats, open_rows
@@ -34,17 +35,10 @@ LABELS = (words.CELL_ID, words.SAMPLE, words.CELL_TYPE, words.CONDITION, words.C
 class TableSource(Source):
     """Labels, ids, positions and whatever is constant within each sample are the cell columns; the rest is X.
 
-    `obs_columns` are cell columns whatever they look like. `feature_columns`, if given, are all of X. The
-    positions are also the matrix obsm/spatial.
+    The positions are also the matrix obsm/spatial.
     """
 
-    def __init__(
-        self,
-        table: pd.DataFrame | str | os.PathLike[str],
-        sample_key: str | None = None,
-        obs_columns: Sequence[str] = (),
-        feature_columns: Sequence[str] = (),
-    ) -> None:
+    def __init__(self, table: pd.DataFrame | str | os.PathLike[str], reading: Reading) -> None:
         self.rows = open_rows(table)
         self.location = None if isinstance(table, pd.DataFrame) else os.path.realpath(table)
         head = next(self.rows.batches(), None)
@@ -52,17 +46,20 @@ class TableSource(Source):
             raise InputError(f"{self.rows.origin} has a header but no rows.")
         names = self.rows.names
         self._head = head
-        self._key = sample_key if sample_key in names else next(iter(words.ranks(names, words.SAMPLE)), None)
+        likely_key = next(iter(words.ranks(names, words.SAMPLE)), None)
+        self._key = reading.sample_key if reading.sample_key in names else likely_key
         self._mark = self._decimal_mark()
 
-        free = [name for name in names if name != sample_key and not words.matches(name, obs_columns)]
-        steady: list[str] = []
-        if feature_columns:
-            features = [name for name in free if words.matches(name, feature_columns)]
+        free = [name for name in names if name != reading.sample_key and not words.matches(name, reading.obs_columns)]
+        if reading.feature_columns:
+            features = chosen = [name for name in free if words.matches(name, reading.feature_columns)]
         else:
-            features = [name for name in free if self._is_measurement(name)]
-            if len(names) <= MAX_WIDTH_WITH_COVARIATES:
-                steady = self._steady(pa.table(head), features)
+            # A pattern such as 'Cell*' is not meant to bring in 'Cell ID' or 'Cell X Position'.
+            chosen = [name for name in free if name in reading.features]
+            features = [name for name in free if name in chosen or self._is_measurement(name)]
+        steady: list[str] = []
+        if len(names) <= MAX_WIDTH_WITH_COVARIATES:
+            steady = self._steady(pa.table(head), [name for name in features if name not in chosen])
         # What is constant within the first samples is kept at hand, to be judged on all.
         streamed = set(features) - set(steady)
         kept = [name for name in names if name not in streamed]

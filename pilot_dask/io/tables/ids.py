@@ -1,8 +1,10 @@
 """The ids that name a table's rows, and matching them to the data's."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import PureWindowsPath
 
 import numpy as np
 import pandas as pd
@@ -12,6 +14,41 @@ from pilot_dask.io.tables.grid import Grid
 from pilot_dask.io.tables.header import left_out
 from pilot_dask.io.tables.numbers import is_numeric
 from pilot_dask.labels import as_text
+
+FCS_SUFFIXES = (".fcs", ".lmd")
+SEPARATOR = re.compile(r"[\W_]")
+
+
+def match_samples(samples: Sequence[str], offered: Sequence[str]) -> np.ndarray:
+    """As `match_ids`, for a sheet's ids. Samples are often called after files, so a sheet may also give the file's
+    whole name, or a leading part of it that ends at a separator and that no other sample shares.
+    """
+    offered = list(offered)
+    found = match_ids(samples, offered)
+    if (found >= 0).all():
+        return found
+    spare = {_file_stem(offered[at]).casefold(): at for at in np.setdiff1d(np.arange(len(offered)), found)}
+    leads = [_leading_parts(sample.casefold()) for sample in samples]
+    n_led = Counter(part for parts in leads for part in parts)
+    for at in np.flatnonzero(found < 0):
+        whole, *shorter = leads[at]
+        unshared = [whole, *(part for part in shorter if n_led[part] == 1)]
+        found[at] = next((spare.pop(part) for part in unshared if part in spare), -1)
+    return found
+
+
+def names_in_part(sample: str, offered: str) -> bool:
+    """Whether an id that matched is only the beginning of the sample's name."""
+    return _file_stem(offered).casefold() in _leading_parts(sample.casefold())[1:]
+
+
+def _file_stem(name: str) -> str:
+    return PureWindowsPath(name).stem if name.lower().endswith(FCS_SUFFIXES) else name
+
+
+def _leading_parts(name: str) -> list[str]:
+    """The longest first."""
+    return [name, *(name[: mark.start()] for mark in reversed(list(SEPARATOR.finditer(name))) if mark.start())]
 
 
 def match_ids(wanted: Sequence[str], offered: Sequence[str]) -> np.ndarray:
@@ -50,9 +87,12 @@ def with_ids_first(grid: Grid, key: str | None) -> Grid:
 
 
 def _id_column(cells: pd.DataFrame, key: str | None) -> int:
-    """The column `key`, else the first, unless that only numbers the rows, as R and pandas do."""
+    """The column `key`, else one of FCS files, else the first, unless that only numbers the rows as R does."""
     if key in cells.columns:
         return list(cells.columns).index(key)
+    for at, (_, column) in enumerate(cells.items()):
+        if column.iloc[0].lower().endswith(FCS_SUFFIXES) and column.is_unique:
+            return at
     first, second = cells.iloc[:, 0], cells.iloc[:, 1]
     counts_rows = any(first.tolist() == [str(row + start) for row in range(len(first))] for start in (0, 1))
     return 1 if first.name == "" and counts_rows and second.is_unique and not is_numeric(second) else 0
