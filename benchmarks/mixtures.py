@@ -78,7 +78,7 @@ def whole_job(quick):
     theirs = training + transport_seconds(11, 200)[0] * size["samples"] * (size["samples"] - 1) / 2
     path = atlas(**size)
     ours, peak = command("run", path, *KEYS, "--method", "pilot-gm-vae", "--memory", "4GB", output="mixtures")
-    assert pilot_dask.open_results(WORK / "mixtures").facts["annotation_ari"] >= 0.9
+    assert pilot_dask.open_results(WORK / "mixtures").facts.states.annotation_ari >= 0.9
     yield size["cells"], size["samples"], theirs, ours, ratio(theirs, ours, 20), verdict(f"{peak:.2f}", "4", peak <= 4)
 
 

@@ -15,7 +15,7 @@ def clustering_rows():
                 pilot_dask.cluster_atlas(SHARED / f"data/clustering/{name}.h5ad", k, metric=each, **options)
                 for each in METRICS
             )
-            yield name, normalize, *(f"{each.facts['annotation_ari']:.2f}" for each in found)
+            yield name, normalize, *(f"{each.facts.states.annotation_ari:.2f}" for each in found)
 
 
 def run(quick):

@@ -14,13 +14,14 @@ from .io.convert import convert
 from .io.inspection import inspect_atlas
 from .io.results import open_results
 from .pipeline.commands.abundance import differential_abundance
+from .pipeline.commands.analyze import analyze
 from .pipeline.commands.combine import combine
 from .pipeline.commands.evaluate import evaluate
 from .pipeline.commands.explain import transport_plan
 from .pipeline.commands.genes import genes
 from .pipeline.commands.pam import cluster_atlas
 from .pipeline.commands.project import project
-from .pipeline.commands.run import analyze, run, sample_distances
+from .pipeline.commands.run import run, sample_distances
 from .pipeline.commands.survival import survival
 from .samples.mixture_transport import pairwise_bures_ot
 from .samples.transport import pairwise_emd

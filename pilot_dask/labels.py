@@ -1,6 +1,5 @@
 """Ids and levels as text, spelt the same whether they came from an atlas, a sheet or an option."""
 
-import re
 import unicodedata
 from typing import Any
 
@@ -8,12 +7,10 @@ import numpy as np
 import pandas as pd
 from natsort import natsorted, ns
 
-# Whole numbers under such a name are labels: donor 107 is not more than donor 101.
-IDENTIFIER = re.compile(
-    r"(.*[ _.])?(id|pid|pt|pair|ind|indiv|individual|donor|patient|subject|participant|case|sample|mouse|animal|"
-    r"batch|pool|lane|run|plate|slide|site|center|centre|cohort|library)([ _.]?(id|no|nr|number))?",
-    re.IGNORECASE,
-)
+# R stores a missing integer as the smallest one.
+R_MISSING = -(2**31)
+# What a missing value becomes when its column is turned into text. No one names a level so.
+NO_LABEL = frozenset({"", "nan", "NaN", "<NA>", "NaT", str(R_MISSING)})
 
 
 def as_text(value: Any) -> str:
@@ -31,25 +28,32 @@ def plain_text(text: str) -> str:
 
 
 def as_labels(values: Any) -> pd.Categorical:
-    """Text levels in natural order, without unused ones. Blanks and a stringified 'nan' count as missing."""
+    """Text levels in natural order, without unused ones. Blanks and stringified gaps count as missing."""
     coded = pd.Categorical(values)
     names = [as_text(level) for level in coded.categories]
-    used = np.zeros(len(names) + 1, bool)
-    used[coded.codes] = True
-    levels = natsorted(sorted({name for name, is_used in zip(names, used) if is_used} - {"", "nan"}), alg=ns.IGNORECASE)
-    index = pd.Index(levels, dtype=object)
-    recoded = np.append(index.get_indexer(pd.Index(names, dtype=object)), -1).astype(np.int32)
-    return pd.Categorical.from_codes(coded.codes if levels == names else recoded[coded.codes], index, validate=False)
+    # The code of a missing value, -1, picks the spare last place: here, and in `new_codes` below.
+    is_used = np.zeros(len(names) + 1, bool)
+    is_used[coded.codes] = True
+    used = {name for name, is_there in zip(names, is_used) if is_there}
+    levels = pd.Index(natsorted(sorted(used - NO_LABEL), alg=ns.IGNORECASE), dtype=object)
+    if list(levels) == names:
+        return pd.Categorical.from_codes(coded.codes, levels, validate=False)
+    new_codes = np.append(levels.get_indexer(pd.Index(names, dtype=object)), -1).astype(np.int32)
+    return pd.Categorical.from_codes(new_codes[coded.codes], levels, validate=False)
+
+
+def as_levels(values: pd.Series) -> pd.Series:
+    """The column as text levels. One that has levels already keeps their order."""
+    return in_order_of(pd.Series(as_labels(values), values.index, name=values.name), values)
 
 
 def as_covariate(values: pd.Series) -> pd.Series:
-    """A column as plain numbers (NaN where missing) or as text levels: the two kinds that the tests know."""
-    if pd.api.types.is_numeric_dtype(values) and not pd.api.types.is_bool_dtype(values):
-        plain_integers = pd.api.types.is_integer_dtype(values) and not values.hasnans
-        numbers = values.astype(np.int64 if plain_integers else np.float64)
-        if not IDENTIFIER.fullmatch(str(values.name)) or (numbers % 1).any():
-            return numbers.where(np.isfinite(numbers))
-    return pd.Series(as_labels(values), values.index, name=values.name)
+    """A column as it is stored: plain numbers (NaN where missing), or text levels in natural order."""
+    if not pd.api.types.is_numeric_dtype(values) or pd.api.types.is_bool_dtype(values):
+        return pd.Series(as_labels(values), values.index, name=values.name)
+    is_whole = pd.api.types.is_integer_dtype(values) and not values.hasnans
+    numbers = values.astype(np.int64 if is_whole else np.float64)
+    return numbers.where(np.isfinite(numbers) & (numbers != R_MISSING))
 
 
 def is_categorical(values: pd.Series) -> bool:
@@ -66,12 +70,15 @@ def cross_count(rows: pd.Categorical, columns: pd.Categorical) -> pd.DataFrame:
 
 def per_sample(column: pd.Series, samples: pd.Categorical) -> pd.Series | None:
     """The column's one value in each sample, ignoring gaps; None if a sample has two."""
-    is_plain = isinstance(column.dtype, np.dtype) and column.dtype.kind in "biuf"
-    coded = None if is_plain else pd.Categorical(column)
-    values = column.to_numpy() if coded is None else coded.codes
-    is_known = (values == values if coded is None else values >= 0) & (samples.codes >= 0)
-    rows = np.flatnonzero(is_known)
+    if isinstance(column.dtype, np.dtype) and column.dtype.kind in "biuf":
+        values = column.to_numpy()
+        is_known = ~np.isnan(values)
+    else:
+        values = pd.Categorical(column).codes
+        is_known = values >= 0
+    rows = np.flatnonzero(is_known & (samples.codes >= 0))
     owners = samples.codes[rows].astype(np.intp)
+    # Any one cell of each sample bears witness, and all the others must agree with it.
     witness = np.full(len(samples.categories), -1)
     witness[owners] = rows
     if (values[witness][owners] != values[rows]).any():

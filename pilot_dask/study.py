@@ -29,7 +29,10 @@ class Study:
     term, contrast
         What of the formula is tested: one term, or a term with a level and its baseline.
     numeric, categorical
-        How the columns with a role are read.
+        How the columns with a role are read, and any others that the user named.
+    guessed
+        The columns of numbers that are levels only by our guess. A later command may give one another role, and
+        then decides again.
     """
 
     condition: str | None = None
@@ -43,6 +46,7 @@ class Study:
     contrast: tuple[str, ...] = ()
     numeric: tuple[str, ...] = ()
     categorical: tuple[str, ...] = ()
+    guessed: tuple[str, ...] = ()
 
     @property
     def adjusted_for(self) -> tuple[str, ...]:

@@ -19,9 +19,6 @@ Atlas = Annotated[str, typer.Argument(metavar="ATLAS", help="An h5ad file, a zar
 Results = Annotated[str, typer.Argument(metavar="RESULTS", help="A results folder.")]
 Output = Annotated[str, typer.Option("-o", "--output", metavar="FOLDER", help="Where to write.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace other results in the folder.")]
-SheetKey = Annotated[
-    str | None, typer.Option("--sample-key", metavar="COL", help="The sheet's column of ids. Default: the first.")
-]
 MovedAtlas = Annotated[str | None, typer.Option("--atlas", metavar="PATH", help="The atlas, if it has moved.")]
 RUN_OPTIONS = (declared.AtlasOptions, declared.Settings)
 

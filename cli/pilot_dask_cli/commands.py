@@ -6,7 +6,7 @@ import typer
 
 import pilot_dask
 from pilot_dask import options as declared
-from pilot_dask_cli.app import RUN_OPTIONS, Atlas, MovedAtlas, Output, Overwrite, Results, SheetKey, app
+from pilot_dask_cli.app import RUN_OPTIONS, Atlas, MovedAtlas, Output, Overwrite, Results, app
 from pilot_dask_cli.declare import with_options
 
 
@@ -27,20 +27,19 @@ def distances(atlas: Atlas, output: Output, overwrite: Overwrite = False, **opti
 
 
 @app.command()
-@with_options(declared.StudyOptions, declared.AnalysisOptions, declared.SeedOptions)
+@with_options(declared.SheetOptions, declared.InterpretationOptions)
 def analyze(
     matrix: Annotated[str, typer.Argument(metavar="MATRIX", help="A table with ids, or .npy in the sheet's order.")],
     output: Output,
-    sample_key: SheetKey = None,
     overwrite: Overwrite = False,
     **options: Any,
 ) -> object:
     """The sample-level half of `run`, from a distance matrix made elsewhere."""
-    return pilot_dask.analyze(matrix, output=output, sample_key=sample_key, overwrite=overwrite, **options)
+    return pilot_dask.analyze(matrix, output=output, overwrite=overwrite, **options)
 
 
 @app.command()
-@with_options(declared.AtlasOptions, declared.PamOptions, declared.StudyOptions, declared.SeedOptions)
+@with_options(declared.AtlasOptions, declared.ClusterOptions)
 def pam(
     atlas: Atlas,
     k: Annotated[str, typer.Option("-k", metavar="K", help="The number of clusters; 10,20,30 compares several.")],
@@ -99,7 +98,8 @@ def explain(
     found = explain(results, source, target, by)
     plans = found.tables["transport_plans"]
     moves = plans[(plans["contrast"] == plans["contrast"].iloc[0]) & (plans["source"] != plans["target"])]
-    return f"{moves.head(12).to_string(index=False)}\nReport: {results}/report.html"
+    table = moves.head(12).to_string(index=False)
+    return f"{table}\nReport: {found.path / 'report.html'}" if found.path else table
 
 
 @app.command()
@@ -127,7 +127,7 @@ def project(results: Results, atlas: Atlas, output: Output, overwrite: Overwrite
 
 
 @app.command()
-@with_options(declared.StudyOptions, declared.AnalysisOptions, declared.SeedOptions)
+@with_options(declared.InterpretationOptions)
 def combine(
     results: Annotated[list[str], typer.Argument(metavar="RESULTS...", help="A results folder for each modality.")],
     output: Output,

@@ -41,7 +41,7 @@ def with_options(*groups: type[Options], engine: bool = True) -> Callable[[Comma
             print(redacted(str(outcome)))
 
         own = [each for each in inspect.signature(command).parameters.values() if each.kind != each.VAR_KEYWORD]
-        all_groups = (*groups, EngineOptions) if engine else groups
+        all_groups: tuple[type[Options], ...] = (*groups, EngineOptions) if engine else groups
         declared = {each.name: each for group in all_groups for each in group.declared()}
         parameters = own + [_parameter(each) for each in declared.values()]
         invoke.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]

@@ -1,66 +1,68 @@
-"""Owning a results folder: who may write there, finished stages, and publishing all at once.
+"""Owning a results folder: who may write there, and publishing all at once.
 
-The manifest lists every file that is ours. It is written before those files and marked complete after them,
-so a killed run never leaves a file that a later run would take for the user's, nor a mixture that opens.
+The manifest lists every file that is ours. New results are laid out whole in a draft, which one rename declares
+ready; only then do they move into place. Whoever finds a ready draft finishes that move, so a killed command leaves
+either the old results or the new.
 """
 
-import json
+import errno
+import logging
 import os
+import shutil
 import time
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from hashlib import file_digest, sha256
+from itertools import count
 from pathlib import Path
-from typing import Any
 
-import numpy as np
-import pandas as pd
 from filelock import FileLock, Timeout
 
-from pilot_dask import schema
 from pilot_dask.credentials import redacted
 from pilot_dask.errors import InputError, listing
-from pilot_dask.io.arrays import load_arrays, save_arrays
-from pilot_dask.io.atomic import move, remove, replacing
-from pilot_dask.io.results import MANIFEST, read_manifest
+from pilot_dask.io.atomic import remove, replacing
+from pilot_dask.io.record import MANIFEST, Record, read_record
 from pilot_dask.schema import PRODUCT
 
+SAMPLES = "samples.zarr"
+CELLS = "cells.zarr"
+MODEL = "model.npz"
+REPORT = "report.html"
 STAGES = ".stages"
+RESERVED = (MANIFEST, SAMPLES, CELLS, MODEL, REPORT)
+# Users may keep files of their own in these, beside ours.
+SHARED_FOLDERS = ("tables", "figures")
+# Within STAGES
 LOCK = "lock"
+READY = ".ready"
 # Input that fails this late, as when storage drops out, should not cost the stages that are finished.
 WORTH_KEEPING_SECONDS = 120
-RESERVED = (MANIFEST, "samples.zarr", "cells.zarr", "model.npz", "report.html")
+log = logging.getLogger("pilot_dask")
+
+
+class ReadOnlyError(InputError):
+    """The folder cannot be written to."""
 
 
 class Folder:
     """A results folder that this process has locked."""
 
     def __init__(self, path: Path) -> None:
-        self.path, self.stages = path, path / STAGES
-        self.manifest = read_manifest(path)
+        self.path = path
+        self.stages = path / STAGES
+        self.record = read_record(path)
 
-    def load_stage(self, name: str) -> dict[str, Any] | None:
-        stage = self.stages / name
-        if not stage.is_dir():
-            return None
-        tables = {file.stem: pd.read_parquet(file) for file in sorted(stage.glob("*.parquet"))}
-        return json.loads((stage / "values.json").read_text()) | load_arrays(stage / "arrays.npz") | tables
-
-    def save_stage(self, name: str, values: Mapping[str, Any]) -> None:
-        arrays = {key: value for key, value in values.items() if isinstance(value, np.ndarray)}
-        tables = {key: value for key, value in values.items() if isinstance(value, pd.DataFrame)}
-        with replacing(self.stages / name) as draft:
-            draft.mkdir()
-            save_arrays(draft / "arrays.npz", arrays)
-            for key, table in tables.items():
-                table.to_parquet(draft / f"{key}.parquet")
-            rest = {key: value for key, value in values.items() if key not in arrays and key not in tables}
-            (draft / "values.json").write_text(as_json(rest))
-
-    def write_manifest(self, manifest: Mapping[str, Any]) -> None:
-        self.manifest = {"product": PRODUCT, "format_version": schema.RESULTS_FORMAT, "files": [], **manifest}
+    def write_record(self, record: Record) -> None:
         with replacing(self.stages / MANIFEST) as draft:
-            draft.write_text(as_json(self.manifest), encoding="utf-8")
+            draft.write_text(record.to_json(), encoding="utf-8")
         (self.stages / MANIFEST).replace(self.path / MANIFEST)
+        self.record = record
+
+    def is_whole(self) -> bool:
+        if self.record is None or self.record.status != "complete":
+            return False
+        return all((self.path / name).exists() for name in self.record.files)
 
     @contextmanager
     def draft(self) -> Iterator[Path]:
@@ -72,74 +74,182 @@ class Folder:
         finally:
             remove(draft)
 
-    def publish(self, draft: Path, manifest: Mapping[str, Any], keep: Iterable[str] = ()) -> None:
-        """Move the draft's files into place, and remove our older ones but those to `keep`."""
-        ours = set(self.manifest["files"]) if self.manifest else set()
-        entries = [[*entry.iterdir()] if entry.name in ("tables", "figures") else [entry] for entry in draft.iterdir()]
-        new = {file.relative_to(draft).as_posix() for files in entries for file in files}
-        _refuse_foreign(self.path, new - ours)
-        self.write_manifest({**manifest, "status": "publishing", "files": sorted(ours | new)})
-        for name in sorted(ours - set(keep)):
-            # Out of sight first: a removal that is cut short must leave nothing half there.
-            if (self.path / name).exists():
-                (self.path / name).replace(draft / f"old-{name.replace('/', '-')}")
-        for name in sorted(new):
-            (self.path / name).parent.mkdir(exist_ok=True)
-            move(draft / name, self.path / name)
-        self.write_manifest({**manifest, "status": "complete", "files": sorted(new | set(keep))})
+    def publish(self, draft: Path, record: Record) -> Record:
+        """Put the draft's files in the place of our older ones. Returns the record that lists them."""
+        names = _files_in(draft)
+        ours = self.record.files if self.record else ()
+        _refuse_foreign(self.path, set(names) - set(ours))
+        self._set_edits_aside(draft)
+        checksums = {name: _checksum(draft / name) for name in names}
+        record = replace(record, status="complete", files=tuple(names), checksums=checksums)
+        (draft / MANIFEST).write_text(record.to_json(), encoding="utf-8")
+        draft.replace(self.stages / READY)
+        self.finish_publishing()
+        return record
+
+    def finish_publishing(self) -> None:
+        """Move a ready draft into place, if there is one. Stopped at any point, this can be done again."""
+        ready = self.stages / READY
+        new = read_record(ready)
+        if new is not None:
+            old_files = self.record.files if self.record else ()
+            self.write_record(replace(new, status="publishing", files=tuple(sorted({*old_files, *new.files}))))
+            for name in set(old_files) - set(new.files):
+                self._discard(self.path / name)
+            for name in new.files:
+                if (ready / name).exists():
+                    self._discard(self.path / name)
+                    (self.path / name).parent.mkdir(exist_ok=True)
+                    (ready / name).replace(self.path / name)
+            self.write_record(new)
+        self._discard(ready)
 
     def prune(self, current: Iterable[str]) -> None:
         """Forget the stages and checkpoints that the published results do not rest on."""
-        for entry in set(self.stages.iterdir()) - {self.stages / name for name in (LOCK, *current)}:
-            self._discard(entry)
+        wanted = {LOCK, *current}
+        for entry in list(self.stages.iterdir()):
+            if entry.name not in wanted:
+                self._discard(entry)
 
     def _discard(self, entry: Path) -> None:
-        remove(entry.replace(entry.with_name(f".partial-{entry.name}")))
+        # Out of sight first: a removal that is cut short must leave nothing half there.
+        if os.path.lexists(entry):
+            remove(entry.replace(self.stages / ".partial-discarded"))
+
+    def _set_edits_aside(self, draft: Path) -> None:
+        """Copy each of our files that the user has changed, before it is replaced."""
+        for name in self.record.files if self.record else ():
+            if (self.path / name).exists() and self._is_edited(name, draft):
+                copy = _copy_beside(self.path / name)
+                log.warning(f"{self.path / name} had been edited, so that version is kept as {copy.name}.")
+
+    def _is_edited(self, name: str, draft: Path) -> bool:
+        assert self.record is not None
+        found = _checksum(self.path / name)
+        if name in self.record.checksums:
+            return found != self.record.checksums[name]
+        # Format 1 kept no checksums, and wrote its manifest last.
+        is_newer = (self.path / name).stat().st_mtime > (self.path / MANIFEST).stat().st_mtime
+        return is_newer and not ((draft / name).exists() and found == _checksum(draft / name))
 
 
 @contextmanager
 def lock_folder(location: str | os.PathLike[str]) -> Iterator[Folder]:
-    """Take the folder for this run. If the input of a first run soon proves bad, no trace is left."""
+    """Take the folder for this command. If the input of a first run soon proves bad, no trace is left."""
     path = Path(location)
     if "://" in str(location) or (path.exists() and not path.is_dir()):
         raise InputError(f"The results need a local folder, and {redacted(str(location))} is not one.")
     # Looked at before the manifest, which a run that starts at this moment writes before anything else.
-    stages = {each.name for each in (path / STAGES).glob("[!.]*")} - {LOCK, MANIFEST}
-    present = [name for name in RESERVED if os.path.lexists(path / name)] + [STAGES] * bool(stages)
-    is_fresh = read_manifest(path) is None
-    if is_fresh:
+    present = _reserved_names_in(path)
+    if read_record(path) is None:
         _refuse_foreign(path, present)
-    created = [folder for folder in (path / STAGES, path, *path.parents) if not folder.exists()]
+    new_folders = [folder for folder in (path, *path.parents) if not folder.exists()]
+
+    is_abandoned = False
+    try:
+        with _locked(path):
+            start = time.monotonic()
+            folder = _recovered(path)
+            is_first_run = folder.record is None
+            try:
+                yield folder
+            except InputError:
+                is_abandoned = is_first_run and time.monotonic() - start < WORTH_KEEPING_SECONDS
+                if is_abandoned:
+                    folder.prune(())
+                    remove(path / MANIFEST)
+                raise
+    finally:
+        # Only now, since Windows cannot delete a file that is open.
+        if is_abandoned:
+            _remove_traces(path, new_folders)
+
+
+def finished_record(path: Path) -> Record:
+    """The record of the whole results in a folder. A publication that was cut short is finished first."""
+    record = read_record(path)
+    if record is None:
+        raise InputError(f"{path} is not a results folder: it has no {MANIFEST} of {PRODUCT}.")
+    if record.status == "publishing":
+        with lock_folder(path) as folder:
+            record = folder.record or record
+    if record.status != "complete":
+        raise InputError(f"The results in {path} are unfinished. Give the `{record.command}` command again.")
+    return record
+
+
+def _copy_beside(path: Path) -> Path:
+    """Copy a file or folder to NAME.edited, or NAME.edited-2 and so on, with the same suffix."""
+    marks = (".edited" if number == 1 else f".edited-{number}" for number in count(1))
+    names = (path.with_name(path.stem + mark + path.suffix) for mark in marks)
+    copy = next(name for name in names if not os.path.lexists(name))
+    with replacing(copy) as draft:
+        if path.is_dir():
+            shutil.copytree(path, draft)
+        else:
+            shutil.copy2(path, draft)
+    return copy
+
+
+@contextmanager
+def _locked(path: Path) -> Iterator[None]:
     try:
         (path / STAGES).mkdir(parents=True, exist_ok=True)
         lock = FileLock(path / STAGES / LOCK, blocking=False)
         lock.acquire()
     except Timeout:
         raise InputError(f"Another run is writing to {path}. Wait for it, or choose another folder.") from None
-    except (PermissionError, NotADirectoryError) as error:
-        raise InputError(f"Cannot write to {path}: {error.strerror}.") from None
-    start = time.monotonic()
-    try:
-        for leftover in (path / STAGES).glob(".partial-*"):
-            remove(leftover)
-        folder = Folder(path)
-        is_fresh = folder.manifest is None
-        yield folder
-    except InputError:
-        if is_fresh and time.monotonic() - start < WORTH_KEEPING_SECONDS:
-            remove(path / STAGES)
-            remove(path / MANIFEST)
-            for empty in (folder for folder in created[1:] if not any(folder.iterdir())):
-                empty.rmdir()
+    except OSError as error:
+        if error.errno in (errno.EACCES, errno.EPERM, errno.EROFS, errno.ENOTDIR):
+            raise ReadOnlyError(f"Cannot write to {path}: {error.strerror}.") from None
         raise
+    try:
+        yield
     finally:
         lock.release()
 
 
-def as_json(value: Any) -> str:
-    """Strict JSON: NumPy values become plain ones, NaN becomes null, and URLs lose their credentials."""
-    plain = json.loads(json.dumps(value, default=lambda item: item.tolist()), parse_constant=lambda _: None)
-    return redacted(json.dumps(plain, indent=1, ensure_ascii=False))
+def _recovered(path: Path) -> Folder:
+    """The folder, cleared of what a killed command left."""
+    for leftover in (path / STAGES).glob(".partial-*"):
+        remove(leftover)
+    folder = Folder(path)
+    folder.finish_publishing()
+    return folder
+
+
+def _remove_traces(path: Path, new_folders: list[Path]) -> None:
+    # Another run may have taken the folder meanwhile. It is then not empty, and stays.
+    with suppress(OSError):
+        if not (path / MANIFEST).exists():
+            (path / STAGES / LOCK).unlink(missing_ok=True)
+        for folder in (path / STAGES, *new_folders):
+            folder.rmdir()
+
+
+def _reserved_names_in(path: Path) -> list[str]:
+    present = [name for name in RESERVED if os.path.lexists(path / name)]
+    stages = {each.name for each in (path / STAGES).glob("[!.]*")} - {LOCK, MANIFEST}
+    return [*present, STAGES] if stages else present
+
+
+def _files_in(draft: Path) -> list[str]:
+    """A zarr store counts as one file."""
+    files: list[Path] = []
+    for entry in draft.iterdir():
+        files += entry.iterdir() if entry.name in SHARED_FOLDERS else [entry]
+    return sorted(file.relative_to(draft).as_posix() for file in files)
+
+
+def _checksum(path: Path) -> str:
+    """Of a file, or of all files in a store but those that a file browser leaves there."""
+    files = sorted(path.rglob("*")) if path.is_dir() else [path]
+    checksum = sha256()
+    for file in files:
+        if file.is_file() and file.name not in (".DS_Store", "Thumbs.db"):
+            with file.open("rb") as content:
+                checksum.update(file_digest(content, "sha256").digest())
+    return checksum.hexdigest()[:16]
 
 
 def _refuse_foreign(folder: Path, names: Iterable[str]) -> None:

@@ -21,7 +21,14 @@ from pilot_dask.options.methods import (
     TransportOptions,
 )
 from pilot_dask.options.others import AbundanceOptions, GeneOptions, SheetOptions, SimulationOptions, SurvivalOptions
-from pilot_dask.options.run import AnalysisOptions, BootstrapOptions, ComparisonOptions, InterpretationOptions, Settings
+from pilot_dask.options.run import (
+    AnalysisOptions,
+    BootstrapOptions,
+    ClusterOptions,
+    ComparisonOptions,
+    InterpretationOptions,
+    Settings,
+)
 from pilot_dask.options.study import ConditionOptions, CovariateOptions, StudyOptions
 
 __all__ = [
@@ -35,6 +42,7 @@ __all__ = [
     "AnalysisOptions",
     "AtlasOptions",
     "BootstrapOptions",
+    "ClusterOptions",
     "ComparisonOptions",
     "ConditionOptions",
     "CostOptions",

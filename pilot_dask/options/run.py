@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from pilot_dask.options.base import Options, option
-from pilot_dask.options.methods import DistanceOptions, MethodOptions, SeedOptions
+from pilot_dask.options.methods import DistanceOptions, MethodOptions, PamOptions, SeedOptions
 from pilot_dask.options.study import ConditionOptions, StudyOptions
 
 
@@ -39,3 +39,8 @@ class ComparisonOptions(DistanceOptions, ConditionOptions):
 @dataclass(frozen=True, kw_only=True)
 class Settings(BootstrapOptions, InterpretationOptions, ComparisonOptions, StudyOptions, MethodOptions):
     """Everything about a run but its atlas and where it runs."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class ClusterOptions(PamOptions, StudyOptions, SeedOptions):
+    """What `pam` takes besides its atlas."""

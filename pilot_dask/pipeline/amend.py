@@ -1,49 +1,58 @@
 """Adding to finished results."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
-import pandas as pd
-
+from pilot_dask.findings import with_findings
 from pilot_dask.io.folder import lock_folder
+from pilot_dask.io.record import AdditionRecord
 from pilot_dask.io.results import Results, ResultsLike, open_results
-from pilot_dask.pipeline.workspace import log, write_results
-from pilot_dask.report.findings import with_findings
+from pilot_dask.pipeline.parts import Part, with_parts
+from pilot_dask.pipeline.workspace import as_parameters, log, write_results
+from pilot_dask.study import Study
 
 
 @dataclass(frozen=True)
 class Addition:
-    """The tables that a command adds, and how it made them."""
+    """What a command adds, and the study and the options with which it made that."""
 
-    tables: Mapping[str, pd.DataFrame]
+    part: Part
+    study: Study
     parameters: Mapping[str, Any]
-    notes: list[str] = field(default_factory=list)
+    notes: tuple[str, ...] = ()
 
 
 def amend(source: ResultsLike, command: str, compute: Callable[[Results], Addition]) -> Results:
     """Add a command's tables, in place of those that it added before. Given a folder, rewrite that too."""
 
-    def extended(results: Results) -> Results:
-        addition, earlier = compute(results), results.manifest.get("additions", {})
-        for note in addition.notes:
-            log.info(note)
-        stale = earlier.get(command, {}).get("tables", [])
-        tables = {name: table for name, table in results.tables.items() if name not in stale}
-        record = {"parameters": addition.parameters, "tables": list(addition.tables), "notes": addition.notes}
-        manifest = {**results.manifest, "additions": {**earlier, command: record}}
-        return with_findings(replace(results, manifest=manifest, tables={**tables, **addition.tables}))
+    def extend(results: Results) -> Results:
+        return _with_addition(results, command, compute(results))
 
-    return extended(source) if isinstance(source, Results) else _rewrite(source, extended)
+    return extend(source) if isinstance(source, Results) else _rewrite(source, extend)
 
 
 def rebuild_report(source: ResultsLike) -> Results:
-    return _rewrite(source, lambda results: results)
+    return _rewrite(source, with_findings)
 
 
-def _rewrite(source: Any, change: Callable[[Results], Results]) -> Results:
-    results = open_results(source)
-    with lock_folder(source) as folder:
-        if folder.manifest != results.manifest:
-            results = open_results(source)
+def _with_addition(results: Results, command: str, addition: Addition) -> Results:
+    for note in addition.notes:
+        log.info(note)
+    additions = dict(results.record.additions)
+    outdated = additions[command].tables if command in additions else ()
+    still_current = {name: table for name, table in results.tables.items() if name not in outdated}
+    additions[command] = AdditionRecord(
+        tuple(addition.part.tables), as_parameters(addition.parameters), addition.study, addition.notes
+    )
+    record = replace(results.record, additions=additions).as_stored()
+    return with_findings(with_parts(replace(results, record=record, tables=still_current), [addition.part]))
+
+
+def _rewrite(path: Any, change: Callable[[Results], Results]) -> Results:
+    # Opened before it is locked, so that a wrong path is refused without a folder being made there.
+    results = open_results(path)
+    with lock_folder(path) as folder:
+        if folder.record != results.record:
+            results = open_results(path)
         return write_results(folder, change(results))

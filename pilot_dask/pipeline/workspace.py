@@ -1,138 +1,155 @@
 """One command's stages: reusing those that are finished, and publishing the results."""
 
-import json
 import logging
 import os
 import platform
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from importlib import metadata
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, Generic, TypeAlias, TypeVar
 
+import numpy as np
 import pandas as pd
+from anndata import AnnData
 
-from pilot_dask import __version__, schema
+from pilot_dask.engine import Engine
 from pilot_dask.errors import InputError, listing
+from pilot_dask.findings import with_findings
 from pilot_dask.installation import code_digest
 from pilot_dask.io.digest import Digested, digest
-from pilot_dask.io.folder import Folder, as_json, lock_folder
+from pilot_dask.io.folder import Folder, lock_folder
+from pilot_dask.io.plain import to_plain
+from pilot_dask.io.record import Input, Record, StageRecord
 from pilot_dask.io.results import Results, write_data
-from pilot_dask.report.findings import with_findings
-from pilot_dask.schema import PRODUCT
+from pilot_dask.io.stage_store import load_stage, save_stage
+from pilot_dask.pipeline.parts import Part, with_parts
+from pilot_dask.schema import tables
+from pilot_dask.study import Study
 
 Output: TypeAlias = str | os.PathLike[str] | None
+Value = TypeVar("Value")
 LIBRARIES = ("anndata", "dask", "igraph", "numba", "numpy", "pandas", "scipy", "zarr")
+# The second command of each pair may follow the first in its folder, and reuses its stages.
+CONTINUATIONS = {("distances", "run")}
 log = logging.getLogger("pilot_dask")
 
 
 @dataclass(frozen=True)
-class Stage(Digested):
-    """What a stage made. Its `key` is the digest of all that it was made from."""
+class Stage(Digested, Generic[Value]):
+    """What a stage made. Its `key` is the digest of all that it was made from, and stands for it in later keys."""
 
-    values: Mapping[str, Any]
-
-    def __getitem__(self, name: str) -> Any:
-        return self.values[name]
+    value: Value
 
 
 @dataclass
 class Workspace:
-    """Stages give arrays, DataFrames and JSON values by name.
+    """Where a command's stages run.
 
-    Those that are `finished` are kept for the other analyses of one command, if it has several.
+    `finished` holds their values and seconds by name and key. Without it nothing is reused, and no key is computed.
     """
 
-    manifest: dict[str, Any] = field(default_factory=lambda: {"stages": {}, "facts": {}, "notes": []})
+    engine: Engine
+    record: Record = field(default_factory=lambda: Record(command=""))
     folder: Folder | None = None
     overwrite: bool = False
-    finished: dict[str, Mapping[str, Any]] | None = None
-
-    @property
-    def facts(self) -> dict[str, Any]:
-        return self.manifest["facts"]
+    finished: dict[str, tuple[Any, float]] | None = None
+    stages: dict[str, StageRecord] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
 
     def note(self, *sentences: str) -> None:
         """Tell the user now, and again in the report."""
         for sentence in sentences:
-            if sentence not in self.manifest["notes"]:
+            if sentence not in self.notes:
                 log.info(sentence)
-                self.manifest["notes"].append(sentence)
+                self.notes.append(sentence)
 
-    def stage(self, name: str, depends: Any, compute: Callable[[], Mapping[str, Any]]) -> Stage:
-        """`depends` is all that the stage is made from. Parts that are dear to identify may be functions."""
-        finished = {} if self.finished is None else self.finished
-        key, start = "" if self.finished is None else _key(depends), time.perf_counter()
+    def stage(self, name: str, depends: Any, kind: type[Value], compute: Callable[[], Value]) -> Stage[Value]:
+        """What `compute` gives, or gave before: a frozen dataclass of arrays, tables and plain values.
+
+        `depends` is all that it is made from. Parts of that which are dear to identify may be functions.
+        """
+        key = "" if self.finished is None else _key(depends)
         entry = f"{name}-{key}"
-        values = finished.get(entry) or (self.folder and self.folder.load_stage(entry))
-        is_reused = bool(values)
-        if not values:
-            values = {**compute(), "seconds": round(time.perf_counter() - start, 3)}
+        if earlier := self._recall(entry, kind):
+            value, seconds = earlier
+        else:
+            start = time.perf_counter()
+            value = compute()
+            seconds = _seconds_since(start)
             if self.folder:
-                self.folder.save_stage(entry, values)
-        finished[entry] = values
-        values = dict(values)
-        record = {"status": "reused" if is_reused else "done", "seconds": values.pop("seconds"), "key": key}
-        self.manifest["stages"][name] = record
-        if self.folder and self.folder.manifest and self.folder.manifest["status"] == "running":
-            self.folder.write_manifest(self.manifest | {"status": "running"})
-        self.note(*values.get("notes", []))
-        return Stage(key, values)
+                save_stage(self.folder.stages / entry, value, seconds)
+        if self.finished is not None:
+            self.finished[entry] = value, seconds
+        self.stages[name] = StageRecord("reused" if earlier else "done", seconds, key)
+        self._show_progress()
+        return Stage(key, value)
 
     def checkpoint(self, depends: Any) -> Path | None:
         """Where a long stage may save its progress, for a later run with the same `depends`."""
         return self.folder.stages / f"checkpoint-{_key(depends)}.npz" if self.folder else None
 
-    def publish(self, results: Results, depends: Any = None) -> Results:
-        """Write the results and their report. `depends` is whatever shaped them besides the stages."""
-        stages = {name: stage["key"] for name, stage in self.manifest["stages"].items()}
-        key = _key([self.manifest["command"], self.manifest["parameters"], self.manifest["notes"], stages, depends])
-        manifest = json.loads(as_json(self.manifest | {"key": key, "status": "complete"}))
-        results = with_findings(replace(results, manifest=manifest))
+    def branch(self) -> "Workspace":
+        """For one of a command's several analyses: its own notes and times, over the finished stages of all."""
+        if self.finished is None:
+            self.finished = {}
+        return replace(self, stages={}, notes=[])
+
+    def publish(self, samples: AnnData | None, study: Study, parts: Sequence[Part]) -> Results:
+        """Put the results together and, if there is a folder, write them and their report."""
+        record = replace(self.record, study=study, notes=tuple(self.notes), stages=self.stages, status="complete")
+        results = with_findings(with_parts(Results(record, samples), parts))
+        results = replace(results, record=replace(results.record, key=_key_of(results)).as_stored())
         if self.folder is None:
             return results
-        folder, old = self.folder, self.folder.manifest or {}
-        is_whole = old.get("status") == "complete" and all((folder.path / name).exists() for name in old["files"])
-        if is_whole and old["key"] == key and not self.overwrite:
-            folder.write_manifest(old | {"stages": old["stages"] | manifest["stages"]})
-            return replace(results, manifest=folder.manifest or {}, path=folder.path)
-        if old.get("additions"):
-            log.info(f"What {listing(old['additions'])} had added is out of date and was removed: run that again.")
-        results = write_results(folder, results)
-        folder.prune(self.finished or {})
+
+        old = self.folder.record
+        if old and old.key == results.record.key and self.folder.is_whole() and not self.overwrite:
+            # The files stand as they are, with whatever later commands added.
+            record = replace(old, stages={**old.stages, **self.stages})
+            self.folder.write_record(record)
+            return replace(results, record=record, path=self.folder.path)
+        if old and old.additions:
+            log.info(f"What {listing(old.additions)} had added is out of date and was removed: run that again.")
+        results = write_results(self.folder, results)
+        self.folder.prune(self.finished or {})
         return results
+
+    def _recall(self, entry: str, kind: type[Value]) -> tuple[Value, float] | None:
+        if self.finished and entry in self.finished:
+            return self.finished[entry]
+        if self.folder and (self.folder.stages / entry).is_dir():
+            return load_stage(self.folder.stages / entry, kind)
+        return None
+
+    def _show_progress(self) -> None:
+        """A first run's manifest lists its stages as they finish. Finished results stay as they are meanwhile."""
+        if self.folder and self.folder.record and self.folder.record.status == "running":
+            self.folder.write_record(replace(self.record, stages=self.stages, notes=tuple(self.notes)))
 
 
 @contextmanager
 def open_workspace(
-    output: Output, command: str, subject: Mapping[str, Any], parameters: Mapping[str, Any], overwrite: bool
+    command: str, source: Input, parameters: Mapping[str, Any], output: Output, overwrite: bool, engine: Engine
 ) -> Iterator[Workspace]:
-    """`subject` says what is analysed: its `location`, its `fingerprint`, and whatever else tells analyses apart."""
-    manifest = {
-        "product": PRODUCT,
-        "format_version": schema.RESULTS_FORMAT,
-        "version": __version__,
-        "libraries": {"python": platform.python_version()} | {name: metadata.version(name) for name in LIBRARIES},
-        "command": command,
-        "input": dict(subject),
-        "parameters": {name: _as_parameter(value) for name, value in parameters.items()},
-        **Workspace().manifest,
-    }
+    """`parameters` are the options that take effect."""
+    libraries = {"python": platform.python_version()} | {name: metadata.version(name) for name in LIBRARIES}
+    record = Record(command, source, as_parameters(parameters), libraries=libraries).as_stored()
     if output is None:
-        yield Workspace(manifest)
+        yield Workspace(engine, record)
         return
     with lock_folder(output) as folder:
-        old = folder.manifest
-        if old and not overwrite and (reason := _difference(old, json.loads(as_json(manifest)))):
+        old = folder.record
+        if old and not overwrite and (reason := _difference(old, record)):
             raise InputError(
                 f"{folder.path} holds the results of another analysis ({reason}). "
                 "Add --overwrite to replace them, or choose another folder."
             )
-        if not old or old["status"] == "running":
-            folder.write_manifest(manifest | {"status": "running"})
-        yield Workspace(manifest, folder, overwrite, {})
+        if old is None or old.status == "running":
+            folder.write_record(record)
+        yield Workspace(engine, record, folder, overwrite, finished={})
 
 
 def write_results(folder: Folder, results: Results) -> Results:
@@ -140,31 +157,55 @@ def write_results(folder: Folder, results: Results) -> Results:
 
     start = time.perf_counter()
     with folder.draft() as draft:
-        tables = write_data(results, draft)
+        column_kinds = write_data(results, draft)
         write_report(results, draft)
-        report = {"report": {"status": "done", "seconds": round(time.perf_counter() - start, 3)}}
-        folder.publish(draft, {**results.manifest, "tables": tables, "stages": results.manifest["stages"] | report})
-    return replace(results, manifest=folder.manifest or {}, path=folder.path)
+        stages = {**results.record.stages, "report": StageRecord("done", _seconds_since(start))}
+        record = folder.publish(draft, replace(results.record, tables=column_kinds, stages=stages))
+    return replace(results, record=record, path=folder.path)
 
 
 def location_of(source: object) -> str | None:
     return os.path.realpath(source) if isinstance(source, str | os.PathLike) else None
 
 
+def as_parameters(values: Mapping[str, Any]) -> dict[str, Any]:
+    """Options as the manifest holds them."""
+    return {
+        name: f"a table of {len(value):,} rows" if isinstance(value, pd.DataFrame) else value
+        for name, value in values.items()
+    }
+
+
+def _seconds_since(start: float) -> float:
+    return round(time.perf_counter() - start, 3)
+
+
 def _key(depends: Any) -> str:
     return digest([code_digest(), depends])
 
 
-def _as_parameter(value: Any) -> Any:
-    return f"a table of {len(value):,} rows" if isinstance(value, pd.DataFrame) else value
+def _key_of(results: Results) -> str:
+    """Changes whenever the results would, and not with the rounding that another number of threads brings."""
+    record = results.record
+    stage_keys = {name: stage.key for name, stage in record.stages.items()}
+    contents = {name: _coarse(table) for name, table in results.tables.items() if name != tables.DISTANCES}
+    return _key([record.command, record.parameters, to_plain(record.study), record.notes, stage_keys, contents])
 
 
-def _difference(old: Mapping[str, Any], new: Mapping[str, Any]) -> str | None:
+def _coarse(table: pd.DataFrame) -> list[Any]:
+    numbers = table.select_dtypes("floating").to_numpy()
+    with np.errstate(over="ignore"):
+        return [numbers.astype(np.float32), table.select_dtypes(exclude="floating").reset_index()]
+
+
+def _difference(old: Record, new: Record) -> str | None:
     """Why `new` is another analysis. The same input, edited or moved, or other parameters, is not."""
-    if old["command"] != new["command"] and (old["command"], new["command"]) != ("distances", "run"):
-        return f"made by `{old['command']}`"
-    before, after = dict(old["input"]), dict(new["input"])
-    if not any(before[name] and before[name] == after[name] for name in ("location", "fingerprint")):
-        return f"of {before['location'] or 'other data in memory'}"
-    changed = [name for name in after if name not in ("location", "fingerprint") and before.get(name) != after[name]]
-    return f"with {changed[0].replace('_', ' ')} {before.get(changed[0])!r}" if changed else None
+    if old.command != new.command and (old.command, new.command) not in CONTINUATIONS:
+        return f"made by `{old.command}`"
+    is_same_place = old.input.location is not None and old.input.location == new.input.location
+    if not is_same_place and old.input.fingerprint != new.input.fingerprint:
+        return f"of {old.input.location or 'other data in memory'}"
+    for name, value in new.input.identity.items():
+        if old.input.identity.get(name) != value:
+            return f"with {name.replace('_', ' ')} {old.input.identity.get(name)!r}"
+    return None

@@ -8,13 +8,13 @@ import jinja2
 from markupsafe import Markup
 from plotly.offline import get_plotlyjs
 
+from pilot_dask.findings.methods import methods_paragraph
 from pilot_dask.io.results import Results
 from pilot_dask.report.claims import claims_of
 from pilot_dask.report.contents import SECTIONS, Section
 from pilot_dask.report.expression import lookup_values
 from pilot_dask.report.figures import Prepared, captions, prepare_figures
 from pilot_dask.report.lookups import lookup_packs
-from pilot_dask.report.methods import methods_paragraph
 from pilot_dask.report.packing import pack
 from pilot_dask.report.paper.files import write_figures
 from pilot_dask.report.reading import notes_of

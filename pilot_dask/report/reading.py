@@ -14,14 +14,11 @@ class NothingToPlotError(InputError):
 
 
 def study_of(results: Results) -> Study:
-    facts = results.facts
-    condition = facts.get("condition")
-    order = tuple(samples_of(results)[condition].cat.categories) if facts.get("is_ordered") else ()
-    return Study(condition=condition, subject=facts.get("subject"), order=order)
+    return results.study
 
 
 def cell_map_axes(results: Results) -> tuple[str, str]:
-    x, y = results.facts["cell_map_axes"]
+    x, y = results.facts.cell_map_axes or ("", "")
     return x, y
 
 
@@ -39,8 +36,7 @@ def effect_label(results: Results) -> str:
 
 
 def notes_of(results: Results) -> list[str]:
-    added = [note for addition in results.manifest.get("additions", {}).values() for note in addition["notes"]]
-    return [*results.notes, *added]
+    return results.notes
 
 
 def samples_of(results: Results) -> pd.DataFrame:

@@ -30,7 +30,6 @@ def refused(cli, tmp_path):
         (f"{CONDITION} --condition-order healthy,mild", "lacks 'severe'"),
         (f"{CONDITION} --control mild --condition-order healthy,mild,severe", "only one"),
         (f"{KEYS} --control healthy", "need --condition-key"),
-        (f"{KEYS} --condition-key age", "measurement"),
         (f"{KEYS} --condition-key cell_type", "--split-by cell_type"),
         (f"{CONDITION} --adjust subject", "confounded"),
         (f"{CONDITION} --remove condition", "confounded"),

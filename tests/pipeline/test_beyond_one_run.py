@@ -24,8 +24,9 @@ from pilot_dask.samples.transport import emd
 def test_a_cohorts_own_samples_are_placed_where_they_were(adata, roles, options):
     if options.get("method") == "pilot-gm-vae":
         pytest.importorskip("torch")
+        options = options | {"epochs": 3}
     adata = adata[adata.obs["batch"] == "batch_1"].copy()
-    cohort = pilot_dask.run(adata, bootstrap=0, epochs=3, **roles, **options)
+    cohort = pilot_dask.run(adata, bootstrap=0, **roles, **options)
     ids = cohort.samples.obs_names[[1, 4, 7]]
     placed = pilot_dask.project(cohort, adata[adata.obs["sample"].isin(ids), np.arange(240)[::-1]].copy())
     found = placed.tables["cohort_distances"].set_index("sample")
@@ -111,7 +112,7 @@ def test_modalities_are_matched_by_id_scaled_and_summed(finished, simulated, rol
     both, ids = pilot_dask.open_results(tmp_path / "both"), other.samples.obs_names
     parts = [each.distances.loc[ids, ids].to_numpy() for each in (finished, other)]
     np.testing.assert_allclose(both.distances, sum(part / part[~np.eye(35, dtype=bool)].mean() for part in parts))
-    assert "'sample_3'" in both.notes[0] and both.facts["control"] == "healthy"
+    assert "'sample_3'" in both.notes[0] and both.study.control == "healthy"
     assert both.samples.obs["progression_sum"].corr(both.samples.obs["pseudotime"]) > 0.9
 
 

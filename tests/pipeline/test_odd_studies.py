@@ -54,7 +54,7 @@ def test_split_samples_keep_their_patient_in_later_commands(adata):
     adata.obs["side"] = np.where(np.arange(adata.n_obs) % 2, "left", "right")
     results = pilot_dask.run(adata, split_by="side", condition_key="side", control="right", **KEYS)
     both = pilot_dask.combine([results, results])
-    assert both.facts["subject"] == "sample_input" and set(
+    assert both.study.subject == "sample_input" and set(
         both.tables["associations"].query("covariate == 'age'")["n"]
     ) == {36}
     sheet = adata.uns["true_samples"][["time", "event"]].add_prefix("new_")

@@ -6,7 +6,7 @@ import pytest
 
 import pilot_dask
 from pilot_dask import InputError
-from pilot_dask.pipeline.stages import interpretation
+from pilot_dask.pipeline.stages import trajectory
 
 
 def recomputed(results):
@@ -56,7 +56,7 @@ def test_an_edited_atlas_or_sheet_is_noticed(adata, roles, tmp_path):
 
 def test_a_stopped_run_continues(simulated, roles, tmp_path, monkeypatch, finished):
     with monkeypatch.context() as patch:
-        patch.setattr(interpretation, "fit_trajectory", lambda *_, **__: 1 / 0)
+        patch.setattr(trajectory, "fit_trajectory", lambda *_, **__: 1 / 0)
         with pytest.raises(ZeroDivisionError):
             pilot_dask.run(simulated, output=tmp_path, **roles)
     with pytest.raises(InputError, match="unfinished"):
@@ -102,7 +102,7 @@ def test_files_that_are_not_ours_are_never_replaced(simulated, roles, tmp_path, 
     assert contents(tmp_path) == {tmp_path / name: b"{}"}
 
 
-@pytest.mark.parametrize(("change", "message"), [({"format_version": 2}, "Upgrade"), ({"files": ["../x"]}, "outside")])
+@pytest.mark.parametrize(("change", "message"), [({"format_version": 99}, "Upgrade"), ({"files": ["../x"]}, "outside")])
 def test_a_manifest_that_cannot_be_trusted_is_refused(folder, change, message):
     path = folder / "manifest.json"
     path.write_text(json.dumps(json.loads(path.read_text()) | change))

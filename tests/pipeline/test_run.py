@@ -30,8 +30,12 @@ def test_the_results_folder(finished):
     for name, columns in COLUMNS.items():
         assert set(columns.split()) <= set(pd.read_csv(finished.path / f"tables/{name}.csv"))
     manifest = json.loads((finished.path / "manifest.json").read_text())
-    assert (manifest["format_version"], manifest["parameters"]["prior"], manifest["facts"]["embedding"]) == (
-        1,
+    assert (
+        manifest["format_version"],
+        manifest["parameters"]["prior"],
+        manifest["facts"]["distance"]["embedding"],
+    ) == (
+        2,
         0.1,
         "X_pca",
     )
@@ -98,7 +102,7 @@ def test_a_condition_within_samples_is_refused_and_can_be_split(adata, roles):
         pilot_dask.run(adata, **options)
     found = pilot_dask.run(adata, split_by="side", bootstrap=0, **options)
     assert found.samples.n_obs == 72 and found.samples.obs_names[0] == "sample_1_left"
-    assert found.samples.obs[found.facts["subject"]].nunique() == 36
+    assert found.samples.obs[found.study.subject].nunique() == 36
 
 
 def test_a_named_root_and_a_number_of_subgroups(finished, simulated, roles):

@@ -11,21 +11,31 @@ from pilot_dask.errors import InputError, listing
 from pilot_dask.io.tables.grid import TableLike, read_grid
 from pilot_dask.io.tables.ids import ids_of, indexed_by_id, match_ids, spelt_as, with_ids_first
 from pilot_dask.io.tables.numbers import MISSING, is_number, is_numeric, parse_numbers
-from pilot_dask.labels import as_covariate
+from pilot_dask.labels import as_covariate, in_order_of
 
 log = logging.getLogger("pilot_dask")
 
 
-def read_sheet(sheet: TableLike, key: str | None = None, as_levels: Sequence[str | None] = ()) -> pd.DataFrame:
+def read_sheet(
+    sheet: TableLike,
+    key: str | None = None,
+    as_levels: Sequence[str | None] = (),
+    named: Sequence[str | None] = (),
+    notes: list[str] | None = None,
+) -> pd.DataFrame:
     """Covariates indexed by sample id. The ids are in the column `key`, else the first (or a frame's index).
 
-    The columns `as_levels` are read as text, and are found whatever their letter case.
+    The columns `as_levels` are read as text. Those and the `named` ones are found whatever their letter case.
+    What is left out of a file is added to `notes`.
     """
     if isinstance(sheet, pd.DataFrame):
-        table = spelt_as(sheet.rename(columns=str), [key, *as_levels])
-        return indexed_by_id(table, key, "the sample sheet").apply(as_covariate)
+        table = indexed_by_id(spelt_as(sheet.rename(columns=str), [key, *as_levels, *named]), key, "the sample sheet")
+        columns = {name: in_order_of(as_covariate(column), column) for name, column in table.items()}
+        return pd.DataFrame(columns, table.index)
     grid = with_ids_first(read_grid(Path(sheet)), key)
-    cells = spelt_as(grid.cells, [key, *as_levels]).set_axis(ids_of(grid))
+    if notes is not None:
+        notes += grid.notes
+    cells = spelt_as(grid.cells, [key, *as_levels, *named]).set_axis(ids_of(grid))
     cells = cells.iloc[:, 1:].loc[:, lambda table: table.columns != ""]
     numeric = [name for name, column in cells.items() if name not in as_levels and is_numeric(column)]
     table = cells.mask(cells.isin(MISSING))

@@ -1,8 +1,7 @@
 """`pilot-dask combine`: one analysis from several modalities of the same samples."""
 
 from collections.abc import Sequence
-from functools import reduce
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -11,104 +10,133 @@ from pilot_dask import schema
 from pilot_dask.engine import ClientLike, engine_for
 from pilot_dask.errors import InputError, listing
 from pilot_dask.io.digest import digest
+from pilot_dask.io.record import Input
 from pilot_dask.io.results import Results, ResultsLike, open_results
-from pilot_dask.io.tables.sheets import join_sheet, read_sheet
-from pilot_dask.labels import as_covariate
-from pilot_dask.options import Settings
-from pilot_dask.pipeline.splitting import split_options
-from pilot_dask.pipeline.stages.comparison import Comparison
-from pilot_dask.pipeline.stages.interpretation import FEWEST_SAMPLES, SAMPLE_LEVEL, analyse_comparison, check_analysis
-from pilot_dask.pipeline.stages.study import assign_roles
+from pilot_dask.labels import as_covariate, as_levels, in_order_of
+from pilot_dask.options import InterpretationOptions, with_keywords
+from pilot_dask.pipeline.parts import Part
+from pilot_dask.pipeline.stages.associations import covariate_tests
+from pilot_dask.pipeline.stages.comparison import Distances
+from pilot_dask.pipeline.stages.counts import samples_of
+from pilot_dask.pipeline.stages.interpretation import FEWEST_SAMPLES, check_analysis, interpret
+from pilot_dask.pipeline.study import Roster, load_sheet, make_roster, with_sheet, with_stored_names
 from pilot_dask.pipeline.workspace import Output, Stage, location_of, open_workspace
 
-GIVEN_NAMES: dict[Any, Any] = {schema.covariate_name(name): name for name in schema.SAMPLE_COLUMNS}
 
-
+@with_keywords
 def combine(
     modalities: Sequence[ResultsLike],
     *,
     output: Output = None,
     overwrite: bool = False,
     client: ClientLike = None,
-    **options: Any,
+    options: InterpretationOptions,
 ) -> Results:
     """Analyse the sum of several results' distances, each scaled to a mean of 1, on the samples that all share.
 
-    `samples.obs` also gets each modality's pseudotime and, as in the PILOT paper, `progression_sum`: the sum of
-    those as ranks from 0 to 1.
-
-    Parameters
-    ----------
-    **options
-        Those of ``pilot-dask analyze``. The condition and the other roles default to the first modality's.
+    The study is that of the first modality with a condition, as far as the options leave it. `samples.obs` also gets
+    each modality's pseudotime and, as in the PILOT paper, `progression_sum`: the sum of those as ranks from 0 to 1.
 
     Examples
     --------
-    >>> combine(["glomeruli", "tubules"], output="kidney")  # doctest: +SKIP
+    >>> keys = {"sample_key": "sample", "cell_type_key": "cell_type"}
+    >>> both = combine([run("atlas.zarr", method=name, **keys) for name in ("pilot", "clr")])
+    >>> "progression_sum" in both.samples.obs
+    True
     """
-    [given], parts = split_options(options, SAMPLE_LEVEL), [open_results(each) for each in modalities]
-    if len(parts) < 2:
+    opened = [open_results(each) for each in modalities]
+    if len(opened) < 2:
         raise InputError("Combining takes the results of two modalities or more.")
-    ids = reduce(lambda left, right: left[left.isin(right)], (part.distances.index for part in parts))
-    if len(ids) < FEWEST_SAMPLES:
-        examples = " against ".join(listing(part.distances.index, 2) for part in parts)
-        raise InputError(f"The modalities share {len(ids)} sample ids ({examples}); combining needs {FEWEST_SAMPLES}.")
-    lost = dict.fromkeys(name for part in parts for name in part.distances.index.difference(ids))
-    notes = [f"Left out {len(lost):,} samples that some modality lacks: {listing(lost)}."] * bool(lost)
+    notes: list[str] = []
+    ids = _shared_samples(opened, notes)
+    roster = _roster(opened, ids, options, notes)
+    check_analysis(roster, options)
 
-    source = next((part for part in parts if part.parameters.get("condition_key")), parts[0])
-    inherited: dict[str, Any] = {"subject_key": GIVEN_NAMES.get(name := source.facts.get("subject"), name)}
-    inherited["adjust"] = [GIVEN_NAMES.get(name, name) for name in source.facts.get("adjust", [])]
-    if "condition_key" not in given:
-        levels = [] if "control" in given or "condition_order" in given else ["control", "condition_order"]
-        inherited |= {name: source.parameters.get(name) for name in ("condition_key", *levels)}
-    settings = Settings(**inherited | given)
-    covariates = _covariates(parts, ids, settings.condition_key)
-    if settings.samples is not None:
-        covariates = covariates.assign(**join_sheet(read_sheet(settings.samples), ids, notes))
-    covariates, facts = assign_roles(covariates, settings, notes)
-    check_analysis(covariates, facts, settings)
-
-    matrices = [part.distances.loc[ids, ids].to_numpy() for part in parts]
-    total = sum(matrix * (len(ids) * (len(ids) - 1) / (matrix.sum() or 1)) for matrix in matrices)
-    summed, places = Stage(digest([total, list(ids)]), {"matrix": total}), [location_of(each) for each in modalities]
-    subject = {"location": " + ".join(map(str, places)) if all(places) else None, "fingerprint": summed.key}
-    with open_workspace(output, "combine", subject, settings.values(*SAMPLE_LEVEL), overwrite) as workspace:
-        workspace.facts.update(facts)
-        workspace.note(*notes)
-        results = analyse_comparison(Comparison(covariates, summed), settings, workspace, engine_for(client))
-        obs = results.require_samples().obs
-        times = {
-            f"{schema.PSEUDOTIME}_{at}": _aligned(part, obs[schema.PSEUDOTIME])
-            for at, part in enumerate(parts, 1)
-            if schema.PSEUDOTIME in part.require_samples().obs
-        }
-        if len(times) == len(parts):
-            obs[list(times)] = pd.DataFrame(times)
-            obs["progression_sum"] = pd.DataFrame(times).rank(pct=True).sum(axis=1)
-        return workspace.publish(results.with_tables(), obs)
+    total = np.sum([_with_mean_one(each.distances.loc[ids, ids].to_numpy()) for each in opened], axis=0)
+    distances = Stage(digest([total, list(ids)]), Distances(total))
+    locations = [location_of(each) for each in modalities]
+    source = Input(" + ".join(map(str, locations)) if all(locations) else None, distances.key)
+    with open_workspace("combine", source, options.values(), output, overwrite, engine_for(client)) as workspace:
+        workspace.note(*roster.notes)
+        interpretation = interpret(distances, roster, options, workspace)
+        parts = [
+            *interpretation.parts,
+            covariate_tests(interpretation, None, options, workspace),
+            _progression(opened, interpretation.pseudotime),
+        ]
+        return workspace.publish(samples_of(roster), roster.study, parts)
 
 
-def _covariates(parts: Sequence[Results], ids: pd.Index, condition: str | None) -> pd.DataFrame:
-    """Each column from the first modality that has it, under the user's own name."""
-    tables = [
-        part.require_samples().obs.loc[ids].drop(columns=list(schema.SAMPLE_COLUMNS), errors="ignore") for part in parts
-    ]
-    tables = [table.rename(columns=GIVEN_NAMES) for table in tables]
-    if condition:
-        levels = pd.DataFrame(
-            {at: table[condition].astype(object) for at, table in enumerate(tables) if condition in table}, ids
+def _shared_samples(modalities: Sequence[Results], notes: list[str]) -> pd.Index:
+    each_ids = [each.distances.index for each in modalities]
+    shared = each_ids[0]
+    for ids in each_ids[1:]:
+        shared = shared[shared.isin(ids)]
+    if len(shared) < FEWEST_SAMPLES:
+        examples = " against ".join(listing(ids, 2) for ids in each_ids)
+        raise InputError(
+            f"The modalities share {len(shared)} sample ids ({examples}); combining needs {FEWEST_SAMPLES}."
         )
-        disputed = ids[levels.nunique(axis=1).to_numpy() > 1]
-        if len(disputed):
-            raise InputError(f"The modalities disagree on {condition!r} for the samples {listing(disputed)}.")
-    merged = pd.concat(tables, axis=1)
-    return pd.DataFrame(
-        {name: as_covariate(column) for name, column in merged.loc[:, ~merged.columns.duplicated()].items()}, ids
+    lost = dict.fromkeys(name for ids in each_ids for name in ids.difference(shared))
+    if lost:
+        notes.append(f"Left out {len(lost):,} samples that some modality lacks: {listing(lost)}.")
+    return shared
+
+
+def _roster(modalities: Sequence[Results], ids: pd.Index, options: InterpretationOptions, notes: list[str]) -> Roster:
+    leading = next((each for each in modalities if each.study.condition), modalities[0])
+    # No test here takes a formula.
+    earlier = replace(leading.study, design=None, term=None, contrast=())
+    if options.remove is not None:
+        earlier = replace(earlier, adjust=earlier.adjusted_for, removed=None)
+    tables = [_user_columns(each, ids) for each in modalities]
+    sheet = load_sheet(options, leading.parameters.get("sample_key"), notes, earlier, [options.remove])
+    covariates = with_sheet(_merged(tables), None if sheet is None else with_stored_names(sheet), notes)
+    roster = make_roster(covariates, options, notes, earlier, options.remove)
+    if roster.study.condition and (sheet is None or roster.study.condition not in sheet):
+        _require_agreement(tables, roster.study.condition)
+    return roster
+
+
+def _user_columns(results: Results, ids: pd.Index) -> pd.DataFrame:
+    obs = results.require_samples().obs
+    return obs.loc[ids, [name for name in obs if not schema.is_ours(name)]]
+
+
+def _merged(tables: Sequence[pd.DataFrame]) -> pd.DataFrame:
+    """Each column from the first modality that has it, without the levels that no shared sample has."""
+    columns: dict[str, pd.Series] = {}
+    for table in tables:
+        for name, column in table.items():
+            columns.setdefault(name, in_order_of(as_covariate(column), column))
+    return pd.DataFrame(columns, tables[0].index)
+
+
+def _require_agreement(tables: Sequence[pd.DataFrame], condition: str) -> None:
+    versions = pd.concat([as_levels(table[condition]).astype(object) for table in tables if condition in table], axis=1)
+    disputed = versions.index[versions.nunique(axis=1) > 1]
+    if len(disputed):
+        raise InputError(f"The modalities disagree on {condition!r} for the samples {listing(disputed)}.")
+
+
+def _with_mean_one(distances: np.ndarray) -> np.ndarray:
+    n_pairs = len(distances) * (len(distances) - 1)
+    return distances * (n_pairs / (distances.sum() or 1))
+
+
+def _progression(modalities: Sequence[Results], combined: pd.Series) -> Part:
+    if any(each.facts.trajectory is None for each in modalities):
+        return Part()
+    times = pd.DataFrame(
+        {f"{schema.PSEUDOTIME}_{number}": _aligned(each, combined) for number, each in enumerate(modalities, 1)}
     )
+    times[schema.PROGRESSION] = times.rank(pct=True).sum(axis=1)
+    return Part(columns={name: column.to_numpy() for name, column in times.items()})
 
 
-def _aligned(part: Results, combined: pd.Series) -> pd.Series:
+def _aligned(modality: Results, combined: pd.Series) -> pd.Series:
     """A trajectory that no control or sample rooted runs either way; it is turned to agree with the combined one."""
-    time = part.require_samples().obs[schema.PSEUDOTIME][combined.index]
-    return 1 - time if part.facts["root_rule"] == "crowd" and np.cov(time, combined)[0, 1] < 0 else time
+    assert modality.facts.trajectory is not None
+    time = modality.require_samples().obs[schema.PSEUDOTIME][combined.index]
+    runs_either_way = modality.facts.trajectory.root_rule == "crowd"
+    return 1 - time if runs_either_way and np.cov(time, combined)[0, 1] < 0 else time

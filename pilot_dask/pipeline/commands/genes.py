@@ -2,40 +2,38 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from pilot_dask import schema
-from pilot_dask.analysis.abundance import Hypothesis, whole_term
+from pilot_dask.analysis.abundance import Hypothesis, level_contrast, whole_term
 from pilot_dask.analysis.cell_trends import refit_to_cells
-from pilot_dask.analysis.design import encode, with_p_values
+from pilot_dask.analysis.design import with_p_values
 from pilot_dask.analysis.enrichment import GeneSets
 from pilot_dask.analysis.gene_lists import Tables, enrichment_tables, module_tables
 from pilot_dask.analysis.genes import GeneStudy, analyse_state
+from pilot_dask.analysis.hypotheses import adjustment_of
 from pilot_dask.analysis.trends import finish_trends
 from pilot_dask.cells.profiles import ALL, state_profiles
 from pilot_dask.cells.space import feature_names
 from pilot_dask.engine import ClientLike, Engine, engine_for, share, task
 from pilot_dask.errors import InputError, listing, require_known
-from pilot_dask.io.atlas import NARROW, AtlasLike
+from pilot_dask.io.atlas import AtlasLike
 from pilot_dask.io.results import Results, ResultsLike
 from pilot_dask.io.tables.gene_sets import keys_for, read_gene_sets, symbols
-from pilot_dask.options import GeneOptions
+from pilot_dask.options import GeneOptions, with_keywords
 from pilot_dask.pipeline.amend import Addition, amend
-from pilot_dask.pipeline.stages.condition import condition_hypotheses
-from pilot_dask.pipeline.stages.revisit import revised_study, revisit
+from pilot_dask.pipeline.parts import Part
+from pilot_dask.pipeline.stages.revisit import revisit
+from pilot_dask.pipeline.study import revised_roster
 
-FOLD_CHANGES = {
-    "logs": "the difference of its natural logs, in log2",
-    "linear": "the log ratio of its means",
-    "signed": "the plain difference of its means, as it has negative values",
-}
+SCALES = {"counts": "counts", "log": "logs", "log2": "logs", "linear": "linear", "as-is": "signed"}
 
 
+@with_keywords
 def genes(
-    results: ResultsLike, *, atlas: AtlasLike | None = None, client: ClientLike = None, **options: Any
+    results: ResultsLike, *, atlas: AtlasLike | None = None, client: ClientLike = None, options: GeneOptions
 ) -> Results:
     """Find the genes behind the trajectory, the subgroups and the condition, with samples as the replicates.
 
@@ -45,8 +43,6 @@ def genes(
         Those of `run`. A folder is updated; a `Results` is left as it is.
     atlas
         The atlas, if it has moved or was in memory.
-    **options
-        Those of ``pilot-dask genes``: `state`, `gene_sets`, `level`, `adjust`, `subject_key`, `layer`.
 
     Returns
     -------
@@ -56,44 +52,42 @@ def genes(
 
     Examples
     --------
-    >>> genes("results", state=["B cells"], gene_sets=["reactome.gmt"]).tables["gene_trends"]  # doctest: +SKIP
+    >>> results = run("atlas.zarr", sample_key="sample", cell_type_key="cell_type", condition_key="condition")
+    >>> "differential_expression" in genes(results, state="type_1").tables
+    True
     """
-    chosen = GeneOptions.parse(options)
-    return amend(results, "genes", lambda opened: _find_genes(opened, atlas, chosen, engine_for(client)))
+    return amend(results, "genes", lambda opened: _find_genes(opened, atlas, options, engine_for(client)))
 
 
 def _find_genes(results: Results, atlas: AtlasLike | None, options: GeneOptions, engine: Engine) -> Addition:
-    samples, notes = results.require_samples(schema.N_CELLS), list[str]()
+    samples = results.require_samples(schema.N_CELLS)
+    roster = revised_roster(results, options)
+    notes = list(roster.notes)
     codes = {schema.ALL_CELLS: ALL} | {state: code for code, state in enumerate(samples.var_names)}
     default = list(codes) if samples.n_vars > 1 else list(samples.var_names)
     wanted = {codes[require_known(state, codes, "state")]: state for state in options.state or default}
-    obs, study = revised_study(results, options, notes)
-    if condition := results.facts.get("condition"):
-        if condition in (options.adjust or ()):
-            raise InputError(f"--adjust names the condition {condition!r}. Leave it out.")
-        if options.adjust:
-            study.design(encode(obs[condition]), condition)
-    is_circular = results.facts.get("is_circular", False)
-    contrasts = list(_contrasts(obs, condition, is_circular))
+    obs = roster.covariates
+    study = adjustment_of(obs, roster.study)
+    is_circular = results.facts.distance is not None and not results.facts.distance.only_counts
+    contrasts = list(_contrasts(obs, roster.study.condition, is_circular))
     if not contrasts and schema.PSEUDOTIME not in obs:
         raise InputError("These results have neither a trajectory nor a condition. Use those of `run`.")
     sets = read_gene_sets(options.gene_sets)
-    cells = revisit(results, atlas, options.layer, engine)
-    var, universe = cells.atlas.source.features(cells.matrix), set().union(*sets.values())
+    cells = revisit(results, atlas, engine, options.layer, options.scale)
+    var, universe = cells.atlas.source.features(cells.expression.matrix), set().union(*sets.values())
     keys = keys_for(var, universe)
     if sets and universe.isdisjoint(keys):
         raise InputError(
             f"No gene of the gene sets ({listing(sorted(universe), 3)}) is among the atlas's ({listing(var.index, 3)}) "
             "or in a column of its var. Use sets with the same kind of ids."
         )
-    scale = "counts" if cells.is_counts else _scale(cells.atlas.source.peek(cells.matrix), len(var))
-    if not cells.is_counts:
-        notes.append(f"{cells.matrix} holds no counts, so it is taken as normalised; log2_fc is {FOLD_CHANGES[scale]}.")
+    scale = SCALES[cells.expression.scale]
+    notes.append(cells.expression.sentence)
 
     about = GeneStudy(obs.index, obs.get(schema.PSEUDOTIME), study, contrasts, scale)
     peers, shared, found = _peers(results), share(about), []
     layout = cells.samples, cells.states, samples.layers[schema.COUNTS], {code: peers.get(code, ()) for code in wanted}
-    for profiles in state_profiles(cells.blocks, cells.is_counts, *layout, engine):
+    for profiles in state_profiles(cells.blocks, cells.expression.is_counts, *layout, engine):
         tasks = [task(analyse_state, profile, wanted[code], code == ALL, shared) for code, profile in profiles.items()]
         found += engine.compute(tasks, "Testing genes")
     for what in dict.fromkeys(what for _, skipped in found for what in skipped):
@@ -107,9 +101,11 @@ def _find_genes(results: Results, atlas: AtlasLike | None, options: GeneOptions,
     if options.level == "cell" and "gene_trends" in tables:
         trends, labels = tables["gene_trends"], (cells.samples, cells.states, obs[schema.PSEUDOTIME], study)
         rows = trends[["feature", "model"]].assign(code=trends["state"].map(codes))
-        tables["gene_trends"] = trends.assign(**refit_to_cells(rows, cells.blocks, cells.is_counts, *labels, engine))
+        tables["gene_trends"] = trends.assign(
+            **refit_to_cells(rows, cells.blocks, cells.expression.is_counts, *labels, engine)
+        )
     tables = _with_p_values(tables, is_circular, overall=wanted.get(ALL))
-    shown, ids = symbols(var), feature_names(cells.atlas, cells.matrix).astype(object)
+    shown, ids = symbols(var), feature_names(cells.atlas, cells.expression.matrix).astype(object)
     tables = {name: table.assign(symbol=shown[table["feature"]]) for name, table in tables.items()}
     tables |= module_tables(tables)
     if sets:
@@ -117,17 +113,14 @@ def _find_genes(results: Results, atlas: AtlasLike | None, options: GeneOptions,
     named = {
         name: each.assign(feature=ids[each["feature"]]) if "feature" in each else each for name, each in tables.items()
     }
-    return Addition(named, options.values(), notes)
-
-
-def _scale(values: np.ndarray, n_features: int) -> str:
-    return "signed" if np.nanmin(values) < 0 else "logs" if n_features > NARROW and np.nanmax(values) < 30 else "linear"
+    return Addition(Part(tables=named), roster.study, options.values(), tuple(notes))
 
 
 def _contrasts(obs: pd.DataFrame, condition: str | None, is_circular: bool) -> Iterator[Hypothesis]:
     """`is_circular` says that the subgroups were learnt from expression."""
     if condition:
-        yield from condition_hypotheses(obs[condition])
+        baseline, *levels = obs[condition].cat.categories
+        yield from (level_contrast(obs[condition], level, baseline) for level in levels[:12])
     groups = obs[schema.SUBGROUP].cat.categories if schema.SUBGROUP in obs else []
     if len(groups) == 2:
         yield replace(whole_term(obs[schema.SUBGROUP]), is_circular=is_circular)

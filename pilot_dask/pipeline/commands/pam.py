@@ -1,105 +1,127 @@
 """`pilot-dask pam`: clustering the cells of an atlas."""
 
-from dataclasses import replace
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
 from pilot_dask.engine import ClientLike, engine_for
 from pilot_dask.errors import InputError
-from pilot_dask.io.arrays import nest
-from pilot_dask.io.atlas import AtlasLike, open_atlas
+from pilot_dask.facts import Facts
+from pilot_dask.io.atlas import Atlas, AtlasLike, open_atlas
 from pilot_dask.io.results import Results
 from pilot_dask.labels import as_labels, cross_count
 from pilot_dask.options import (
     AtlasOptions,
+    ClusterOptions,
     PamOptions,
-    SeedOptions,
-    Settings,
+    PriorOptions,
     StateOptions,
-    StudyOptions,
     as_list,
+    with_keywords,
 )
-from pilot_dask.pipeline.splitting import split_options
-from pilot_dask.pipeline.stages.cell_map import with_cell_map
-from pilot_dask.pipeline.stages.cohort import Cohort, choose_cells, load_cohort
-from pilot_dask.pipeline.stages.comparison import counted_samples
-from pilot_dask.pipeline.stages.condition import condition_abundance
-from pilot_dask.pipeline.stages.coordinates import NOT_FINITE, finite_cells, plan_pam_space
-from pilot_dask.pipeline.stages.state_models import pam_stage
-from pilot_dask.pipeline.stages.states import named_states
-from pilot_dask.pipeline.stages.study import roles_in
+from pilot_dask.pipeline.parts import Part
+from pilot_dask.pipeline.stages.cell_map import map_cells
+from pilot_dask.pipeline.stages.cohort import Cohort, CohortChoice, cell_types_of, load_cohort
+from pilot_dask.pipeline.stages.condition import abundance_tests
+from pilot_dask.pipeline.stages.coordinates import pam_recipe, screen_cells
+from pilot_dask.pipeline.stages.counts import Counted, samples_of
+from pilot_dask.pipeline.stages.request import input_of
+from pilot_dask.pipeline.stages.selection import Requirement, choose_cells
+from pilot_dask.pipeline.stages.state_models import PamSearch, pam_clusters
+from pilot_dask.pipeline.stages.state_names import computed_states
 from pilot_dask.pipeline.workspace import Output, open_workspace
+from pilot_dask.schema import models
+from pilot_dask.study import Study
 
-GROUPS = (PamOptions, SeedOptions, StudyOptions)
+
+@dataclass(frozen=True)
+class Chosen:
+    """The cells to cluster, which are a `cohort` if the options name their samples."""
+
+    keep: np.ndarray
+    notes: Sequence[str]
+    cohort: Cohort | None = None
+
+    @property
+    def sample_codes(self) -> np.ndarray:
+        return self.cohort.samples.codes if self.cohort else np.zeros(self.keep.sum(), np.int8)
 
 
+@with_keywords
 def cluster_atlas(
     atlas: AtlasLike,
-    k: Any,
+    k: int | str | Sequence[int],
     *,
     silhouette_filter: bool = False,
     output: Output = None,
     overwrite: bool = False,
     client: ClientLike = None,
-    **options: Any,
+    atlas_options: AtlasOptions,
+    options: ClusterOptions,
 ) -> Results:
     """Cluster an atlas's cells by exact PAM, at one k or at several.
 
     With `sample_key` the results count each sample's cells by cluster, and with a condition they test those counts.
 
-    Parameters
-    ----------
-    **options
-        Those of ``pilot-dask pam``: `metric`, `init`, `normalize`, `hvg`, `cell_type_key` and so on.
-
     Examples
     --------
-    >>> cluster_atlas("atlas.zarr", [10, 20, 30], normalize="log1n", hvg=2000).cells.obs  # doctest: +SKIP
+    >>> cluster_atlas("atlas.zarr", [2, 4]).tables["pam"]["k"].tolist()
+    [2, 4]
     """
-    about_atlas, rest = split_options(options, [AtlasOptions], GROUPS)
-    opened, settings, engine = open_atlas(atlas, **about_atlas), Settings(**rest), engine_for(client)
-    ks = sorted({StateOptions(k=int(each) if each.isdigit() else each).k or 0 for each in as_list(k) or [""]})  # type: ignore[arg-type]
-    if silhouette_filter and settings.fit_cells:
+    opened = open_atlas(atlas, **atlas_options.changed())
+    ks = _numbers_of_clusters(k)
+    if silhouette_filter and options.fit_cells:
         raise InputError("--silhouette-filter needs every cell's silhouette, so it cannot go with --fit-cells.")
-    has_samples = bool(opened.options.sample_key or settings.condition_key or settings.samples)
+    chosen = _choose(opened, options)
+    if ks[-1] > chosen.keep.sum():
+        raise InputError(f"-k is {ks[-1]:,}, but there are only {chosen.keep.sum():,} cells.")
+    recipe = pam_recipe(opened, options)
 
-    def chosen(is_finite: np.ndarray | None) -> tuple[np.ndarray, Cohort | None, list[str]]:
-        if has_samples:
-            cohort = load_cohort(opened, settings, False, is_finite)
-            return cohort.keep, cohort, cohort.notes
-        notes: list[str] = []
-        return choose_cells(opened, notes, [] if is_finite is None else [(NOT_FINITE, is_finite)]), None, notes
+    parameters = opened.options.values() | options.values() | {"k": ks, "silhouette_filter": silhouette_filter}
+    with open_workspace("pam", input_of(opened), parameters, output, overwrite, engine_for(client)) as workspace:
+        if requirements := screen_cells(opened, [recipe], workspace):
+            chosen = _choose(opened, options, requirements)
+        workspace.note(*chosen.notes)
+        space = recipe.coordinates(opened, chosen.keep, workspace)
+        n_fitted = options.fit_cells or len(chosen.keep)
+        search = PamSearch(ks, n_fitted, PamOptions.taken_from(options), options.seed, silhouette_filter)
+        clusters = pam_clusters(space, chosen.sample_codes, search, workspace)
+        workspace.note(*clusters.notes)
+        cell_types = cell_types_of(opened)
+        states = computed_states(
+            clusters, "pam", space, None if cell_types is None else as_labels(cell_types[chosen.keep])
+        )
+        parts = [states.part, Part(facts=Facts(n_cells=len(states.labels)))]
+        if chosen.cohort is None:
+            return workspace.publish(None, Study(), parts)
 
-    keep, cohort, notes = chosen(None)
-    if ks[-1] > keep.sum():
-        raise InputError(f"-k is {ks[-1]:,}, but there are only {keep.sum():,} cells.")
-    if cohort:
-        roles_in(opened, cohort, settings, [])
-    plan, source = plan_pam_space(opened, settings), opened.source
-    subject = {"location": source.location, "fingerprint": source.fingerprint}
-    parameters = opened.options.values() | settings.values(*GROUPS) | {"k": ks, "silhouette_filter": silhouette_filter}
-    with open_workspace(output, "pam", subject, parameters, overwrite) as workspace:
-        is_finite = finite_cells(opened, [plan], workspace, engine)
-        keep, cohort, notes = (keep, cohort, notes) if is_finite is None else chosen(is_finite)
-        workspace.note(*notes)
-        space = plan.coordinates(opened, keep, workspace, engine)
-        samples = cohort.samples.codes if cohort else np.zeros(keep.sum(), np.int8)
-        stage = pam_stage(space, samples, settings.fit_cells or len(keep), ks, silhouette_filter, settings, workspace)
-        key = opened.options.cell_type_key
-        states = named_states(stage, space, as_labels(source.column(key)[keep]) if key else None, workspace)
-        workspace.facts.update(states="pam", n_cells=len(samples), is_circular=False)
-        results = Results({}, None, states.cells, states.tables, nest("states", states.model))
-        if not cohort:
-            return workspace.publish(results)
+        # Only the cells that the silhouette filter kept are counted.
+        roster = chosen.cohort.roster
+        is_kept = clusters.columns["kept"]
+        counted = Counted.of(cross_count(chosen.cohort.samples[is_kept], states.labels[is_kept]), PriorOptions.prior)
+        abundance = abundance_tests(counted.counts, roster, workspace)
+        parts += [counted.part, _counted_cells(chosen.keep, is_kept), abundance]
+        if abundance.tables:
+            parts.append(map_cells(space, workspace).part(states.labels))
+        return workspace.publish(samples_of(roster, counted), roster.study, parts)
 
-        covariates, roles = roles_in(opened, cohort, settings, notes)
-        workspace.facts.update(roles)
-        workspace.note(*notes)
-        kept = stage["cells.kept"]
-        counted = counted_samples(covariates, cross_count(cohort.samples[kept], states.labels[kept]), settings.prior)
-        keep = keep.copy()
-        keep[keep] = kept
-        results = replace(results, samples=counted, model={**results.model, "keep": np.packbits(keep)})
-        results = with_cell_map(condition_abundance(results, workspace), space, states.labels, workspace)
-        return workspace.publish(results, covariates)
+
+def _numbers_of_clusters(k: int | str | Sequence[int]) -> list[int]:
+    texts = as_list(k) or ("",)
+    checked = [StateOptions.parse({"k": int(text) if text.isdigit() else text}) for text in texts]
+    return sorted({each.k for each in checked if each.k is not None})
+
+
+def _choose(atlas: Atlas, options: ClusterOptions, requirements: Sequence[Requirement] = ()) -> Chosen:
+    if atlas.options.sample_key or options.condition_key or options.design or options.samples is not None:
+        cohort = load_cohort(atlas, CohortChoice(options), requirements)
+        return Chosen(cohort.keep, cohort.roster.notes, cohort)
+    notes = list(atlas.source.notes)
+    return Chosen(choose_cells(atlas, requirements, notes), notes)
+
+
+def _counted_cells(keep: np.ndarray, is_kept: np.ndarray) -> Part:
+    is_counted = keep.copy()
+    is_counted[keep] = is_kept
+    return Part(model={models.KEPT_CELLS: np.packbits(is_counted)})

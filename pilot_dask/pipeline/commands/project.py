@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,27 +10,28 @@ from pilot_dask import schema
 from pilot_dask.analysis.distances import isolation, nearest_neighbours, outlier_limit
 from pilot_dask.analysis.subgroups import nearest_subgroups
 from pilot_dask.analysis.trajectory import Trajectory
-from pilot_dask.cells.space import Space
-from pilot_dask.engine import ClientLike, Engine, engine_for
-from pilot_dask.errors import InputError, listing
-from pilot_dask.io.arrays import unnest
-from pilot_dask.io.atlas import FROM_COLUMNS, Atlas, AtlasLike, open_atlas
-from pilot_dask.io.digest import digest
+from pilot_dask.engine import ClientLike, engine_for
+from pilot_dask.errors import InputError
+from pilot_dask.facts import Facts
+from pilot_dask.io.atlas import Atlas, AtlasLike
 from pilot_dask.io.results import Results, ResultsLike, open_results
-from pilot_dask.options import AtlasOptions, Settings, StudyOptions
-from pilot_dask.pipeline.splitting import split_options
-from pilot_dask.pipeline.stages.cohort import Cohort, load_cohort, sample_labels, shared_filters
-from pilot_dask.pipeline.stages.comparison import cells_of, counted_samples, open_cells, uses_annotation
-from pilot_dask.pipeline.stages.coordinates import Coordinates, Plan, finite_cells, require_expression
-from pilot_dask.pipeline.stages.revisit import stored_settings
-from pilot_dask.pipeline.stages.state_models import assign_cells
-from pilot_dask.pipeline.stages.states import annotated_states, as_states
-from pilot_dask.pipeline.workspace import Output, open_workspace
-from pilot_dask.samples.registry import METHODS
+from pilot_dask.options import AtlasOptions, CovariateOptions, FileOptions, with_keywords
+from pilot_dask.pipeline.parts import Part
+from pilot_dask.pipeline.stages.cohort import Cohort, CohortChoice, load_cohort, sample_labels
+from pilot_dask.pipeline.stages.comparison import cells_of
+from pilot_dask.pipeline.stages.coordinates import Recipe, screen_cells
+from pilot_dask.pipeline.stages.counts import Counted, samples_of
+from pilot_dask.pipeline.stages.frozen import FrozenCohort
+from pilot_dask.pipeline.stages.request import input_of, open_cells
+from pilot_dask.pipeline.stages.selection import with_filters_of
+from pilot_dask.pipeline.stages.states import uses_annotation
+from pilot_dask.pipeline.workspace import Output, Workspace, open_workspace
+from pilot_dask.schema import models, tables
 
 N_NEAREST = 5
 
 
+@with_keywords
 def project(
     cohort: ResultsLike,
     atlas: AtlasLike,
@@ -39,7 +39,7 @@ def project(
     output: Output = None,
     overwrite: bool = False,
     client: ClientLike = None,
-    **options: Any,
+    atlas_options: AtlasOptions,
 ) -> Results:
     """Place new samples on a finished cohort, whose states, cost, prior and trajectory stay as they are.
 
@@ -48,10 +48,8 @@ def project(
     cohort
         The results of `run`. Its atlas is not needed.
     atlas
-        The new samples. A stored embedding must be the cohort's own, not one computed separately.
-    **options
-        Those about the atlas; `sample_key` and `cell_type_key` default to the cohort's, and its choice
-        of cells within samples holds here too.
+        The new samples. A stored embedding must be the cohort's own, not one computed separately. `sample_key` and
+        `cell_type_key` default to the cohort's, and its choice of cells within samples holds here too.
 
     Returns
     -------
@@ -61,123 +59,113 @@ def project(
 
     Examples
     --------
-    >>> project("results", "new_patients.h5ad").samples.obs  # doctest: +SKIP
+    >>> cohort = run("atlas.zarr", sample_key="sample", cell_type_key="cell_type", exclude="sample=sample_1")
+    >>> project(cohort, "atlas.zarr", subset="sample=sample_1").samples.obs_names.tolist()
+    ['sample_1']
     """
-    known, engine = open_results(cohort), engine_for(client)
-    if known.manifest["command"] != "run":
-        raise InputError(f"New samples are placed on the results of `run`, not of `{known.manifest['command']}`.")
-    if known.parameters["remove"]:
+    frozen = _open_cohort(cohort, output)
+    opened = _open_new_atlas(atlas, atlas_options, frozen)
+    choice = CohortChoice(CovariateOptions(), uses_annotation(frozen.settings))
+    new = load_cohort(opened, choice)
+    if not frozen.states.are_computed:
+        # Unknown states are refused before anything is written.
+        frozen.annotated_states(new)
+    embedding = frozen.embedding_recipe(opened)
+    state_space = frozen.state_recipe(opened)
+
+    source = input_of(opened, cohort=frozen.results.record.key)
+    with open_workspace("project", source, opened.options.values(), output, overwrite, engine_for(client)) as workspace:
+        if requirements := screen_cells(opened, [embedding, state_space], workspace):
+            new = load_cohort(opened, choice, requirements)
+        workspace.note(*new.roster.notes)
+        return _place(frozen, new, embedding, state_space, workspace)
+
+
+def _open_cohort(cohort: ResultsLike, output: Output) -> FrozenCohort:
+    results = open_results(cohort)
+    if results.command != "run":
+        raise InputError(f"New samples are placed on the results of `run`, not of `{results.command}`.")
+    if results.study.removed:
         raise InputError(
             "The cohort's distances had a covariate removed, whose effect on new samples is unknown. "
             "Use a run without --remove."
         )
-    if known.path and output and Path(output).resolve() == known.path.resolve():
+    if results.path and output and Path(output).resolve() == results.path.resolve():
         raise InputError("The cohort's results must not change. Choose another folder for the new samples.")
-    settings, [given] = stored_settings(known.parameters), split_options(options, [AtlasOptions])
-    keys = ["sample_key", "split_by", "modality"] + ["cell_type_key"] * (known.facts["states"] == "annotation")
-    inherited = {
-        key: known.parameters[key] for key in keys if not (isinstance(atlas, Atlas) and getattr(atlas.options, key))
-    }
-    opened = open_cells(atlas, inherited | given, settings)
-    filters = shared_filters(opened, known.parameters, sample_labels(opened)[0])
-    own = opened.options.values()
-    opened = open_atlas(
-        opened, **{kind: own[kind] + AtlasOptions(**{kind: rules}).values()[kind] for kind, rules in filters.items()}
-    )
-    new = load_cohort(opened, StudyOptions(), uses_annotation(settings))
-    if known.facts["states"] == "annotation":
-        _annotated(opened, new, known, settings)
-    is_used = {
-        "embedding": "embedding" in METHODS[settings.method].measures,
-        "states.space": "states.names" in known.model,
-    }
-    plans = {name: _frozen_plan(opened, unnest(name, known.model)) for name in is_used if is_used[name]}
-
-    subject = {
-        "location": opened.source.location,
-        "fingerprint": opened.source.fingerprint,
-        "cohort": known.manifest["key"],
-    }
-    with open_workspace(output, "project", subject, opened.options.values(), overwrite) as workspace:
-        is_finite = finite_cells(opened, plans.values(), workspace, engine)
-        new = new if is_finite is None else load_cohort(opened, StudyOptions(), uses_annotation(settings), is_finite)
-        workspace.note(*new.notes)
-        spaces = {name: plan.coordinates(opened, new.keep, workspace, engine) for name, plan in plans.items()}
-        workspace.facts["n_cells"] = len(new.samples)
-        placed = _place(known, opened, new, spaces, settings, engine)
-        return workspace.publish(placed, [placed.tables["cohort_distances"], new.covariates])
+    return FrozenCohort(results)
 
 
-def _frozen_plan(atlas: Atlas, arrays: dict[str, Any]) -> Plan:
-    """The cohort's space, read from wherever this atlas keeps such values."""
-    space, problem = Space.from_arrays(arrays), "The atlas has another feature space than the cohort"
-    if space.genes is not None and (space.axes is not None or space.normalize != "none"):
-        expression = require_expression(atlas, f"{problem}: it has no X.")
-        if space.axes is not None and expression.is_counts != (space.normalize == "log1p"):
-            raise InputError(f"{problem}: one holds raw counts and the other normalised values.")
-        space = replace(space, matrix=expression.matrix)
-    elif atlas.options.embedding:
-        space = replace(space, matrix=atlas.embedding() or space.matrix)
-    if not space.matrix.startswith(FROM_COLUMNS) and space.matrix not in atlas.source.matrices:
-        raise InputError(f"{problem}: it lacks {space.matrix}. If that has another name here, give --embedding.")
-    width = space.blocks(atlas, np.ones(atlas.source.n_cells, bool)).n_features
-    if space.width is not None and width != space.width:
-        raise InputError(f"{problem}: its {space.describe()} has {width} dimensions, not {space.width}.")
-    return Plan(space.matrix, f"space_{digest(space.to_arrays())}", lambda keep, engine: space)
-
-
-def _annotated(atlas: Atlas, new: Cohort, known: Results, settings: Settings) -> pd.Categorical:
-    states, labels = known.require_samples().var_names, annotated_states(atlas, new.cell_types, len(new.samples))
-    unknown = labels.categories.difference(states)
-    if not uses_annotation(settings):
-        return labels
-    if len(unknown):
-        raise InputError(
-            f"The cohort has no states {listing(unknown)}; it knows {listing(states)}. Rename them, or leave those "
-            f"cells out with --exclude '{atlas.options.cell_type_key}={unknown[0]}'."
-        )
-    return labels.set_categories(states)
+def _open_new_atlas(atlas: AtlasLike, given: AtlasOptions, frozen: FrozenCohort) -> Atlas:
+    """An option that neither this command nor an opened atlas gives is the cohort's."""
+    parameters = frozen.results.parameters
+    names = ["sample_key", "split_by", "features", *FileOptions.names()]
+    if frozen.states.origin == "annotation":
+        names.append("cell_type_key")
+    inherited = {name: parameters[name] for name in names if name in parameters}
+    own = atlas.options.changed() if isinstance(atlas, Atlas) else {}
+    options = replace(AtlasOptions(), **inherited | own | given.changed())
+    opened = open_cells(atlas, options, frozen.settings)
+    return with_filters_of(parameters, opened, sample_labels(opened).split)
 
 
 def _place(
-    known: Results, atlas: Atlas, new: Cohort, spaces: dict[str, Coordinates], settings: Settings, engine: Engine
+    frozen: FrozenCohort, new: Cohort, embedding: Recipe | None, state_space: Recipe | None, workspace: Workspace
 ) -> Results:
-    cohort, method, model = known.require_samples(), METHODS[settings.method], unnest("method", known.model)
-    if "states.space" in spaces:
-        learnt = unnest("states", known.model)
-        states = as_states(
-            assign_cells(learnt, spaces["states.space"].blocks, engine), learnt["names"], cohort.var_names
-        )
+    engine = workspace.engine
+    if state_space is None:
+        states = frozen.annotated_states(new)
     else:
-        states = _annotated(atlas, new, known, settings)
-    cells = cells_of(atlas, new, states, spaces.get("embedding"))
-    measures = method.measure(cells, settings, engine, model).samples
-    distances = method.compare(measures, unnest("measures", known.model), model, settings, engine)
+        states = frozen.assigned_states(state_space.coordinates(new.atlas, new.keep, workspace), engine)
+    cells = cells_of(new, states, embedding.coordinates(new.atlas, new.keep, workspace) if embedding else None)
 
-    samples = counted_samples(
-        new.covariates.rename(columns=schema.covariate_name), cells.counts, model.get("prior", settings.prior)
-    )
-    samples.obsp[schema.DISTANCES] = method.compare(measures, None, model, settings, engine)
-    path, groups = unnest("trajectory", known.model), cohort.obs[schema.SUBGROUP].array
-    samples.obsm[schema.DIFFUSION_MAP], time = Trajectory.from_arrays(path, cohort.obs_names).place(distances)
-    nearest = nearest_neighbours(distances, min(N_NEAREST, cohort.n_obs), skip_diagonal=False)
-    samples.obs[schema.OUTLIER] = isolation(distances, skip_diagonal=False) > outlier_limit(path["isolation"])
-    samples.obs[schema.SUBGROUP] = pd.Categorical.from_codes(
-        nearest_subgroups(distances, groups.codes), groups.categories
-    )
-    samples.obs[schema.PSEUDOTIME], samples.obs[schema.NEAREST] = time, cohort.obs_names[nearest[:, 0]]
+    method, options = frozen.method, frozen.method_options
+    model = models.METHOD.read(frozen.results.model)
+    measures = method.measure(cells, options, engine, model).samples
+    to_cohort = method.compare(measures, models.MEASURES.read(frozen.results.model), model, options, engine)
+    among_new = method.compare(measures, None, model, options, engine)
 
-    shown = list(filter(None, (known.facts["condition"], schema.SUBGROUP, schema.PSEUDOTIME)))
-    pairs = {
-        schema.SAMPLE: samples.obs_names.repeat(nearest.shape[1]),
-        "rank": np.tile(np.arange(nearest.shape[1]) + 1, len(nearest)),
-        "neighbour": cohort.obs_names[nearest.ravel()],
-        "distance": np.take_along_axis(distances, nearest, axis=1).ravel(),
+    counted = Counted.of(cells.counts, model.get("prior", frozen.settings.prior))
+    parts = [
+        counted.part,
+        Part(obsp={schema.DISTANCES: among_new}, facts=Facts(n_cells=int(counted.sizes.sum()))),
+        _on_trajectory(frozen.results, to_cohort),
+        _among_cohort(frozen.results, to_cohort, new.roster.ids),
+    ]
+    return workspace.publish(samples_of(new.roster, counted), new.roster.study, parts)
+
+
+def _on_trajectory(cohort: Results, distances: np.ndarray) -> Part:
+    """`distances` are new samples x the cohort's."""
+    samples = cohort.require_samples()
+    stored = models.TRAJECTORY.read(cohort.model)
+    points, pseudotime = Trajectory.from_arrays(stored, samples.obs_names).place(distances)
+    subgroups = samples.obs[schema.SUBGROUP].array
+    columns = {
+        schema.OUTLIER: isolation(distances, skip_diagonal=False) > outlier_limit(stored["isolation"]),
+        schema.SUBGROUP: pd.Categorical.from_codes(nearest_subgroups(distances, subgroups.codes), subgroups.categories),
+        schema.PSEUDOTIME: pseudotime,
     }
-    table = pd.DataFrame(distances, samples.obs_names.rename(schema.SAMPLE), cohort.obs_names)
-    tables = {
-        "nearest_samples": pd.DataFrame(pairs).join(cohort.obs[shown].add_prefix("neighbour_"), on="neighbour"),
-        "cohort_distances": table.reset_index(allow_duplicates=True),
+    # For the figure, which shows the new samples among the cohort's.
+    curve = models.TRAJECTORY.stored({name: stored[name] for name in ("nodes", "edges", "root")})
+    background = models.COHORT.stored({"embedding": stored["embedding"]})
+    return Part(columns=columns, obsm={schema.DIFFUSION_MAP: points}, model=curve | background)
+
+
+def _among_cohort(cohort: Results, distances: np.ndarray, ids: pd.Index) -> Part:
+    obs = cohort.require_samples().obs
+    nearest = nearest_neighbours(distances, min(N_NEAREST, len(obs)), skip_diagonal=False)
+    pairs = pd.DataFrame(
+        {
+            schema.SAMPLE: ids.repeat(nearest.shape[1]),
+            "rank": np.tile(np.arange(nearest.shape[1]) + 1, len(ids)),
+            "neighbour": obs.index[nearest.ravel()],
+            "distance": np.take_along_axis(distances, nearest, axis=1).ravel(),
+        }
+    )
+    shown = [name for name in (cohort.study.condition, schema.SUBGROUP, schema.PSEUDOTIME) if name]
+    all_distances = pd.DataFrame(distances, ids.rename(schema.SAMPLE), obs.index)
+    found = {
+        tables.NEAREST_SAMPLES: pairs.join(obs[shown].add_prefix("neighbour_"), on="neighbour"),
+        tables.COHORT_DISTANCES: all_distances.reset_index(allow_duplicates=True),
     }
-    tree = {f"trajectory.{name}": path[name] for name in ("nodes", "edges", "root")}
-    return Results({}, samples, tables=tables, model=tree | {"cohort.embedding": path["embedding"]})
+    return Part(columns={schema.NEAREST: obs.index[nearest[:, 0]]}, tables=found)

@@ -1,13 +1,15 @@
 """`pilot-dask survival`: what predicts the time to an event, here or in an outside cohort."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from pilot_dask import schema
-from pilot_dask.analysis.design import Adjustment, UntestableError, benjamini_hochberg
+from pilot_dask.analysis.design import UntestableError, benjamini_hochberg
+from pilot_dask.analysis.hypotheses import adjustment_of
 from pilot_dask.analysis.predictors import Predictor, assess_predictor
 from pilot_dask.cells.moments import grouped_means
 from pilot_dask.cells.normalize import normalized
@@ -16,11 +18,12 @@ from pilot_dask.errors import InputError, listing, require_known
 from pilot_dask.io.atlas import AtlasLike
 from pilot_dask.io.results import Results, ResultsLike
 from pilot_dask.io.tables.gene_sets import gene_key, keys_for
-from pilot_dask.io.tables.sheets import read_sheet
 from pilot_dask.labels import as_labels, as_text, is_categorical
-from pilot_dask.options import SurvivalOptions
+from pilot_dask.options import SurvivalOptions, with_keywords
 from pilot_dask.pipeline.amend import Addition, amend
-from pilot_dask.pipeline.stages.revisit import revised_study, revisit
+from pilot_dask.pipeline.parts import Part
+from pilot_dask.pipeline.stages.revisit import revisit
+from pilot_dask.pipeline.study import load_sheet, make_roster, revised_roster
 
 EVENTS = dict.fromkeys(("1", "true", "yes", "dead", "deceased", "event"), 1.0)
 EVENTS |= dict.fromkeys(("0", "false", "no", "alive", "living", "censored"), 0.0)
@@ -28,8 +31,9 @@ MAX_CURVES = 12
 COLUMNS = ["predictor", "test", "statistic", "p", "p_adj", "df", "hazard_ratio", "n", "n_events", "kind"]
 
 
+@with_keywords
 def survival(
-    results: ResultsLike, *, atlas: AtlasLike | None = None, client: ClientLike = None, **options: Any
+    results: ResultsLike, *, atlas: AtlasLike | None = None, client: ClientLike = None, options: SurvivalOptions
 ) -> Results:
     """Kaplan-Meier curves, log-rank tests and Cox likelihood ratios, with patients as the units.
 
@@ -41,32 +45,33 @@ def survival(
         Those of `run`. A folder is updated; a `Results` is left as it is.
     atlas
         For `gene`: the atlas, if it has moved or was in memory.
-    **options
-        Those of ``pilot-dask survival``: `time_key`, `event_key`, `gene`, `state`, `cohort`, `adjust` and so on.
 
     Examples
     --------
-    >>> survival("results", time_key="days", event_key="died").tables["survival"]  # doctest: +SKIP
+    >>> results = run("atlas.zarr", sample_key="sample", cell_type_key="cell_type")
+    >>> table = survival(results, time_key="time", event_key="event").tables["survival"]
+    >>> "pseudotime" in set(table["predictor"])
+    True
     """
-    chosen = SurvivalOptions.parse(options)
-    if not (chosen.time_key and chosen.event_key):
+    if not (options.time_key and options.event_key):
         raise InputError("Survival needs --time-key and --event-key.")
-    return amend(results, "survival", lambda opened: _analyse(opened, atlas, chosen, engine_for(client)))
+    return amend(results, "survival", lambda opened: _analyse(opened, atlas, options, engine_for(client)))
 
 
 def _analyse(results: Results, atlas: AtlasLike | None, options: SurvivalOptions, engine: Engine) -> Addition:
-    notes: list[str] = []
+    outcome_keys = options.time_key, options.event_key
     if options.cohort is None:
-        table, study = revised_study(results, options, notes)
-        predictors = list(_own_predictors(results, table, atlas, options, engine))
+        roster = revised_roster(results, options, outcome_keys)
+        notes = list(roster.notes)
+        predictors = list(_own_predictors(results, roster.covariates, atlas, options, engine))
     else:
-        table = read_sheet(options.cohort, None, [options.subject_key])
-        for name in filter(None, (options.subject_key, *(options.adjust or ()))):
-            require_known(name, table.columns, "column of the cohort")
-        study = Adjustment(
-            table[list(options.adjust or ())], table[options.subject_key] if options.subject_key else None
-        )
-        predictors = _cohort_genes(results, table, options, notes)
+        notes = []
+        sheet = load_sheet(replace(options, samples=options.cohort), None, notes, named=outcome_keys)
+        roster = make_roster(sheet, options, notes)
+        notes = list(roster.notes)
+        predictors = _cohort_genes(results, roster.covariates, options, notes)
+    table = roster.covariates
+    study = adjustment_of(table, roster.study)
 
     patient = table.index if study.subjects is None else study.subjects.array
     patients = _by_patient(study.adjust, patient)
@@ -93,7 +98,7 @@ def _analyse(results: Results, atlas: AtlasLike | None, options: SurvivalOptions
     tables = {"survival": found.reset_index(drop=True)}
     if drawn:
         tables["kaplan_meier"] = pd.concat(drawn, ignore_index=True)
-    return Addition(tables, options.values(), notes)
+    return Addition(Part(tables=tables), roster.study, options.values(), tuple(notes))
 
 
 def _own_predictors(
@@ -103,7 +108,7 @@ def _own_predictors(
     for key in (options.time_key, options.event_key):
         require_known(str(key), obs.columns, "sample column")
     yield Predictor(schema.PSEUDOTIME, schema.PSEUDOTIME, obs[schema.PSEUDOTIME], 0.75)
-    for name in filter(None, (schema.SUBGROUP, results.facts.get("condition"))):
+    for name in filter(None, (schema.SUBGROUP, results.study.condition)):
         if name not in (options.event_key, *(options.adjust or ())):
             yield Predictor(name, name, obs[name])
     if "feature_means" in results.tables:
@@ -113,10 +118,10 @@ def _own_predictors(
             f"state {state}", "state", samples.to_df()[require_known(state, samples.var_names, "state")], 0.5
         )
     if options.gene:
-        cells, wanted = revisit(results, atlas, None, engine), [gene_key(gene) for gene in options.gene]
-        keys = list(keys_for(cells.atlas.source.features(cells.matrix), wanted))
+        cells, wanted = revisit(results, atlas, engine), [gene_key(gene) for gene in options.gene]
+        keys = list(keys_for(cells.atlas.source.features(cells.expression.matrix), wanted))
         columns = np.array([keys.index(require_known(key, keys, "gene")) for key in wanted])
-        blocks = normalized(cells.blocks, "log1p" if cells.is_counts else "none", columns)
+        blocks = normalized(cells.blocks, "log1p" if cells.expression.is_counts else "none", columns)
         for gene, means in zip(options.gene, grouped_means(blocks, cells.samples, len(obs), engine)[0].T):
             yield Predictor(f"gene {gene}", "gene", pd.Series(means, obs.index), 0.5)
 

@@ -1,38 +1,68 @@
-"""A sample of the cells in two dimensions, for showing where abundance changes."""
+"""A draw of the cells in two dimensions, for showing where abundance changes."""
 
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
 from pilot_dask.cells.pca import principal_axes
 from pilot_dask.engine import as_blocks, dense
-from pilot_dask.io.atlas import FOR_DISPLAY
-from pilot_dask.io.results import Results
+from pilot_dask.facts import Facts
+from pilot_dask.io.atlas import FOR_DISPLAY, Atlas
+from pilot_dask.pipeline.parts import Part
 from pilot_dask.pipeline.stages.coordinates import Coordinates
 from pilot_dask.pipeline.workspace import Workspace
+from pilot_dask.schema import tables
 
-N_SHOWN, MAX_FEATURES = 5_000, 500
+N_SHOWN = 5_000
+MAX_FEATURES = 500
 
 
-def with_cell_map(results: Results, space: Coordinates | None, states: pd.Categorical, workspace: Workspace) -> Results:
-    if space is None or "abundance" not in results.tables:
-        return results
-    matrices, engine = space.atlas.source.matrices, space.engine
-    display = next((name for name, info in matrices.items() if FOR_DISPLAY.search(name) and info.n_features > 1), None)
-    rows = np.random.default_rng(0).choice(len(states), min(len(states), N_SHOWN), replace=False)
+@dataclass(frozen=True)
+class CellMap:
+    """The `rows` of the drawn cells among those that take part, their `points`, and the names of the two `axes`."""
 
-    def place() -> dict[str, Any]:
-        if display:
-            return {"points": dense(space.atlas.blocks(display).take(np.flatnonzero(space.keep)[rows], engine))[:, :2]}
-        cells = space.space.blocks(space.atlas, space.keep).take(rows, engine)
-        cells = dense(cells[:, np.argsort(-np.ravel(abs(cells).sum(axis=0)), kind="stable")[:MAX_FEATURES]])
-        mean, axes = principal_axes(as_blocks(cells), 2, engine)
-        return {"points": np.pad((cells - mean) @ axes, [(0, 0), (0, 2 - axes.shape[1])])}
+    rows: np.ndarray
+    points: np.ndarray
+    axes: tuple[str, ...]
 
-    stage = workspace.stage("cell_map", [space.stage, lambda: display and space.atlas.version(display)], place)
-    x, y = stage["points"].T
-    name = display.removeprefix("obsm/").removeprefix("X_").upper() if display else "principal component"
-    workspace.facts["cell_map_axes"] = [f"{name} 1", f"{name} 2"]
-    table = pd.DataFrame({"state": np.asarray(states[rows], object), "x": x.astype(float), "y": y.astype(float)})
-    return results.with_tables(cell_map=table)
+    def part(self, states: pd.Categorical) -> Part:
+        x, y = self.points.astype(float).T
+        table = pd.DataFrame({"state": np.asarray(states[self.rows], object), "x": x, "y": y})
+        return Part(tables={tables.CELL_MAP: table}, facts=Facts(cell_map_axes=self.axes))
+
+
+def map_cells(space: Coordinates, workspace: Workspace) -> CellMap:
+    """On the atlas's own UMAP or t-SNE, or else on two principal components."""
+    atlas = space.atlas
+    picture = _stored_picture(atlas)
+
+    def compute() -> CellMap:
+        kept_rows = np.flatnonzero(space.keep)
+        rows = np.random.default_rng(0).choice(len(kept_rows), min(len(kept_rows), N_SHOWN), replace=False)
+        if picture is None:
+            return CellMap(rows, _principal_components(space, rows), _axes("principal component"))
+        points = dense(atlas.blocks(picture).take(kept_rows[rows], space.engine))[:, :2]
+        return CellMap(rows, points, _axes(picture.removeprefix("obsm/").removeprefix("X_").upper()))
+
+    depends = [space.stage, lambda: picture and atlas.version(picture)]
+    return workspace.stage("cell_map", depends, CellMap, compute).value
+
+
+def _stored_picture(atlas: Atlas) -> str | None:
+    matrices = atlas.source.matrices
+    return next((name for name in matrices if FOR_DISPLAY.search(name) and matrices[name].n_features > 1), None)
+
+
+def _principal_components(space: Coordinates, rows: np.ndarray) -> np.ndarray:
+    cells = space.space.blocks(space.atlas, space.keep).take(rows, space.engine)
+    strength = np.ravel(abs(cells).sum(axis=0))
+    cells = dense(cells[:, np.argsort(-strength, kind="stable")[:MAX_FEATURES]])
+    mean, axes = principal_axes(as_blocks(cells), 2, space.engine)
+    points = (cells - mean) @ axes
+    # A single feature has no second component.
+    return np.pad(points, [(0, 0), (0, 2 - points.shape[1])])
+
+
+def _axes(name: str) -> tuple[str, str]:
+    return f"{name} 1", f"{name} 2"

@@ -1,8 +1,7 @@
-"""Which cells and samples of an atlas take part, and what is known of each sample."""
+"""The one way to load a cohort: which cells and samples of an atlas take part, and what is known of each sample."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -11,98 +10,134 @@ from pilot_dask.errors import InputError, listing, require_known
 from pilot_dask.io.atlas import Atlas
 from pilot_dask.io.guess import varies_at_once
 from pilot_dask.io.inspection import missing_sample_key
-from pilot_dask.io.tables.ids import match_ids
-from pilot_dask.io.tables.sheets import join_sheet, read_sheet
 from pilot_dask.labels import as_covariate, as_labels, per_sample
-from pilot_dask.options import MAX_SAMPLES, StudyOptions, as_list
-from pilot_dask.pipeline.stages.coordinates import NOT_FINITE
+from pilot_dask.options import MAX_SAMPLES, CovariateOptions, StudyOptions
+from pilot_dask.pipeline.stages.selection import Requirement, SheetOfCells, choose_cells
+from pilot_dask.pipeline.study import Roster, load_sheet, make_roster, with_sheet, with_stored_names
+from pilot_dask.pipeline.study.placeholders import unassigned_samples
+
+# A few samples may have one cell each. Beyond that, a column with a value for every other cell names cells.
+ALWAYS_SAMPLES = 10
 
 
 @dataclass(frozen=True)
 class Cohort:
-    """`keep` marks the atlas's cells that take part; `samples` and `cell_types` have one value for each of them."""
+    """`keep` marks the atlas's cells that take part; `samples` and `cell_types` have one value for each of those."""
 
+    atlas: Atlas
     keep: np.ndarray
     samples: pd.Categorical
     cell_types: pd.Categorical | None
-    covariates: pd.DataFrame
-    notes: list[str]
+    roster: Roster
 
 
-def choose_cells(
-    atlas: Atlas,
-    notes: list[str],
-    required: Sequence[tuple[str, np.ndarray]] = (),
-    by_sheet: tuple[pd.DataFrame, pd.Categorical] | None = None,
-) -> np.ndarray:
-    """The cells that `--subset` and `--exclude` leave and that have each of the `required` things."""
-    keep, options = np.ones(atlas.source.n_cells, bool), atlas.options
-    for flag, rules in (("--subset", options.subset), ("--exclude", options.exclude)):
-        for rule in rules:
-            keep &= _matches(atlas, flag, rule, by_sheet) == (flag == "--subset")
-    if not keep.any():
-        raise InputError("--subset and --exclude leave no cells.")
-    for what, has_it in required:
-        if not (keep & has_it).any():
-            raise InputError(f"Every cell has {what}.")
-        if n_lacking := int((keep & ~has_it).sum()):
-            notes.append(f"Left out {n_lacking:,} cell{'s' * (n_lacking > 1)} with {what}.")
-        keep &= has_it
-    return keep
+@dataclass(frozen=True)
+class SampleLabels:
+    """Each cell's sample: `whole` as `--sample-key` gives it, and `split` after `--split-by`."""
+
+    whole: pd.Categorical
+    split: pd.Categorical
 
 
-def load_cohort(
-    atlas: Atlas, study: StudyOptions, needs_cell_type: bool, is_finite: np.ndarray | None = None, is_bare: bool = False
-) -> Cohort:
-    """A bare cohort has only the covariates that the study names."""
-    options, source = atlas.options, atlas.source
-    notes: list[str] = []
-    donors, samples = sample_labels(atlas)
-    assert options.sample_key is not None
-    cell_types = as_labels(source.column(options.cell_type_key)) if options.cell_type_key else None
-    levelled = [study.condition_key, study.subject_key]
-    sheet = None if study.samples is None else read_sheet(study.samples, options.sample_key, levelled)
+@dataclass(frozen=True)
+class CohortChoice:
+    """What a command wants of its cohort.
 
-    required = [(f"no {options.sample_key!r}", donors.codes >= 0)]
-    if options.split_by:
-        required.append((f"no {options.split_by!r}", samples.codes >= 0))
-    if cell_types is not None and needs_cell_type:
-        required.append((f"no {options.cell_type_key!r}", cell_types.codes >= 0))
-    if is_finite is not None:
-        required.append((NOT_FINITE, is_finite))
-    keep = choose_cells(atlas, notes, required, None if sheet is None else (sheet, donors))
-    keep = _drop_small(samples, keep, options.min_cells, notes)
+    Attributes
+    ----------
+    needs_cell_type
+        Whether a cell without an annotation is left out.
+    remove
+        The covariate to take out of the distances.
+    named
+        Further sample columns that the command needs.
+    is_bare
+        Whether only the columns that the options name are read.
+    """
 
-    samples = _among(samples, keep)
-    _require_samples(len(samples.categories), int(keep.sum()), options.sample_key)
-    covariates = _covariates(atlas, keep, samples, study, [] if sheet is None else list(sheet), is_bare)
-    donor_of = samples.categories
-    if options.split_by:
-        donor_of = pd.Index(np.asarray(per_sample(pd.Series(donors[keep]), samples)), dtype=object)
-        covariates[options.sample_key] = as_labels(donor_of)
-    if sheet is not None:
-        joined = join_sheet(sheet, donor_of.unique(), notes, donors.categories).loc[donor_of]
-        for name, column in joined.set_axis(covariates.index).items():
-            covariates[name] = as_covariate(column)
-    return Cohort(keep, samples, None if cell_types is None else _among(cell_types, keep), covariates, notes)
+    options: CovariateOptions
+    needs_cell_type: bool = False
+    remove: str | None = None
+    named: tuple[str, ...] = ()
+    is_bare: bool = False
 
 
-def sample_labels(atlas: Atlas) -> tuple[pd.Categorical, pd.Categorical]:
-    """Each cell's sample, before and after `--split-by`."""
-    key, parts = atlas.options.sample_key, atlas.options.split_by
+def load_cohort(atlas: Atlas, choice: CohortChoice, requirements: Sequence[Requirement] = ()) -> Cohort:
+    """It reads no matrix. What a pass over one finds out about the cells comes back as `requirements`."""
+    notes = list(atlas.source.notes)
+    labels = sample_labels(atlas)
+    key = str(atlas.options.sample_key)
+    cell_types = cell_types_of(atlas)
+    sheet = load_sheet(choice.options, key, notes, named=(choice.remove, *choice.named))
+
+    needed = _labels_needed(atlas, labels, cell_types if choice.needs_cell_type else None)
+    by_sheet = None if sheet is None else SheetOfCells(sheet, labels.whole)
+    keep = choose_cells(atlas, [*needed, *requirements], notes, by_sheet)
+    keep = _without_small_samples(labels.split, keep, atlas.options.min_cells, notes)
+    samples = _among(labels.split, keep)
+    _require_sample_column(len(samples.categories), len(samples), key)
+
+    in_sheet = [] if sheet is None else list(sheet)
+    covariates = _constant_columns(atlas, keep, samples, choice, in_sheet)
+    options = choice.options
+    sheet_ids = samples.categories
+    if atlas.options.split_by:
+        # The parts of a split sample share its row of the sheet, and are one patient's.
+        sheet_ids = pd.Index(np.asarray(per_sample(pd.Series(labels.whole[keep]), samples)), dtype=object)
+        covariates[key] = as_labels(sheet_ids)
+        options = replace(options, subject_key=options.subject_key or key)
+    covariates = with_sheet(covariates, sheet, notes, sheet_ids, labels.whole.categories)
+    roster = make_roster(with_stored_names(covariates), options, notes, remove=choice.remove)
+    return Cohort(atlas, keep, samples, None if cell_types is None else _among(cell_types, keep), roster)
+
+
+def sample_labels(atlas: Atlas) -> SampleLabels:
+    key = atlas.options.sample_key
     if key is None:
         raise missing_sample_key(atlas)
-    donors = as_labels(atlas.source.column(key))
-    _require_samples(len(donors.categories), len(donors), key)
-    return donors, _split(donors, as_labels(atlas.source.column(parts))) if parts else donors
+    whole = as_labels(atlas.source.column(key))
+    _require_sample_column(len(whole.categories), len(whole), key)
+    if not atlas.options.split_by:
+        return SampleLabels(whole, whole)
+    return SampleLabels(whole, _split(whole, as_labels(atlas.source.column(atlas.options.split_by))))
+
+
+def cell_types_of(atlas: Atlas) -> pd.Categorical | None:
+    key = atlas.options.cell_type_key
+    return as_labels(atlas.source.column(key)) if key else None
+
+
+def require_samples(ids: pd.Index, fewest: int) -> None:
+    if len(ids) < 2:
+        raise InputError(f"There is only one sample, {ids[0]!r}, and nothing to compare it with. Check --sample-key.")
+    if len(ids) < fewest:
+        raise InputError(
+            f"A trajectory needs {fewest} samples or more. For {listing(ids)}, use `pilot-dask distances`."
+        )
+
+
+def _labels_needed(atlas: Atlas, labels: SampleLabels, cell_types: pd.Categorical | None) -> list[Requirement]:
+    options = atlas.options
+    needed = [Requirement(f"no {options.sample_key!r}", labels.whole.codes >= 0)]
+    # To name a sample in --subset is to say that it is one.
+    is_chosen_by_name = any(rule.startswith(f"{options.sample_key}=") for rule in options.subset)
+    unassigned = [] if is_chosen_by_name else unassigned_samples(labels.whole.categories)
+    if unassigned:
+        lack = f"{listing(unassigned)} as {options.sample_key!r}, which names no sample"
+        needed.append(Requirement(lack, ~labels.whole.isin(unassigned)))
+    if options.split_by:
+        needed.append(Requirement(f"no {options.split_by!r}", labels.split.codes >= 0))
+    if cell_types is not None:
+        needed.append(Requirement(f"no {options.cell_type_key!r}", cell_types.codes >= 0))
+    return needed
 
 
 def _among(labels: pd.Categorical, keep: np.ndarray) -> pd.Categorical:
     return labels if keep.all() else as_labels(labels[keep])
 
 
-def _require_samples(n_samples: int, n_cells: int, key: str) -> None:
-    if n_samples > max(n_cells / 2, 10):
+def _require_sample_column(n_samples: int, n_cells: int, key: str) -> None:
+    if n_samples > max(n_cells / 2, ALWAYS_SAMPLES):
         raise InputError(
             f"--sample-key {key!r} has {n_samples:,} values among {n_cells:,} cells, so it names cells, not "
             "samples. `pilot-dask inspect` lists the likely columns."
@@ -111,83 +146,72 @@ def _require_samples(n_samples: int, n_cells: int, key: str) -> None:
         raise InputError(f"--sample-key {key!r} has {n_samples:,} samples; the limit is {MAX_SAMPLES:,}.")
 
 
-def shared_filters(atlas: Atlas, parameters: Mapping[str, Any], samples: pd.Categorical) -> dict[str, Any]:
-    """Another run's `--subset` and `--exclude` of cells, as far as they part this atlas's samples within."""
-    filters: dict[str, dict[str, list[str]]] = {"subset": {}, "exclude": {}}
-    for kind, found in filters.items():
-        for name, text in (_split_rule(rule, atlas.source.columns) for rule in parameters[kind]):
-            if name in atlas.source.columns and per_sample(column := atlas.source.column(name), samples) is None:
-                present = as_labels(column).categories.intersection([text, *as_list(text)])
-                found[name] = [*found.get(name, []), *present]
-    return filters
-
-
-def _split_rule(rule: str, columns: Sequence[str]) -> tuple[str, str]:
-    """The column, whose name may hold an equals sign itself, and the text of the levels."""
-    name = max((name for name in columns if rule.startswith(f"{name}=")), key=len, default=rule.partition("=")[0])
-    return name, rule[len(name) + 1 :]
-
-
-def _matches(atlas: Atlas, flag: str, rule: str, by_sheet: tuple[pd.DataFrame, pd.Categorical] | None) -> np.ndarray:
-    columns = [*atlas.source.columns, *(by_sheet[0] if by_sheet else [])]
-    name, text = _split_rule(rule, columns)
-    if "=" not in rule:
-        raise InputError(f"{flag} takes COLUMN=LEVEL,LEVEL, not {rule!r}.")
-    require_known(name, columns, "column")
-    if by_sheet and name in by_sheet[0]:
-        sheet, samples = by_sheet
-        rows = np.append(match_ids(samples.categories, sheet.index), -1)[samples.codes]
-        values = as_labels(sheet[name]).take(rows, allow_fill=True)
-    else:
-        values = as_labels(atlas.source.column(name))
-    levels = [text] if text in values.categories else as_list(text)
-    return values.isin([require_known(level, values.categories, f"{name} level") for level in levels])
-
-
 def _split(samples: pd.Categorical, parts: pd.Categorical) -> pd.Categorical:
-    width = len(parts.categories)
-    pairs = np.where((samples.codes < 0) | (parts.codes < 0), -1, samples.codes.astype(np.int64) * width + parts.codes)
-    codes, present = pd.factorize(pairs)
-    names = [f"{samples.categories[at // width]}_{parts.categories[at % width]}" if at >= 0 else "" for at in present]
-    if len(set(names)) < len(names):
+    """A sample for each pair of a sample and a part that occurs, named SAMPLE_PART."""
+    n_parts = len(parts.categories)
+    is_missing = (samples.codes < 0) | (parts.codes < 0)
+    pairs = np.where(is_missing, -1, samples.codes.astype(np.int64) * n_parts + parts.codes)
+    codes, distinct = pd.factorize(pairs)
+
+    def name_of(pair: int) -> str:
+        sample, part = divmod(pair, n_parts)
+        return f"{samples.categories[sample]}_{parts.categories[part]}"
+
+    # `as_labels` takes the blank name as missing.
+    names = pd.Index([name_of(pair) if pair >= 0 else "" for pair in distinct], dtype=object)
+    if not names.is_unique:
         raise InputError("--split-by would give two samples the same name. Add a column with the ids that you want.")
-    return as_labels(pd.Categorical.from_codes(codes, pd.Index(names, dtype=object)))
+    return as_labels(pd.Categorical.from_codes(codes, names))
 
 
-def _drop_small(samples: pd.Categorical, keep: np.ndarray, min_cells: int, notes: list[str]) -> np.ndarray:
+def _without_small_samples(samples: pd.Categorical, keep: np.ndarray, min_cells: int, notes: list[str]) -> np.ndarray:
     if not min_cells:
         return keep
     sizes = np.bincount(samples.codes[keep], minlength=len(samples.categories))
     if sizes.max() < min_cells:
         raise InputError(f"--min-cells {min_cells:,} leaves no sample: the largest has {sizes.max():,} cells.")
     small = samples.categories[(sizes > 0) & (sizes < min_cells)]
-    if not len(small):
-        return keep
-    notes.append(f"Left out {len(small):,} samples with fewer than {min_cells:,} cells: {listing(small)}.")
+    if len(small):
+        notes.append(f"Left out {len(small):,} samples with fewer than {min_cells:,} cells: {listing(small)}.")
     return keep & (sizes >= min_cells)[samples.codes]
 
 
-def _covariates(
-    atlas: Atlas, keep: np.ndarray, samples: pd.Categorical, study: StudyOptions, in_sheet: list[str], is_bare: bool
+def _constant_columns(
+    atlas: Atlas, keep: np.ndarray, samples: pd.Categorical, choice: CohortChoice, in_sheet: list[str]
 ) -> pd.DataFrame:
-    """The cell columns that are constant within every sample."""
-    source, options = atlas.source, atlas.options
-    named = {study.condition_key, study.subject_key, *(study.adjust or ())} - {None, *in_sheet}
-    for name in sorted(map(str, named)):
+    """The cell columns that have one value in every sample. One that the options name must be such a column."""
+    source = atlas.source
+    required = [name for name in _named_columns(choice) if name not in in_sheet]
+    for name in required:
         require_known(name, [*source.columns, *in_sheet], "column")
-    covariates = pd.DataFrame(index=samples.categories)
+    passed_over = {*in_sheet, atlas.options.sample_key, atlas.options.cell_type_key}
+
+    covariates = {}
     for name in source.columns:
-        is_skipped = is_bare or name in (*in_sheet, options.sample_key, options.cell_type_key)
-        if name not in named and (is_skipped or varies_at_once(source, name, keep, samples)):
+        if name not in required and (
+            choice.is_bare or name in passed_over or varies_at_once(source, name, keep, samples)
+        ):
             continue
         column = source.column(name)[keep]
         values = per_sample(column, samples)
         if values is not None:
             covariates[name] = as_covariate(values)
-        elif name in named:
-            mixed = column.groupby(samples, observed=True).nunique().loc[lambda counts: counts > 1]
-            raise InputError(
-                f"{name!r} varies within {len(mixed):,} samples ({listing(mixed.index, 3)}), "
-                f"but must have one value in each. To make each part a sample of its own, add --split-by {name}."
-            )
-    return covariates
+        elif name in required:
+            raise _varies_within_samples(name, column, samples)
+    return pd.DataFrame(covariates, samples.categories)
+
+
+def _named_columns(choice: CohortChoice) -> list[str]:
+    options = StudyOptions.taken_from(choice.options)
+    names = [options.condition_key, options.subject_key, choice.remove, *choice.named]
+    names += [*(options.adjust or ()), *options.numeric, *options.categorical]
+    return [name for name in names if name]
+
+
+def _varies_within_samples(name: str, column: pd.Series, samples: pd.Categorical) -> InputError:
+    n_values = column.groupby(samples, observed=True).nunique()
+    mixed = n_values.index[n_values > 1]
+    return InputError(
+        f"{name!r} varies within {len(mixed):,} samples ({listing(mixed, 3)}), "
+        f"but must have one value in each. To make each part a sample of its own, add --split-by {name}."
+    )

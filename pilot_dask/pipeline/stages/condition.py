@@ -1,34 +1,27 @@
-"""The test of the condition's abundance that every run makes."""
+"""The tests of abundance that every run makes."""
 
 import pandas as pd
 
-from pilot_dask import schema
-from pilot_dask.analysis.abundance import Hypothesis, abundance_table, level_contrast, whole_term
+from pilot_dask.analysis.abundance import compare_abundance
 from pilot_dask.analysis.design import UntestableError
-from pilot_dask.io.results import Results
-from pilot_dask.pipeline.stages.study import study_of
+from pilot_dask.analysis.hypotheses import plan_tests
+from pilot_dask.pipeline.parts import Part
+from pilot_dask.pipeline.study import Roster
 from pilot_dask.pipeline.workspace import Workspace
+from pilot_dask.schema import tables
 
-MAX_CONTRASTS = 12
 
-
-def condition_abundance(results: Results, workspace: Workspace) -> Results:
-    """The default test of the condition: of all its levels together, and of each against the first."""
-    samples, name = results.require_samples(), workspace.facts["condition"]
-    if name is None or samples.n_vars < 2:
-        return results
-    tables, notes = [], list[str]()
-    for hypothesis in condition_hypotheses(samples.obs[name], is_joint_too=True):
+def abundance_tests(counts: pd.DataFrame, roster: Roster, workspace: Workspace) -> Part:
+    """Each of the study's hypotheses that the samples allow."""
+    if counts.shape[1] < 2:
+        return Part()
+    found = []
+    for hypothesis in plan_tests(roster.covariates, roster.study):
         try:
-            study = study_of(samples.obs, workspace.facts)
-            tables.append(abundance_table(samples.to_df(schema.COUNTS), hypothesis, study, "moderated", notes))
+            compared = compare_abundance(counts, hypothesis)
         except UntestableError as error:
-            notes.append(f"No abundance test of {hypothesis.label}. {error}")
-    workspace.note(*notes)
-    return results.with_tables(abundance=pd.concat(tables, ignore_index=True)) if tables else results
-
-
-def condition_hypotheses(condition: pd.Series, is_joint_too: bool = False) -> list[Hypothesis]:
-    baseline, *levels = condition.cat.categories
-    joint = [whole_term(condition)] if is_joint_too and len(levels) > 1 else []
-    return joint + [level_contrast(condition, level, baseline) for level in levels[:MAX_CONTRASTS]]
+            workspace.note(f"No abundance test of {hypothesis.label}. {error}")
+            continue
+        workspace.note(*compared.notes)
+        found.append(compared.table)
+    return Part(tables={tables.ABUNDANCE: pd.concat(found, ignore_index=True)}) if found else Part()

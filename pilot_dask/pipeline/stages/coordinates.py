@@ -13,9 +13,10 @@ from pilot_dask.errors import InputError
 from pilot_dask.io.atlas import Atlas, Expression
 from pilot_dask.options import PamOptions
 from pilot_dask.pipeline.stages.preflight import check_workers
+from pilot_dask.pipeline.stages.selection import Requirement
 from pilot_dask.pipeline.workspace import Stage, Workspace
 
-NOT_FINITE = "a missing or infinite coordinate"
+FLOAT32_BYTES = 4
 
 
 @dataclass(frozen=True)
@@ -24,75 +25,86 @@ class Coordinates:
 
     atlas: Atlas
     keep: np.ndarray
-    stage: Stage
+    stage: Stage[Space]
     engine: Engine
 
     @property
     def space(self) -> Space:
-        return Space.from_arrays(dict(self.stage.values))
+        return self.stage.value
 
     @cached_property
     def blocks(self) -> Blocks:
         blocks = self.space.blocks(self.atlas, self.keep)
         # A projection is dear to repeat and small to keep.
-        is_worth_keeping = self.space.axes is not None
-        if is_worth_keeping and 4 * blocks.n_rows * blocks.n_features < self.engine.worker_memory / 2:
-            return blocks.persist(self.engine, "Projecting cells")
-        return blocks
+        is_projected = self.space.axes is not None
+        fits_in_memory = FLOAT32_BYTES * blocks.n_rows * blocks.n_features < self.engine.worker_memory / 2
+        return blocks.persist(self.engine, "Projecting cells") if is_projected and fits_in_memory else blocks
 
 
 @dataclass(frozen=True)
-class Plan:
-    """How a space will be made from `matrix`, once it is known which cells are kept."""
+class Recipe:
+    """How a space will be made from `matrix`, once it is known which cells are kept. `name` is its stage's."""
 
     matrix: str
-    recipe: str
+    name: str
     make: Callable[[np.ndarray, Engine], Space]
 
-    def coordinates(self, atlas: Atlas, keep: np.ndarray, workspace: Workspace, engine: Engine) -> Coordinates:
-        depends = [partial(atlas.version, self.matrix), self.recipe, np.packbits(keep)]
-        stage = workspace.stage(self.recipe, depends, lambda: self.make(keep, engine).to_arrays())
-        return Coordinates(atlas, keep, stage, engine)
+    def coordinates(self, atlas: Atlas, keep: np.ndarray, workspace: Workspace) -> Coordinates:
+        depends = [partial(atlas.version, self.matrix), atlas.options.scale, np.packbits(keep)]
+        stage = workspace.stage(self.name, [self.name, depends], Space, lambda: self.make(keep, workspace.engine))
+        return Coordinates(atlas, keep, stage, workspace.engine)
 
 
-def finite_cells(atlas: Atlas, plans: Iterable[Plan | None], workspace: Workspace, engine: Engine) -> np.ndarray | None:
-    """The first pass over the matrices: which cells are finite in them all; None if every cell is."""
-    check_workers(atlas.source, engine)
-    matrices = sorted({plan.matrix for plan in plans if plan})
+@dataclass(frozen=True)
+class Unusable:
+    """The rows of the cells that cannot be placed."""
 
-    def find() -> dict[str, np.ndarray]:
-        found = [np.flatnonzero(~finite_rows(atlas.blocks(matrix), engine)) for matrix in matrices]
-        return {"rows": np.concatenate([np.zeros(0, int), *found])}
-
-    rows = workspace.stage("finite", [partial(atlas.version, matrix) for matrix in matrices], find)["rows"]
-    return np.bincount(rows, minlength=atlas.source.n_cells) == 0 if len(rows) else None
+    not_finite: np.ndarray
 
 
-def plan_embedding(atlas: Atlas) -> Plan:
+def screen_cells(atlas: Atlas, recipes: Iterable[Recipe | None], workspace: Workspace) -> list[Requirement]:
+    """The first pass over the matrices. It gives a requirement only where some cell fails it."""
+    check_workers(atlas.source, workspace.engine)
+    matrices = sorted({recipe.matrix for recipe in recipes if recipe})
+
+    def screen() -> Unusable:
+        rows = [np.flatnonzero(~finite_rows(atlas.blocks(matrix), workspace.engine)) for matrix in matrices]
+        return Unusable(np.concatenate([np.zeros(0, int), *rows]))
+
+    versions = [partial(atlas.version, matrix) for matrix in matrices]
+    unusable = workspace.stage("finite", versions, Unusable, screen).value
+    if not len(unusable.not_finite):
+        return []
+    is_finite = np.ones(atlas.source.n_cells, bool)
+    is_finite[unusable.not_finite] = False
+    return [Requirement("a missing or infinite coordinate", is_finite)]
+
+
+def embedding_recipe(atlas: Atlas) -> Recipe:
     matrix = atlas.embedding()
     if matrix is not None:
-        return Plan(matrix, "embedding", lambda keep, engine: stored_space(atlas, matrix))
+        return Recipe(matrix, "embedding", lambda keep, engine: stored_space(atlas, matrix))
     expression = require_expression(
         atlas,
         "The atlas has no embedding and no X, so cells cannot be compared. With annotated cell types, "
         "use --cost uniform or a cost table, or a method that only counts: --method clr.",
     )
-    return Plan(expression.matrix, "pca", lambda keep, engine: pca_space(atlas, expression, keep, engine))
+    return Recipe(expression.matrix, "pca", lambda keep, engine: pca_space(atlas, expression, keep, engine))
 
 
-def plan_pam_space(atlas: Atlas, options: PamOptions) -> Plan:
+def pam_recipe(atlas: Atlas, options: PamOptions) -> Recipe:
     """The genes if `--normalize` or `--hvg` asks for them, else the embedding."""
     if options.normalize is None and options.hvg is None:
-        return plan_embedding(atlas)
+        return embedding_recipe(atlas)
     expression = require_expression(atlas, "--normalize and --hvg cluster the genes, and the atlas has no X.")
-    kind = options.normalize or ("log1n" if expression.is_counts else "none")
-    if kind != "none" and (atlas.source.peek(expression.matrix) < 0).any():
+    normalize = options.normalize or ("log1n" if expression.is_counts else "none")
+    if normalize != "none" and (atlas.source.peek(expression.matrix) < 0).any():
         raise InputError(f"{expression.matrix} has negative values, so it is normalised already. Use --normalize none.")
 
     def make(keep: np.ndarray, engine: Engine) -> Space:
-        return gene_space(atlas, expression, keep, kind, options.hvg, engine)
+        return gene_space(atlas, expression, keep, normalize, options.hvg, engine)
 
-    return Plan(expression.matrix, f"{options.hvg or 'all'}_genes_{kind}", make)
+    return Recipe(expression.matrix, f"{options.hvg or 'all'}_genes_{normalize}", make)
 
 
 def require_expression(atlas: Atlas, complaint: str) -> Expression:

@@ -1,107 +1,78 @@
-"""From distances to subgroups, a trajectory and the tests: the sample-level half of a run."""
+"""From distances to subgroups and a trajectory: the sample-level half of a run."""
 
-from collections.abc import Mapping
-from dataclasses import replace
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
 from pilot_dask import schema
-from pilot_dask.analysis.associations import associations
-from pilot_dask.analysis.distances import isolation, outlier_limit
 from pilot_dask.analysis.removal import Removal, check_removal, plan_removal
-from pilot_dask.analysis.subgroups import fit_subgroups
-from pilot_dask.analysis.trajectory import Trajectory, fit_trajectory
-from pilot_dask.engine import Engine
 from pilot_dask.errors import InputError, require_known
-from pilot_dask.io.arrays import nest
 from pilot_dask.io.digest import digest
-from pilot_dask.io.results import Results
-from pilot_dask.labels import as_labels
-from pilot_dask.options import AnalysisOptions, SeedOptions, Settings, StudyOptions
-from pilot_dask.pipeline.first_run import start_filling_caches, wait_for_kernels
-from pilot_dask.pipeline.stages.comparison import Comparison
-from pilot_dask.pipeline.stages.condition import condition_abundance
-from pilot_dask.pipeline.stages.drivers import state_drivers
-from pilot_dask.pipeline.stages.plans import with_group_plans
-from pilot_dask.pipeline.stages.study import study_of
+from pilot_dask.options import AnalysisOptions
+from pilot_dask.pipeline.first_run import start_filling_caches
+from pilot_dask.pipeline.parts import Part
+from pilot_dask.pipeline.stages.comparison import Distances
+from pilot_dask.pipeline.stages.subgroups import Subgroups, find_subgroups
+from pilot_dask.pipeline.stages.trajectory import Ordering, find_ordering
+from pilot_dask.pipeline.study import Roster
 from pilot_dask.pipeline.workspace import Stage, Workspace
 
 FEWEST_SAMPLES = 3
-SAMPLE_LEVEL = (StudyOptions, AnalysisOptions, SeedOptions)
 
 
-def analyse_comparison(comparison: Comparison, settings: Settings, workspace: Workspace, engine: Engine) -> Results:
-    start_filling_caches(engine)
-    results = interpret(comparison.results(settings), comparison.distances, settings, workspace, engine)
-    wait_for_kernels()
-    results = condition_abundance(state_drivers(results, workspace), workspace)
-    return with_group_plans(results, workspace.facts["condition"])
+@dataclass(frozen=True)
+class Interpretation:
+    """`distances` are the `raw_distances` after the `removal`, if there is one."""
+
+    roster: Roster
+    raw_distances: Stage[Distances]
+    removal: Removal | None
+    distances: Stage[Distances]
+    subgroups: Stage[Subgroups]
+    ordering: Stage[Ordering]
+
+    @property
+    def subgroup(self) -> pd.Series:
+        return self.subgroups.value.labels(self.roster.ids)
+
+    @property
+    def pseudotime(self) -> pd.Series:
+        return self.ordering.value.trajectory(self.roster.ids).pseudotime
+
+    @property
+    def parts(self) -> list[Part]:
+        matrices = {schema.DISTANCES: self.distances.value.matrix}
+        if self.removal:
+            matrices[schema.RAW_DISTANCES] = self.raw_distances.value.matrix
+        ids = self.roster.ids
+        return [Part(obsp=matrices), self.subgroups.value.part(ids), self.ordering.value.part(ids)]
 
 
-def check_analysis(covariates: pd.DataFrame, roles: Mapping[str, Any], options: AnalysisOptions) -> None:
+def check_analysis(roster: Roster, options: AnalysisOptions) -> None:
+    """What can be refused before the distances are computed."""
     if options.root is not None:
-        require_known(str(options.root), covariates.index, "sample")
+        require_known(str(options.root), roster.ids, "sample")
+    if roster.study.removed is not None:
+        check_removal(roster.covariates[roster.study.removed], roster.condition)
+    if options.n_subgroups is not None and options.n_subgroups > len(roster.ids):
+        raise InputError(f"Cannot make {options.n_subgroups} subgroups of {len(roster.ids)} samples.")
+
+
+def interpret(raw: Stage[Distances], roster: Roster, options: AnalysisOptions, workspace: Workspace) -> Interpretation:
+    start_filling_caches(workspace.engine)
+    removal = None
+    distances = raw
     if options.remove is not None:
-        name = require_known(schema.covariate_name(options.remove), covariates.columns, "sample column")
-        check_removal(covariates[name], covariates.get(roles["condition"]))
-    if (options.n_subgroups or 0) > len(covariates):
-        raise InputError(f"Cannot make {options.n_subgroups} subgroups of {len(covariates)} samples.")
+        removal = plan_removal(raw.value.matrix, roster.covariates[roster.study.removed])
+        distances = _after_removal(raw, removal)
+    subgroups = find_subgroups(distances, roster, options, workspace)
+    ordering = find_ordering(distances, roster, options, workspace)
+    return Interpretation(roster, raw, removal, distances, subgroups, ordering)
 
 
-def interpret(results: Results, distances: Stage, settings: Settings, workspace: Workspace, engine: Engine) -> Results:
-    """Add the subgroups, the pseudotime and the covariate tests to results that have distances."""
-    samples, facts = results.require_samples(), workspace.facts
-    if removal := removal_for(distances["matrix"], samples.obs, settings):
-        samples.obsp[schema.RAW_DISTANCES], name = distances["matrix"], schema.covariate_name(str(settings.remove))
-        cleaned = removal.apply(distances["matrix"], np.arange(samples.n_obs))
-        samples.obsp[schema.DISTANCES] = cleaned = np.triu(cleaned, 1) + np.triu(cleaned, 1).T
-        distances = Stage(digest([distances, removal.basis]), {"matrix": cleaned})
-        # The tests must pay for the degrees of freedom that were taken out.
-        facts["adjust"] = list(dict.fromkeys([*facts["adjust"], name]))
-    matrix = distances["matrix"]
-    covariates = samples.obs.drop(columns=schema.FEW_CELLS, errors="ignore")
-    controls = controls_of(covariates, facts)
-
-    def find_subgroups() -> dict[str, Any]:
-        found = fit_subgroups(matrix, samples.obs_names, settings.n_subgroups, settings.seed)
-        return {"table": pd.DataFrame({schema.SUBGROUP: found.array}), "silhouette": found.attrs["silhouette"]}
-
-    def find_trajectory() -> dict[str, Any]:
-        found = fit_trajectory(matrix, samples.obs_names, controls, settings.root)
-        return {**found.to_arrays(), "isolation": isolation(matrix)}
-
-    groups = workspace.stage("subgroups", [distances, settings.n_subgroups, settings.seed], find_subgroups)
-    path = workspace.stage("trajectory", [distances, controls, settings.root], find_trajectory)
-    found = Trajectory.from_arrays(path.values, samples.obs_names)
-    obs = samples.obs
-    obs[schema.OUTLIER] = path["isolation"] > outlier_limit(path["isolation"])
-    obs[schema.SUBGROUP], obs[schema.PSEUDOTIME] = as_labels(groups["table"][schema.SUBGROUP]), found.pseudotime
-    samples.obsm[schema.DIFFUSION_MAP] = path["embedding"]
-    n_leaves = len(found.graph.leaves)
-    rule = "sample" if settings.root is not None else "controls" if controls else "crowd"
-    facts.update(silhouette=groups["silhouette"], n_leaves=n_leaves, root_rule=rule)
-
-    def test() -> dict[str, Any]:
-        # The two ends of a path give one ordering, up to its direction; each leaf of a tree gives another.
-        choices = {facts["condition"]: n_leaves} if rule == "controls" and n_leaves > 2 else None
-        outcomes = obs[schema.SUBGROUP], obs[schema.PSEUDOTIME], study_of(covariates, facts)
-        tested = covariates.drop(columns=[facts["subject"]] if facts["subject"] else [])
-        return {"table": associations(matrix, tested, *outcomes, engine, settings.permutations, settings.seed, choices)}
-
-    roles = [facts[role] for role in ("condition", "subject", "adjust")]
-    tests = workspace.stage("associations", [groups, path, covariates, roles, settings.permutations], test)
-    return replace(
-        results.with_tables(associations=tests["table"]), model={**results.model, **nest("trajectory", path.values)}
-    )
-
-
-def removal_for(distances: np.ndarray, covariates: pd.DataFrame, options: AnalysisOptions) -> Removal | None:
-    return plan_removal(distances, covariates[schema.covariate_name(options.remove)]) if options.remove else None
-
-
-def controls_of(covariates: pd.DataFrame, roles: Mapping[str, Any]) -> list[str]:
-    if roles["control"] is None:
-        return []
-    return list(covariates.index[covariates[roles["condition"]] == roles["control"]])
+def _after_removal(raw: Stage[Distances], removal: Removal) -> Stage[Distances]:
+    matrix = raw.value.matrix
+    upper = np.triu(removal.apply(matrix, np.arange(len(matrix))), 1)
+    # Mirrored, since rounding leaves the two triangles unequal.
+    return Stage(digest([raw, removal.basis]), Distances(upper + upper.T))

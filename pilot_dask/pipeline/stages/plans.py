@@ -1,41 +1,49 @@
 """The transport plans between groups of samples."""
 
+from collections.abc import Iterable
+
 import numpy as np
 import pandas as pd
-from anndata import AnnData
 
-from pilot_dask import schema
 from pilot_dask.errors import require_known
-from pilot_dask.io.results import Results
-from pilot_dask.labels import as_labels
+from pilot_dask.labels import as_labels, is_categorical
+from pilot_dask.pipeline.parts import Part
 from pilot_dask.samples.transport import optimal_plan
+from pilot_dask.schema import tables
 
-MAX_STORED = 8
-
-
-def with_group_plans(results: Results, condition: str | None) -> Results:
-    """From the first level of the condition to the others, the last first; and likewise between subgroups."""
-    samples = results.require_samples()
-    if schema.COST not in samples.varp:
-        return results
-    plans = [
-        plan_between(samples, samples.obs[name], samples.obs[name].cat.categories[0], level)
-        for name in filter(None, (condition, schema.SUBGROUP))
-        for level in samples.obs[name].cat.categories[:0:-1][:MAX_STORED]
-    ]
-    return results.with_tables(transport_plans=pd.concat(plans, ignore_index=True)) if plans else results
+MAX_PLANS_PER_GROUPING = 8
 
 
-def plan_between(samples: AnnData, column: pd.Series, source: str, target: str) -> pd.DataFrame:
-    labels, cost = as_labels(column), samples.varp[schema.COST]
-    start, end = (
-        samples.X[labels == require_known(each, labels.categories, str(column.name))].mean(axis=0)
-        for each in (source, target)
-    )
-    plan = optimal_plan(start, end, cost)
-    rows, columns = np.nonzero(plan)
-    moves = {"source": samples.var_names[rows], "target": samples.var_names[columns], "mass": plan[rows, columns]}
-    table = pd.DataFrame(
-        {"contrast": f"{column.name}: {source} to {target}", **moves, "cost": (plan * cost)[rows, columns]}
-    )
-    return table.sort_values("cost", ascending=False, kind="stable", ignore_index=True)
+def group_plans(proportions: pd.DataFrame, cost: np.ndarray | None, groupings: Iterable[pd.Series | None]) -> Part:
+    """From the first level of each grouping to its others, the last first."""
+    if cost is None:
+        return Part()
+    plans = []
+    for grouping in groupings:
+        if grouping is not None and is_categorical(grouping):
+            first, *others = grouping.cat.categories
+            targets = others[::-1][:MAX_PLANS_PER_GROUPING]
+            plans += [plan_between(proportions, cost, grouping, first, target) for target in targets]
+    return Part(tables={tables.TRANSPORT_PLANS: pd.concat(plans, ignore_index=True)}) if plans else Part()
+
+
+def plan_between(
+    proportions: pd.DataFrame, cost: np.ndarray, grouping: pd.Series, source: str, target: str
+) -> pd.DataFrame:
+    """The moves from one group's mean proportions to another's, dearest first."""
+    labels = as_labels(grouping)
+
+    def mean_of(level: str) -> np.ndarray:
+        require_known(level, labels.categories, str(grouping.name))
+        return proportions.to_numpy()[labels == level].mean(axis=0)
+
+    plan = optimal_plan(mean_of(source), mean_of(target), cost)
+    givers, takers = np.nonzero(plan)
+    moves = {
+        "contrast": f"{grouping.name}: {source} to {target}",
+        "source": proportions.columns[givers],
+        "target": proportions.columns[takers],
+        "mass": plan[givers, takers],
+        "cost": (plan * cost)[givers, takers],
+    }
+    return pd.DataFrame(moves).sort_values("cost", ascending=False, kind="stable", ignore_index=True)

@@ -1,106 +1,91 @@
-"""Going back from finished results to their atlas and their study."""
+"""Going back from finished results to their atlas."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
 from pilot_dask import schema
-from pilot_dask.analysis.design import Adjustment
 from pilot_dask.engine import Blocks, Engine
-from pilot_dask.errors import InputError, require_known
-from pilot_dask.io.atlas import Atlas, AtlasLike, open_atlas
+from pilot_dask.errors import InputError
+from pilot_dask.io.atlas import Atlas, AtlasLike, Expression, open_atlas
 from pilot_dask.io.results import Results
-from pilot_dask.io.tables.sheets import join_sheet, read_sheet
-from pilot_dask.labels import as_covariate, as_labels, in_order_of
-from pilot_dask.options import AtlasOptions, CovariateOptions, Settings
-from pilot_dask.pipeline.stages.cohort import sample_labels
+from pilot_dask.labels import as_labels
+from pilot_dask.options import AtlasOptions
+from pilot_dask.pipeline.stages.cohort import cell_types_of, sample_labels
 from pilot_dask.pipeline.stages.coordinates import require_expression
 from pilot_dask.pipeline.stages.preflight import check_workers
-from pilot_dask.pipeline.stages.states import annotated_states
-from pilot_dask.pipeline.stages.study import study_of
+from pilot_dask.pipeline.stages.state_names import annotated_states
+from pilot_dask.schema import models
 
 
 @dataclass(frozen=True)
 class Revisited:
-    """The expression of the cells that took part, with their rows and columns of `results.samples`."""
+    """The cells that took part: `keep` marks them, and `samples` and `states` are their places in `results.samples`."""
 
-    blocks: Blocks
-    is_counts: bool
     atlas: Atlas
-    matrix: str
+    keep: np.ndarray
     samples: np.ndarray
     states: np.ndarray
 
+    @property
+    def expression(self) -> Expression:
+        return require_expression(self.atlas, "The atlas has no X, so there are no genes to test.")
 
-def revisit(results: Results, source: AtlasLike | None, layer: str | None, engine: Engine) -> Revisited:
-    known, samples = results.manifest["input"], results.require_samples(schema.N_CELLS)
-    if "keep" not in results.model:
-        raise InputError(
-            f"The results of `{results.manifest['command']}` have no atlas behind them. Use those of `run`."
-        )
-    if source is None and not known["location"]:
+    @property
+    def blocks(self) -> Blocks:
+        """Their expression."""
+        return self.atlas.blocks(self.expression.matrix).select(self.keep)
+
+
+def revisit(
+    results: Results, source: AtlasLike | None, engine: Engine, layer: str | None = None, scale: str | None = None
+) -> Revisited:
+    """`source` is the atlas, if it has moved or was in memory. `layer` and `scale` default to the run's."""
+    samples = results.require_samples(schema.N_CELLS)
+    if models.KEPT_CELLS not in results.model:
+        raise InputError(f"The results of `{results.command}` have no atlas behind them. Use those of `run`.")
+    options = AtlasOptions.taken_from(results.parameters)
+    if layer is not None:
+        # The run's --scale spoke of another matrix.
+        options = replace(options, layer=layer, scale=None)
+    atlas = _reopen(results, source, replace(options, scale=scale or options.scale))
+    check_workers(atlas.source, engine)
+
+    keep = np.unpackbits(results.model[models.KEPT_CELLS], count=atlas.source.n_cells).astype(bool)
+    sample_codes = _places(sample_labels(atlas).split[keep], samples.obs_names)
+    state_codes = _places(_states(results, atlas, keep), samples.var_names)
+    return Revisited(atlas, keep, sample_codes, state_codes)
+
+
+def _reopen(results: Results, source: AtlasLike | None, options: AtlasOptions) -> Atlas:
+    original = results.record.input
+    if source is not None:
+        atlas = open_atlas(source, **options.changed())
+    elif original.location is None:
         raise InputError("These results came from an atlas in memory. Pass it again, as `atlas=`.")
-    options = {name: results.parameters[name] for name in AtlasOptions.names() if name in results.parameters} | (
-        {"layer": layer} if layer else {}
-    )
-    try:
-        atlas = open_atlas(known["location"] if source is None else source, **options)
-    except InputError as error:
-        raise (InputError(f"{error} If the atlas has moved, give --atlas PATH.") if source is None else error) from None
-    if atlas.source.fingerprint != known["fingerprint"]:
+    else:
+        try:
+            atlas = open_atlas(original.location, **options.changed())
+        except InputError as error:
+            raise InputError(f"{error} If the atlas has moved, give --atlas PATH.") from None
+    if atlas.source.fingerprint != original.fingerprint:
         raise InputError(
             f"{atlas.source.location or 'That'} is not the atlas that these results came from, or it has changed "
             "since: its fingerprint differs. Give the original with --atlas, or analyse this one again."
         )
-    expression = require_expression(atlas, "The atlas has no X, so there are no genes to test.")
-    check_workers(atlas.source, engine)
-
-    keep = kept_cells(results, atlas)
-    if results.cells is not None:
-        states = results.cells.obs[schema.STATE].array[keep]
-    else:
-        key = atlas.options.cell_type_key
-        states = annotated_states(atlas, as_labels(atlas.source.column(key)[keep]) if key else None, int(keep.sum()))
-    ids = sample_labels(atlas)[1][keep]
-    codes = (
-        axis.get_indexer(each.categories)[each.codes]
-        for axis, each in ((samples.obs_names, ids), (samples.var_names, states))
-    )
-    return Revisited(
-        atlas.blocks(expression.matrix).select(keep), expression.is_counts, atlas, expression.matrix, *codes
-    )
+    # An Atlas that was given may have options of its own.
+    return Atlas(atlas.source, options)
 
 
-def kept_cells(results: Results, atlas: Atlas) -> np.ndarray:
-    return np.unpackbits(results.model["keep"], count=atlas.source.n_cells).astype(bool)
+def _states(results: Results, atlas: Atlas, keep: np.ndarray) -> pd.Categorical:
+    if results.facts.states is not None and results.facts.states.are_computed:
+        assert results.cells is not None
+        return results.cells.obs[schema.STATE].array[keep]
+    cell_types = cell_types_of(atlas)
+    kept_types = None if cell_types is None else as_labels(cell_types[keep])
+    return annotated_states(kept_types, int(keep.sum()), atlas.options.cell_type_key)
 
 
-def with_sheet(results: Results, options: CovariateOptions, notes: list[str]) -> pd.DataFrame:
-    """The samples' columns, and those of `--samples`. Levels that the results know keep their order."""
-    obs, key = results.require_samples().obs, results.parameters.get("sample_key")
-    if options.samples is None:
-        return obs
-    sheet = read_sheet(options.samples, key, [options.subject_key, results.facts.get("condition")])
-    ids = obs.index
-    if results.parameters.get("split_by") and not ids.isin(sheet.index).any():
-        ids = pd.Index(obs[schema.covariate_name(str(key))], dtype=object)
-    sheet = join_sheet(sheet, ids.unique(), notes).loc[ids].set_axis(obs.index).rename(columns=schema.covariate_name)
-    return obs.assign(**{name: in_order_of(as_covariate(column), obs.get(name)) for name, column in sheet.items()})
-
-
-def revised_study(results: Results, options: CovariateOptions, notes: list[str]) -> tuple[pd.DataFrame, Adjustment]:
-    """The samples' columns with those of a further sheet, and the run's study unless the options change it."""
-    obs = with_sheet(results, options, notes)
-    subject = options.subject_key or results.facts.get("subject")
-    adjust = list((options.adjust or ()) or results.facts.get("adjust", []))
-    for name in filter(None, (subject, *adjust)):
-        require_known(name, obs.columns, "sample column")
-    obs = obs.assign(**{subject: as_labels(obs[subject])}) if subject else obs
-    return obs, study_of(obs, {"subject": subject, "adjust": adjust})
-
-
-def stored_settings(parameters: Mapping[str, Any]) -> Settings:
-    return Settings(**{name: parameters[name] for name in Settings.names() if name in parameters})
+def _places(labels: pd.Categorical, axis: pd.Index) -> np.ndarray:
+    return axis.get_indexer(labels.categories)[labels.codes]

@@ -1,43 +1,58 @@
-"""The stage that gives each cell a state: its annotation, a PAM cluster or a GM-VAE component."""
+"""The stage that gives each cell a state, and the registry of where states come from."""
 
-import warnings
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 
 import numpy as np
-import pandas as pd
-from anndata import AnnData
-from pandas.api.extensions import take
 
-from pilot_dask import schema
-from pilot_dask.analysis.scores import adjusted_rand_index
 from pilot_dask.cells.gmvae.fit import require_torch
+from pilot_dask.cells.subset import stratified_subset
+from pilot_dask.engine import Blocks, Engine
 from pilot_dask.errors import InputError
-from pilot_dask.io.arrays import nest, unnest
+from pilot_dask.facts import Facts, StateFacts, StateOrigin
 from pilot_dask.io.atlas import Atlas
-from pilot_dask.labels import cross_count
-from pilot_dask.options import DEFAULT_FIT_CELLS, MAX_STATES, Settings
+from pilot_dask.options import DEFAULT_FIT_CELLS, GmvaeOptions, PamOptions, Settings
+from pilot_dask.pipeline.parts import Part
 from pilot_dask.pipeline.stages.cohort import Cohort
-from pilot_dask.pipeline.stages.coordinates import Coordinates
-from pilot_dask.pipeline.stages.state_models import gmvae_stage, pam_stage
-from pilot_dask.pipeline.workspace import Stage, Workspace
+from pilot_dask.pipeline.stages.coordinates import Coordinates, Recipe, embedding_recipe, pam_recipe
+from pilot_dask.pipeline.stages.state_models import (
+    PamSearch,
+    assign_to_components,
+    assign_to_medoids,
+    gmvae_clusters,
+    pam_clusters,
+)
+from pilot_dask.pipeline.stages.state_names import UNLABELLED, States, annotated_states, computed_states
+from pilot_dask.pipeline.workspace import Workspace
 from pilot_dask.samples.registry import METHODS
-
-UNLABELLED = "(unlabelled)"
 
 
 @dataclass(frozen=True)
-class States:
-    """`labels` has one value for each cell that takes part; `cells` is `cells.zarr`, if states were computed."""
+class StateSource:
+    """One entry of the registry.
 
-    labels: pd.Categorical
-    cells: AnnData | None = None
-    tables: dict[str, pd.DataFrame] = field(default_factory=dict)
-    model: dict[str, np.ndarray] = field(default_factory=dict)
+    Attributes
+    ----------
+    find
+        Gives the cohort's cells their states.
+    options
+        The names of the settings that it uses. A run refuses another source's.
+    recipe
+        The space in which it finds them, if it needs one.
+    assign
+        `assign(model, cells, engine)` gives new cells the codes that the cohort's stored model would.
+    """
+
+    find: Callable[[Cohort, Coordinates | None, Settings, Workspace], States]
+    options: tuple[str, ...] = ()
+    recipe: Callable[[Atlas, Settings], Recipe] | None = None
+    assign: Callable[[Mapping[str, np.ndarray], Blocks, Engine], np.ndarray] | None = None
 
 
-def state_source(atlas: Atlas, settings: Settings) -> str:
-    """Where the states come from: `annotation`, `pam`, `gmvae`, or `none` for one state of all cells."""
-    wanted, is_annotated = METHODS[settings.method].states, atlas.options.cell_type_key is not None
+def state_origin(atlas: Atlas, settings: Settings) -> StateOrigin:
+    """Which entry of the registry serves this method and these options."""
+    wanted = METHODS[settings.method].states
+    is_annotated = atlas.options.cell_type_key is not None
     if wanted != "optional" and not is_annotated and settings.k is None:
         raise InputError(
             "The cells need states. Name their annotation with --cell-type-key, or find K states with -k K."
@@ -45,85 +60,53 @@ def state_source(atlas: Atlas, settings: Settings) -> str:
     if wanted == "gmvae":
         require_torch()
         return "gmvae"
-    return "pam" if wanted == "needed" and settings.k else "annotation" if is_annotated else "none"
+    if wanted == "needed" and settings.k:
+        return "pam"
+    return "annotation" if is_annotated else "none"
 
 
-def find_states(
-    atlas: Atlas, cohort: Cohort, settings: Settings, space: Coordinates | None, workspace: Workspace
-) -> States:
-    source = workspace.facts["states"] = state_source(atlas, settings)
-    if source in ("annotation", "none"):
-        return States(annotated_states(atlas, cohort.cell_types, len(cohort.samples)))
+def uses_annotation(settings: Settings) -> bool:
+    """Whether the method compares the annotated states, so that a cell without one cannot take part."""
+    return settings.k is None and METHODS[settings.method].states == "needed"
+
+
+def _from_annotation(cohort: Cohort, space: Coordinates | None, settings: Settings, workspace: Workspace) -> States:
+    labels = annotated_states(cohort.cell_types, len(cohort.samples), cohort.atlas.options.cell_type_key)
+    origin: StateOrigin = "none" if cohort.cell_types is None else "annotation"
+    return States(labels, Part(facts=Facts(states=StateFacts(origin))))
+
+
+def _by_pam(cohort: Cohort, space: Coordinates | None, settings: Settings, workspace: Workspace) -> States:
+    assert space is not None and settings.k is not None
+    n_fitted = settings.fit_cells or DEFAULT_FIT_CELLS
+    search = PamSearch([settings.k], n_fitted, PamOptions.taken_from(settings), settings.seed)
+    clusters = pam_clusters(space, cohort.samples.codes, search, workspace)
+    workspace.note(*clusters.notes)
+    return computed_states(clusters, "pam", space, cohort.cell_types)
+
+
+def _by_gmvae(cohort: Cohort, space: Coordinates | None, settings: Settings, workspace: Workspace) -> States:
     assert space is not None
-    samples, size = cohort.samples.codes, settings.fit_cells or DEFAULT_FIT_CELLS
-    if source == "pam":
-        assert settings.k is not None
-        stage = pam_stage(space, samples, size, [settings.k], False, settings, workspace)
-    else:
-        k = settings.k or _count_cell_types(atlas, cohort)
-        stage = gmvae_stage(space, samples, size, k, settings, workspace)
-    return named_states(stage, space, cohort.cell_types, workspace)
+    k = settings.k or _n_cell_types(cohort)
+    is_fitted = stratified_subset(cohort.samples.codes, settings.fit_cells or DEFAULT_FIT_CELLS, settings.seed)
+    clusters = gmvae_clusters(space, is_fitted, k, GmvaeOptions.taken_from(settings), settings.seed, workspace)
+    workspace.note(*clusters.notes)
+    return computed_states(clusters, "gmvae", space, cohort.cell_types)
 
 
-def named_states(stage: Stage, space: Coordinates, cell_types: pd.Categorical | None, workspace: Workspace) -> States:
-    """Computed states, numbered from the largest and named by their main cell type if there is an annotation."""
-    labels, names = name_clusters(stage["labels"], cell_types)
-    tables = {name: value for name, value in stage.values.items() if isinstance(value, pd.DataFrame)}
-    cell_names = space.atlas.source.cell_names()
-    if "medoids" in tables:
-        medoids = tables["medoids"].assign(state=names, cell=cell_names[tables["medoids"]["row"]])
-        tables["medoids"] = medoids.sort_values("n_cells", ascending=False, kind="stable", ignore_index=True)
-    if cell_types is not None:
-        counts = cross_count(labels, cell_types).rename_axis(index=schema.STATE, columns="cell_type")
-        pairs = {"n_cells": counts.stack(), "share": counts.div(counts.sum(axis=1), axis=0).stack()}
-        tables["state_types"] = pd.DataFrame(pairs).query("n_cells > 0").reset_index()
-        workspace.facts["annotation_ari"] = adjusted_rand_index(counts.to_numpy())
-    workspace.facts.update(state_space=space.space.describe(), n_fitted=stage["n_fitted"])
-
-    columns = {schema.STATE: labels} | unnest("cells", stage.values)
-    columns |= {name: name_clusters(codes, cell_types)[0] for name, codes in unnest("other", stage.values).items()}
-    # Cells that take no part are there too, without a state.
-    rows = np.where(space.keep, space.keep.cumsum() - 1, -1)
-    blanks = {name: False if values.dtype == bool else np.nan for name, values in columns.items()}
-    obs = {name: take(values, rows, allow_fill=True, fill_value=blanks[name]) for name, values in columns.items()}
-    with warnings.catch_warnings(action="ignore"):
-        cells = AnnData(obs=pd.DataFrame(obs, cell_names))
-    model = {"names": names, **unnest("model", stage.values), **nest("space", space.stage.values)}
-    return States(labels, cells, tables, model)
+def _n_cell_types(cohort: Cohort) -> int:
+    states = annotated_states(cohort.cell_types, len(cohort.samples), cohort.atlas.options.cell_type_key)
+    return len(states.categories.drop(UNLABELLED, errors="ignore"))
 
 
-def name_clusters(codes: np.ndarray, cell_types: pd.Categorical | None) -> tuple[pd.Categorical, np.ndarray]:
-    """The labels, and each code's name; an unused code has none."""
-    sizes = np.bincount(codes)
-    order = np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes)]
-    names = np.full(len(sizes), "", object)
-    names[order] = [str(at + 1) for at in range(len(order))]
-    if cell_types is not None:
-        counts = cross_count(pd.Categorical.from_codes(codes, range(len(sizes))), cell_types)
-        main = counts[counts.any(axis=1)].idxmax(axis=1)
-        names[main.index] = [f"{names[code]} ({cell_type})" for code, cell_type in main.items()]
-    return as_states(codes, names, pd.Index(names[order], dtype=object)), names
-
-
-def as_states(codes: np.ndarray, names: np.ndarray, states: pd.Index) -> pd.Categorical:
-    return pd.Categorical.from_codes(states.get_indexer(pd.Index(names, dtype=object))[codes], states)
-
-
-def annotated_states(atlas: Atlas, labels: pd.Categorical | None, n_cells: int) -> pd.Categorical:
-    if labels is None:
-        return pd.Categorical.from_codes(np.zeros(n_cells, np.int8), pd.Index([schema.ALL_CELLS], dtype=object))
-    if len(labels.categories) > MAX_STATES:
-        raise InputError(
-            f"--cell-type-key {atlas.options.cell_type_key!r} has {len(labels.categories):,} values; "
-            f"the limit is {MAX_STATES:,} states."
-        )
-    # In the tables, this name stands for all cells.
-    labels = labels.rename_categories({schema.ALL_CELLS: f"{schema.ALL_CELLS} (cell type)"})
-    if not labels.isna().any():
-        return labels
-    return labels.set_categories(labels.categories.union([UNLABELLED], sort=False)).fillna(UNLABELLED)
-
-
-def _count_cell_types(atlas: Atlas, cohort: Cohort) -> int:
-    names = annotated_states(atlas, cohort.cell_types, len(cohort.samples)).categories
-    return len(names.drop(UNLABELLED, errors="ignore"))
+STATE_SOURCES: dict[StateOrigin, StateSource] = {
+    "annotation": StateSource(_from_annotation),
+    "none": StateSource(_from_annotation),
+    "pam": StateSource(_by_pam, ("k", *PamOptions.names()), pam_recipe, assign_to_medoids),
+    "gmvae": StateSource(
+        _by_gmvae,
+        ("k", "fit_cells", *GmvaeOptions.names()),
+        lambda atlas, settings: embedding_recipe(atlas),
+        assign_to_components,
+    ),
+}

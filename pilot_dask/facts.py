@@ -1,0 +1,61 @@
+"""What the stages found out besides their tables. The findings, the report and later commands read it."""
+
+from dataclasses import dataclass, fields, replace
+from typing import Literal, Self
+
+StateOrigin = Literal["annotation", "none", "pam", "gmvae"]
+RootRule = Literal["sample", "controls", "crowd"]
+
+
+@dataclass(frozen=True)
+class StateFacts:
+    """Computed states also say in which space and on how many cells they were fitted."""
+
+    origin: StateOrigin
+    space: str | None = None
+    n_fitted: int | None = None
+    annotation_ari: float | None = None
+
+    @property
+    def are_computed(self) -> bool:
+        return self.origin in ("pam", "gmvae")
+
+
+@dataclass(frozen=True)
+class DistanceFacts:
+    """`options` names the parameters that shaped the distance. `only_counts` says that it saw no cell's values."""
+
+    method: str
+    description: str
+    citation: str
+    options: tuple[str, ...]
+    only_counts: bool
+    embedding: str | None = None
+
+
+@dataclass(frozen=True)
+class SubgroupFacts:
+    silhouette: float
+
+
+@dataclass(frozen=True)
+class TrajectoryFacts:
+    n_leaves: int
+    root_rule: RootRule
+
+
+@dataclass(frozen=True)
+class Facts:
+    """Each field belongs to one stage, and is None in results that did not pass through it."""
+
+    n_cells: int | None = None
+    states: StateFacts | None = None
+    distance: DistanceFacts | None = None
+    subgroups: SubgroupFacts | None = None
+    trajectory: TrajectoryFacts | None = None
+    n_resamples: int | None = None
+    cell_map_axes: tuple[str, ...] | None = None
+
+    def updated(self, newer: "Facts") -> Self:
+        values = {each.name: getattr(newer, each.name) for each in fields(newer)}
+        return replace(self, **{name: value for name, value in values.items() if value is not None})

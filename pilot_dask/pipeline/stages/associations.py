@@ -1,0 +1,57 @@
+"""The stage that tests each covariate against the distances, the subgroups and pseudotime."""
+
+from dataclasses import dataclass
+
+import pandas as pd
+
+from pilot_dask import schema
+from pilot_dask.analysis.associations import associations
+from pilot_dask.analysis.hypotheses import adjustment_of
+from pilot_dask.options import AnalysisOptions
+from pilot_dask.pipeline.parts import Part
+from pilot_dask.pipeline.stages.counts import Counted
+from pilot_dask.pipeline.stages.interpretation import Interpretation
+from pilot_dask.pipeline.workspace import Workspace
+from pilot_dask.schema import tables
+
+
+@dataclass(frozen=True)
+class Associations:
+    table: pd.DataFrame
+
+
+def covariate_tests(
+    interpretation: Interpretation, counted: Counted | None, options: AnalysisOptions, workspace: Workspace
+) -> Part:
+    roster = interpretation.roster
+    study = roster.study
+    tested = roster.covariates.drop(columns=[study.subject] if study.subject else [])
+    if counted is not None:
+        tested = tested.assign(**{schema.N_CELLS: counted.sizes})
+
+    def compute() -> Associations:
+        table = associations(
+            interpretation.distances.value.matrix,
+            tested,
+            interpretation.subgroup,
+            interpretation.pseudotime,
+            adjustment_of(roster.covariates, study),
+            workspace.engine,
+            options.permutations,
+            options.seed,
+            _root_choices(interpretation),
+        )
+        return Associations(table)
+
+    roles = [study.condition, roster.patients, study.adjusted_for]
+    depends = [interpretation.subgroups, interpretation.ordering, tested, roles, options.permutations]
+    found = workspace.stage("associations", depends, Associations, compute).value
+    return Part(tables={tables.ASSOCIATIONS: found.table})
+
+
+def _root_choices(interpretation: Interpretation) -> dict[str, int] | None:
+    """The two ends of a path give one ordering, up to its direction; each leaf of a tree gives another."""
+    facts = interpretation.ordering.value.facts
+    if facts.root_rule != "controls" or facts.n_leaves <= 2:
+        return None
+    return {str(interpretation.roster.study.condition): facts.n_leaves}
