@@ -2,7 +2,8 @@
 
 import os
 import re
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, TypeAlias, cast
 
@@ -11,12 +12,14 @@ import pandas as pd
 from anndata import AnnData
 
 from pilot_dask.credentials import redacted
-from pilot_dask.engine import Blocks, as_blocks
+from pilot_dask.engine import Blocks, Engine, as_blocks, engine_for
 from pilot_dask.errors import InputError, listing, require_known
+from pilot_dask.io.digest import digest, digest_column, digest_matrix
 from pilot_dask.io.scale import NARROW, Expression, choose_expression, judge, layer_name
 from pilot_dask.io.sources.base import Scale, Source
 from pilot_dask.io.sources.counts import MAX_CELLS, STATE_COLUMN, CountSource
-from pilot_dask.io.sources.inputs import Reading, open_source
+from pilot_dask.io.sources.inputs import open_source
+from pilot_dask.io.sources.reading import Reading
 from pilot_dask.io.tables.grid import TableLike
 from pilot_dask.io.tables.matrices import read_counts
 from pilot_dask.options import AtlasOptions, as_list, with_keywords
@@ -48,10 +51,13 @@ class Atlas:
 
     source: Source
     options: AtlasOptions
+    _versions: dict[str, str] = field(default_factory=dict, init=False, compare=False)
 
     def __post_init__(self) -> None:
         if not self.source.n_cells:
             raise InputError("The atlas has no cells.")
+        if self.options.features and self.options.embedding not in (None, "X"):
+            raise InputError("--features makes the embedding from X, so it cannot go with --embedding. Give only one.")
         for key in (self.options.sample_key, self.options.cell_type_key, self.options.split_by):
             if key is not None:
                 require_known(key, self.source.columns, "cell column")
@@ -65,15 +71,36 @@ class Atlas:
             return self.source.blocks(matrix, self.options.chunk_size)
         return as_blocks(self._numeric_columns(matrix), self.options.chunk_size)
 
-    def version(self, matrix: str) -> str:
-        return matrix + (self.source.fingerprint if matrix.startswith(FROM_COLUMNS) else self.source.version(matrix))
+    def version(self, matrix: str, engine: Engine | None = None) -> str:
+        """Changes whenever the matrix or its features' names do. If the source cannot vouch for it, it is read."""
+        if matrix not in self._versions:
+            is_columns = matrix.startswith(FROM_COLUMNS)
+            content = digest_matrix(self._numeric_columns(matrix)) if is_columns else self.source.version(matrix)
+            content = content or digest(engine_for(engine).compute(self.blocks(matrix).each(digest_matrix)))
+            names = [] if is_columns or matrix.startswith("obsm/") else self.source.features(matrix).index
+            self._versions[matrix] = digest([matrix, content, names])
+        return self._versions[matrix]
+
+    def label_digests(self, *others: str | None) -> dict[str, str]:
+        """A digest of each cell column that the options name, and of the `others`.
+
+        The fingerprint of a large file can miss an edit to them.
+        """
+        named = dict.fromkeys([self.options.sample_key, *Reading.of(self.options).obs_columns, *others])
+        return {name: digest_column(self.source.column(name)) for name in named if name and name in self.source.columns}
+
+    def changed_labels(self, digests: Mapping[str, str]) -> list[str]:
+        """The columns that are no longer as `label_digests` found them."""
+        present = [name for name in digests if name in self.source.columns]
+        unchanged = [name for name in present if digest_column(self.source.column(name)) == digests[name]]
+        return [name for name in digests if name not in unchanged]
 
     def embedding(self) -> str | None:
         """The stored matrix in which to compare cells; None when there is none, and a PCA must serve."""
         matrices = self.source.matrices
         if self.options.embedding is not None:
             return self._named_embedding(self.options.embedding)
-        if default := self.default_obsm():
+        if not self.options.features and (default := self.default_obsm()):
             return default
         is_panel = "X" in matrices and matrices["X"].n_features <= NARROW
         return "X" if is_panel and self.scale_of("X") != "counts" else None
@@ -141,10 +168,7 @@ def open_atlas(source: AtlasLike, *, options: AtlasOptions) -> Atlas:
     """
     if isinstance(source, Atlas):
         return Atlas(source.source, replace(source.options, **options.changed()))
-    filtered = [rule.partition("=")[0] for rule in (*options.subset, *options.exclude)]
-    named = (options.cell_type_key, options.split_by, *filtered, *as_list(options.embedding))
-    reading = Reading(options.modality, options.sample_key, tuple(filter(None, named)))
-    opened = open_source(source, reading)
+    opened = open_source(source, Reading.of(options))
     return Atlas(opened, replace(options, sample_key=options.sample_key or opened.sample_key))
 
 

@@ -23,7 +23,7 @@ from pilot_dask.io.sources.tenx import TenxSource
 from pilot_dask.io.streaming import Streamed, Streamer
 from pilot_dask.io.tables.grid import TableLike
 from pilot_dask.io.tables.sheets import join_sheet, read_sheet
-from pilot_dask.io.writer import new_atlas, write_element, write_streamed
+from pilot_dask.io.writer import new_atlas, scratch_for, write_element, write_streamed
 from pilot_dask.labels import as_labels, is_categorical
 from pilot_dask.options import FileOptions, as_list, with_keywords
 from pilot_dask.schema import SAMPLE
@@ -67,9 +67,13 @@ def convert(
 
     Examples
     --------
-    >>> convert(["cellranger/P1", "cellranger/P2"], "atlas.zarr", samples="sheet.xlsx")  # doctest: +SKIP
+    >>> cells = pd.DataFrame({"biopsy": ["a", "a", "b", "b"], "area": [41.5, 38.2, 52.9, 47.1]})
+    >>> sheet = pd.DataFrame({"biopsy": ["a", "b"], "disease": ["none", "IgAN"]})
+    >>> open_atlas(convert(cells, "cells.zarr", samples=sheet, sample_key="biopsy")).source.columns
+    ['biopsy', 'disease']
     """
-    engine, notes = engine_for(client), list[str]()
+    engine = engine_for(client)
+    notes: list[str] = []
     reading = Reading(
         sample_key=sample_key,
         obs_columns=as_list(obs_columns),
@@ -90,8 +94,7 @@ def convert(
             cells = cells if sheet is None else _with_sheet(cells, key, sheet, notes)
         write_element(root, "obs", cells)
         del cells
-        # Sorting on disk happens beside the output, where there has to be room anyway.
-        for name, value in _elements(opened, Streamer(engine, Path(output).parent)):
+        for name, value in _elements(opened, Streamer(engine, scratch_for(root))):
             if isinstance(value, Streamed):
                 write_streamed(root, name, value, engine)
             else:
@@ -147,4 +150,6 @@ def _elements(source: Source, streamer: Streamer) -> Iterator[tuple[str, Any]]:
     for name, value in source.extras(streamer):
         written.add(name)
         yield name, value
-    yield from ((name, source.streamed(name, streamer)) for name in source.matrices if name not in written)
+    for name in source.matrices:
+        if name not in written:
+            yield name, source.streamed(name, streamer)

@@ -18,6 +18,7 @@ from pilot_dask.errors import InputError
 # The rows, columns and values of some entries of a sparse matrix.
 Entries: TypeAlias = tuple[np.ndarray, np.ndarray, np.ndarray]
 MAX_SCATTERED_VALUES = 2**27
+MOST_BLOCKS_HELD = 8
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,8 @@ class Streamer:
     scratch: Path | None = None
 
     def in_order(self, blocks: Blocks) -> Iterator[Any]:
-        tasks, batch = blocks.each(identity), min(self.engine.slots, 8)
+        tasks = blocks.each(identity)
+        batch = min(self.engine.slots, MOST_BLOCKS_HELD)
         for at in range(0, len(tasks), batch):
             yield from self.engine.compute(tasks[at : at + batch])
 
@@ -47,21 +49,24 @@ class Streamer:
     ) -> Iterator[sparse.csr_matrix]:
         """Entries that come in any order are dealt into one file for each block of rows, and read back."""
         height = rows_per_block(shape[0], n_values)
-        record = np.dtype([("row", np.int32), ("column", np.int32), ("value", dtype)])
+        record = np.dtype([("row", np.int32), ("column", np.int32), ("value", dtype.newbyteorder("="))])
         with TemporaryDirectory(dir=self.scratch) as folder:
             for rows, columns, values in entries:
-                owners = rows // height
-                order = np.argsort(owners, kind="stable")
-                records = np.rec.fromarrays([rows % height, columns, values], dtype=record)[order]
-                for owner, (start, stop) in enumerate(pairwise([0, *np.bincount(owners).cumsum()])):
-                    if start < stop:
-                        with Path(folder, str(owner)).open("ab") as file:
-                            file.write(records[start:stop].tobytes())
-            for owner, (start, stop) in enumerate(pairwise(regular_offsets(shape[0], height))):
-                path = Path(folder, str(owner))
+                _deal(np.rec.fromarrays([rows % height, columns, values], dtype=record), rows // height, Path(folder))
+            for number, (start, stop) in enumerate(pairwise(regular_offsets(shape[0], height))):
+                path = Path(folder, str(number))
                 dealt = np.fromfile(path, record) if path.exists() else np.empty(0, record)
                 path.unlink(missing_ok=True)
                 yield sparse.csr_matrix((dealt["value"], (dealt["row"], dealt["column"])), (stop - start, shape[1]))
+
+
+def _deal(records: np.ndarray, numbers: np.ndarray, folder: Path) -> None:
+    """Append each record to the file of its number."""
+    in_order = records[np.argsort(numbers, kind="stable")]
+    for number, (start, stop) in enumerate(pairwise([0, *np.bincount(numbers).cumsum()])):
+        if start < stop:
+            with (folder / str(number)).open("ab") as file:
+                file.write(in_order[start:stop].tobytes())
 
 
 def scattered_blocks(whole: Step, shape: tuple[int, ...], n_values: int, rows: int, location: str) -> Blocks:

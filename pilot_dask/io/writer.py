@@ -1,6 +1,8 @@
 """Streaming an atlas into a zarr store, chunked by rows."""
 
+import json
 import math
+import re
 import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -16,9 +18,11 @@ import zarr
 from pilot_dask import schema
 from pilot_dask.engine import Block, Blocks, Engine
 from pilot_dask.engine.blocks import VALUES_PER_BLOCK
-from pilot_dask.errors import InputError
-from pilot_dask.io.atomic import replacing
+from pilot_dask.errors import InputError, listing
+from pilot_dask.io.atomic import move, workshop_for
 from pilot_dask.io.export import UNSAFE_KEY, storable
+from pilot_dask.io.sources.chunks import EVERY_CHUNK
+from pilot_dask.io.sources.fingerprint import LITTER
 from pilot_dask.io.streaming import Streamed, Streamer
 from pilot_dask.labels import as_labels
 from pilot_dask.schema import MAPPINGS, PRODUCT
@@ -26,6 +30,9 @@ from pilot_dask.schema import MAPPINGS, PRODUCT
 VALUES_PER_CHUNK = VALUES_PER_BLOCK // 4
 # Atlases are written once and read in several passes, so the codec is the one that reads fastest.
 CODEC = {"id": "blosc", "cname": "lz4", "clevel": 5, "shuffle": 1}
+BOUNDS_PER_CHUNK = 2**16
+METADATA = (".zarray", ".zattrs", ".zgroup", ".zmetadata")
+CHUNK_NAME = re.compile(r"\d+(\.\d+)*")
 
 
 @contextmanager
@@ -36,18 +43,22 @@ def new_atlas(path: str | Path, overwrite: bool = False) -> Iterator[zarr.Group]
     path = Path(path)
     if path.suffix.lower() != ".zarr":
         raise InputError(f"The atlas is written as a zarr store, so its name must end in .zarr, unlike {path.name}.")
-    if path.exists() and not (path.is_dir() and not any(path.iterdir())):
-        if not (path / ".zgroup").exists() or PRODUCT not in zarr.open_group(path, mode="r").attrs:
-            raise InputError(f"{path} exists, and {PRODUCT} did not write it. Move it away, or choose another name.")
-        if not overwrite:
-            raise InputError(f"{path} exists. Add --overwrite to replace it.")
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with replacing(path) as draft:
-        root = zarr.open_group(draft, mode="w", zarr_format=2)
+    _check_replaceable(path, overwrite)
+    # With chunks of zeros written too, a reader can tell that one has been lost.
+    with workshop_for(path) as workshop, zarr.config.set({"array.write_empty_chunks": True}):
+        root = zarr.open_group(workshop / path.name, mode="w", zarr_format=2)
         root.attrs.update(_encoding("anndata") | {PRODUCT: {"format_version": schema.ATLAS_FORMAT}})
         for name in MAPPINGS:
             write_element(root, name, {})
         yield root
+        _sign(workshop / path.name)
+        _check_replaceable(path, overwrite)
+        move(workshop / path.name, path)
+
+
+def scratch_for(root: zarr.Group) -> Path:
+    """A folder beside a new atlas, where there has to be room anyway. It goes when the atlas is done."""
+    return Path(root.store.root).parent  # type: ignore[attr-defined]
 
 
 def write_element(root: zarr.Group, name: str, value: Any) -> None:
@@ -75,12 +86,65 @@ def write_streamed(root: zarr.Group, name: str, matrix: Streamed, engine: Engine
         write(*_place(root, name), replace(matrix, blocks=counted()))
 
 
+def _check_replaceable(path: Path, overwrite: bool) -> None:
+    if not path.exists() or (path.is_dir() and not any(path.iterdir())):
+        return
+    if PRODUCT not in _attributes(path):
+        raise InputError(f"{path} exists, and {PRODUCT} did not write it. Move it away, or choose another name.")
+    if not overwrite:
+        raise InputError(f"{path} exists. Add --overwrite to replace it.")
+    if foreign := [str(each.relative_to(path)) for each in _foreign(path)]:
+        raise InputError(
+            f"{path} holds {listing(foreign)}, which {PRODUCT} did not write and will not delete. "
+            "Move that away, or choose another name."
+        )
+
+
+def _foreign(node: Path) -> Iterator[Path]:
+    """What has been put into the folder of one of our arrays or groups since."""
+    # Where a group does not list its members, they can only be told by the look of their files.
+    listed = _attributes(node).get(PRODUCT, {}).get("members")
+    is_group = (node / ".zgroup").exists()
+    for entry in sorted(node.iterdir()):
+        if entry.name in METADATA or LITTER.fullmatch(entry.name):
+            continue
+        if not is_group:
+            if not CHUNK_NAME.fullmatch(entry.name):
+                yield entry
+        elif _is_node(entry) and (entry.name in listed if listed is not None else entry.suffix != ".zarr"):
+            yield from _foreign(entry)
+        else:
+            yield entry
+
+
+def _sign(node: Path) -> None:
+    """Record in each container what it holds, and in everything else that no chunk of it is left out."""
+    attributes = _attributes(node)
+    children = sorted(filter(_is_node, node.iterdir()))
+    is_container = attributes.get("encoding-type") in ("anndata", "raw", "dict", "dataframe")
+    signature = {"members": [child.name for child in children]} if is_container else EVERY_CHUNK
+    attributes[PRODUCT] = attributes.get(PRODUCT, {}) | signature
+    (node / ".zattrs").write_text(json.dumps(attributes, indent=2))
+    for child in children:
+        _sign(child)
+
+
+def _is_node(path: Path) -> bool:
+    return (path / ".zgroup").exists() or (path / ".zarray").exists()
+
+
+def _attributes(node: Path) -> dict[str, Any]:
+    file = node / ".zattrs"
+    return json.loads(file.read_bytes()) if file.exists() else {}
+
+
 def _place(root: zarr.Group, name: str) -> tuple[zarr.Group, str]:
     """The group that will hold the element, made as anndata expects it, and the element's key."""
     *parents, key = name.split("/")
     for parent in parents:
         if parent not in root:
-            root.create_group(parent, attributes=_encoding("raw" if (root.path, parent) == ("", "raw") else "dict"))
+            is_raw = parent == "raw" and not root.path
+            root.create_group(parent, attributes=_encoding("raw" if is_raw else "dict"))
         root = root[parent]
     return root, key
 
@@ -108,8 +172,10 @@ def _storable(value: Any) -> Any:
 
 def _write_dense(group: zarr.Group, name: str, matrix: Streamed) -> None:
     height, *others = matrix.shape
-    chunks = max(1, min(VALUES_PER_CHUNK // math.prod(others), height)), *others
-    array, row = _array(group, name, matrix.shape, chunks, matrix.dtype), 0
+    rows_that_fit = VALUES_PER_CHUNK // math.prod(others)
+    chunks = max(1, min(rows_that_fit, height)), *others
+    array = _array(group, name, matrix.shape, chunks, matrix.dtype)
+    row = 0
     for block in matrix.blocks:
         array[row : row + len(block)] = block
         row += len(block)
@@ -125,7 +191,7 @@ def _write_sparse(parent: zarr.Group, name: str, matrix: Streamed) -> None:
         indices.append(block.indices)
         lengths.append(np.diff(block.indptr))
     bounds = np.concatenate(lengths).cumsum()
-    _array(group, "indptr", bounds.shape, (2**16,), bounds.dtype)[:] = bounds
+    _array(group, "indptr", bounds.shape, (BOUNDS_PER_CHUNK,), bounds.dtype)[:] = bounds
 
 
 def _array(group: zarr.Group, name: str, shape: tuple[int, ...], chunks: tuple[int, ...], dtype: np.dtype) -> Any:

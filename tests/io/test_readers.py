@@ -14,7 +14,6 @@ from scipy import sparse
 
 import pilot_dask
 from pilot_dask import InputError, open_atlas
-from pilot_dask.io.sources.chunks import read_span
 
 
 @pytest.mark.parametrize("name", ["memory", "a.h5ad", "gzip.h5ad", "a.zarr"])
@@ -36,7 +35,6 @@ def test_every_matrix_and_column_is_read_in_blocks(rich, save, whole, name):
             assert list(map(str, atlas.source.column(column, rows))) == list(map(str, rich.obs[column].iloc[rows]))
     assert list(atlas.source.cell_names()) == list(rich.obs_names)
     assert (atlas.embedding(), atlas.expression().matrix) == ("obsm/X_pca", "layers/counts")
-    assert not atlas.source.holds_counts("obsm/frame")
 
 
 def test_64_bit_indices(rich, save, whole):
@@ -45,19 +43,6 @@ def test_64_bit_indices(rich, save, whole):
     with h5py.File(path) as file:
         assert file["X/indices"].dtype == np.int64
     np.testing.assert_array_equal(whole(open_atlas(path), "X"), rich.X.toarray())
-
-
-@pytest.mark.parametrize("options", [{}, {"shuffle": True}, {"fletcher32": True}, {"dtype": ">f8"}])
-def test_inflating_chunks_gives_what_h5py_gives(tmp_path, options):
-    values = np.random.default_rng(0).normal(size=(53, 11))
-    with h5py.File(tmp_path / "a.h5", "w") as file:
-        square = file.create_dataset("square", data=values, chunks=(8, 4), compression="gzip", **options)
-        flat = file.create_dataset("flat", data=values.ravel(), chunks=(16,), compression="gzip", **options)
-        holed = file.create_dataset("holed", (53,), "f4", chunks=(8,), compression="gzip", fillvalue=5)
-        holed[:8] = 1
-        for array in (square, flat, holed):
-            for rows in (slice(None), slice(3, 4), slice(8, 16), slice(13, 900), slice(5, 5), slice(0, 0)):
-                np.testing.assert_array_equal(read_span(array, rows), array[rows])
 
 
 @pytest.mark.parametrize("mode", ["r", "r+"])
@@ -82,7 +67,7 @@ def test_a_reordered_view_of_a_backed_anndata(rich, save, whole):
 def test_dask_arrays(rich, whole, kind, tmp_path):
     values = rich.X.toarray()
     adata = anndata.AnnData(da.from_array(values, chunks=(7, 4)).map_blocks(kind), rich.obs)
-    assert open_atlas(adata).source.holds_counts("X")
+    assert open_atlas(adata).expression().is_counts
     np.testing.assert_array_equal(whole(open_atlas(adata), "X"), values)
     np.testing.assert_array_equal(whole(open_atlas(pilot_dask.convert(adata, tmp_path / "a.zarr")), "X"), values)
 

@@ -17,6 +17,7 @@ from pilot_dask.io.streaming import Streamed, Streamer
 Scale: TypeAlias = Literal["counts", "linear", "log", "log2", "as-is"]
 EVERY: slice = slice(None)
 CELLS_PER_PEEK = 100
+VALUES_PER_PEEK = 10_000
 
 
 @dataclass(frozen=True)
@@ -62,9 +63,9 @@ class Source(ABC):
     def fingerprint(self) -> str:
         """Identifies the content, wherever it is moved."""
 
-    @abstractmethod
-    def version(self, matrix: str) -> str:
-        """Changes whenever the matrix may have."""
+    def version(self, matrix: str) -> str | None:
+        """Changes whenever the matrix may have. None if only reading all of it can tell."""
+        return None
 
     @property
     def inputs(self) -> Mapping[str, "Source"]:
@@ -78,11 +79,6 @@ class Source(ABC):
         cells = sparse.csr_matrix(self.blocks(matrix).take(rows, Engine(threads=1)), dtype=float)
         cells.data = np.nan_to_num(cells.data, posinf=0, neginf=0)
         return cells
-
-    def holds_counts(self, matrix: str) -> bool:
-        values = self.peek(matrix).astype(float)
-        values = values[np.isfinite(values)]
-        return bool((values >= 0).all() and (values == values.round()).all())
 
     def cell_table(self) -> pd.DataFrame:
         """All of `obs`."""

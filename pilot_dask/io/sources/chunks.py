@@ -1,144 +1,133 @@
-"""Reading the chunks of an array directly, because threads gain nothing inside its library.
-
-zarr sends every read through one event loop, and h5py inflates under one lock. Layouts other than the usual ones
-are left to them.
-"""
+"""Reading rows of a chunked array from many threads at once, without taking a lost chunk for zeros."""
 
 import math
-import zlib
-from collections.abc import Callable
-from dataclasses import dataclass
+import threading
+import warnings
+from dataclasses import dataclass, field
+from functools import lru_cache
 from itertools import product
 from pathlib import Path
 from typing import Any
+from uuid import UUID, uuid4
 
+import deflate
 import h5py
-import numcodecs
 import numpy as np
 import zarr
 
-LITTLE_ENDIAN = ({"name": "bytes"}, {"name": "bytes", "configuration": {"endian": "little"}})
-# These say in their own headers how they were configured.
-SELF_DESCRIBING = ("blosc", "gzip", "zstd")
-ENTRY_BYTES, CHECKSUM_BYTES, NO_CHUNK = 16, 4, 2**64 - 1
+from pilot_dask.schema import PRODUCT
+
+# What we add to an array's attributes when we have written every chunk of it, even those of zeros.
+EVERY_CHUNK = {"every_chunk": True}
+# zarr's own pipeline copies every chunk on one event loop. Each task gets one thread, since tasks fill the cores.
+ZARRS = {
+    "codec_pipeline.path": "zarrs.ZarrsCodecPipeline",
+    "codec_pipeline.chunk_concurrent_minimum": 1,
+    "codec_pipeline.chunk_concurrent_maximum": 1,
+}
+GZIP, SHUFFLED_GZIP = [h5py.h5z.FILTER_DEFLATE], [h5py.h5z.FILTER_SHUFFLE, h5py.h5z.FILTER_DEFLATE]
+_configuring = threading.Lock()
 
 
 @dataclass(frozen=True)
-class ChunkFiles:
-    """A local zarr array. Indexing it with a slice gives those rows.
+class LocalArray:
+    """A zarr array on disk. It travels as its path, and each process opens it once."""
 
-    A file is named by `template`, and holds one chunk or, as a shard, `per_file` chunks and then their index.
-    """
-
-    folder: Path
-    template: str
-    shape: tuple[int, ...]
-    chunks: tuple[int, ...]
-    per_file: tuple[int, ...] | None
-    dtype: np.dtype
-    codec: dict[str, Any] | None
-    fill: Any
-
-    def __getitem__(self, rows: slice) -> np.ndarray:
-        return _assembled(self, rows, self._chunk)
-
-    def _chunk(self, place: tuple[int, ...]) -> np.ndarray:
-        try:
-            packed = self._packed(place)
-        except FileNotFoundError:
-            self.folder.stat()  # a chunk of fill values is never written, but its array must be there
-            packed = None
-        if packed is None:
-            return np.full(self.chunks, self.fill, self.dtype)
-        raw = numcodecs.get_codec(self.codec).decode(packed) if self.codec else packed
-        return np.frombuffer(raw, self.dtype)
-
-    def _packed(self, place: tuple[int, ...]) -> bytes | None:
-        if self.per_file is None:
-            return (self.folder / self.template.format(*place)).read_bytes()
-        shard, within = np.divmod(place, self.per_file)
-        entries_left = math.prod(self.per_file) - int(np.ravel_multi_index(tuple(within), self.per_file))
-        with (self.folder / self.template.format(*shard)).open("rb") as file:
-            end = file.seek(-ENTRY_BYTES * entries_left - CHECKSUM_BYTES, 2)
-            start, length = np.frombuffer(file.read(ENTRY_BYTES), "<u8").tolist()
-            if start == length == NO_CHUNK:
-                return None
-            if start + length > end:
-                raise ValueError("a shard's index points outside it")
-            file.seek(start)
-            return file.read(length)
-
-
-def chunk_files(array: Any) -> ChunkFiles | None:
-    """None for an array that is stored in any other way."""
-    if not isinstance(array, zarr.Array) or not isinstance(array.store, zarr.storage.LocalStore):
-        return None
-    about, per_file = array.metadata, None
-    if about.zarr_format == 2:
-        if about.filters or about.order != "C":
-            return None
-        codec, dtype = about.compressor and about.compressor.get_config(), array.dtype
-    else:
-        steps = [step.to_dict() for step in about.codecs]
-        if len(steps) == 1 and steps[0]["name"] == "sharding_indexed":
-            sharding = steps[0]["configuration"]
-            index, *checks = sharding["index_codecs"]
-            if index not in LITTLE_ENDIAN or checks != [{"name": "crc32c"}] or sharding["index_location"] != "end":
-                return None
-            steps, per_file = sharding["codecs"], tuple(np.floor_divide(array.shards, array.chunks).tolist())
-        names = [step["name"] for step in steps[1:]]
-        if steps[0] not in LITTLE_ENDIAN or len(names) > 1 or not set(names) <= set(SELF_DESCRIBING):
-            return None
-        codec, dtype = {"id": names[0]} if names else None, array.dtype.newbyteorder("<")
-    folder, template = Path(array.store.root, array.path), about.encode_chunk_key((0,) * array.ndim).replace("0", "{}")
-    return ChunkFiles(folder, template, array.shape, array.chunks, per_file, dtype, codec, array.fill_value or 0)
+    store: Path
+    path: str = ""
+    opening: UUID = field(default_factory=uuid4)
 
 
 def read_span(array: Any, rows: slice) -> np.ndarray:
-    """`array[rows]`, with HDF5's gzip chunks inflated here."""
-    is_gzip = isinstance(array, h5py.Dataset) and array.compression == "gzip" and array.dtype.kind in "uif"
-    if not is_gzip or array.id.get_create_plist().get_nfilters() != 1 + array.shuffle:
-        return array[rows]
-    chunks, dtype, is_shuffled = array.chunks, array.dtype, array.shuffle
+    """`array[rows]`, in this machine's byte order."""
+    if isinstance(array, h5py.Dataset):
+        return native(_read_hdf5(array, rows))
+    array = _opened(array) if isinstance(array, LocalArray) else array
+    values = array[rows]
+    if _has_blank_chunk(values, rows.start or 0, array.chunks[0]):
+        # zarr gives zeros for a chunk that is lost, and for all of a store that has gone away.
+        values = without_gaps(zarr.open_array(array.store, path=array.path, mode="r"))[rows]
+    return native(values)
 
-    def inflated(place: tuple[int, ...]) -> np.ndarray:
+
+def native(values: np.ndarray) -> np.ndarray:
+    return values if values.dtype.isnative else values.astype(values.dtype.newbyteorder("="))
+
+
+def without_gaps(element: Any) -> Any:
+    """If we wrote every chunk of the element, a view of it in which a missing one is an error."""
+    if not isinstance(element, zarr.Array | zarr.Group) or element.attrs.get(PRODUCT) != EVERY_CHUNK:
+        return element
+    reopen = zarr.open_array if isinstance(element, zarr.Array) else zarr.open_group
+    return reopen(_EveryChunk(element.store), path=element.path, mode="r", zarr_format=2)
+
+
+class _EveryChunk(zarr.storage.WrapperStore):
+    async def get(self, key: str, *arguments: Any, **keywords: Any) -> Any:
+        content = await super().get(key, *arguments, **keywords)
+        is_chunk = key.rpartition("/")[2][0].isdigit()
+        if content is None and is_chunk:
+            raise ValueError(f"its chunk {key} is missing")
+        return content
+
+
+@lru_cache(maxsize=64)
+def _opened(array: LocalArray) -> zarr.Array:
+    import zarrs  # noqa: F401  (makes the pipeline known to zarr)
+
+    # Both settings are the whole process's. zarrs warns of the rare layouts that it leaves to zarr.
+    with _configuring, zarr.config.set(ZARRS), warnings.catch_warnings(action="ignore"):
+        opened = zarr.open_array(array.store, path=array.path, mode="r")
+    # It fails on these two, however.
+    is_foreign = not opened.dtype.isnative or opened.order == "F"
+    return zarr.open_array(array.store, path=array.path, mode="r") if is_foreign else opened
+
+
+def _has_blank_chunk(values: np.ndarray, first_row: int, chunk_rows: int) -> bool:
+    parts = np.split(values, range(chunk_rows - first_row % chunk_rows, len(values), chunk_rows))
+    return any(part.size and not part[0].any() and not part.any() for part in parts)
+
+
+def _read_hdf5(array: h5py.Dataset, rows: slice) -> np.ndarray:
+    """h5py inflates with zlib, and under one lock. The usual gzip layouts are inflated here, by libdeflate."""
+    if array.compression != "gzip" or array.dtype.kind not in "uif":
+        return array[rows]
+    layout = array.id.get_create_plist()
+    filters = [layout.get_filter(at)[0] for at in range(layout.get_nfilters())]
+    # HDF5 has number types that NumPy lacks, such as 12 bits inside 16, and converts them as it reads.
+    is_plain = array.id.get_type() == h5py.h5t.py_create(array.dtype)
+    if filters not in (GZIP, SHUFFLED_GZIP) or not is_plain:
+        return array[rows]
+    values = _inflated(array, rows, filters == SHUFFLED_GZIP)
+    return array[rows] if values is None else values
+
+
+def _inflated(array: h5py.Dataset, rows: slice, is_shuffled: bool) -> np.ndarray | None:
+    """None if a chunk was never written, or was stored without its filters."""
+    dtype, chunks = array.dtype, array.chunks
+    chunk_bytes = math.prod(chunks) * dtype.itemsize
+    wanted = [range(*rows.indices(array.shape[0])), *map(range, array.shape[1:])]
+    values = np.empty([len(along) for along in wanted], dtype)
+    for overlaps in product(*map(_overlaps, wanted, chunks)):
+        corner, target, source = zip(*overlaps)
         try:
-            skipped_filters, packed = array.id.read_direct_chunk(tuple(np.multiply(place, chunks).tolist()))
+            skipped_filters, packed = array.id.read_direct_chunk(corner)
         except (RuntimeError, OSError):
-            raise _IrregularChunkError from None
+            return None
         if skipped_filters:
-            raise _IrregularChunkError
-        raw = np.frombuffer(zlib.decompress(packed), np.uint8)
-        return (raw.reshape(dtype.itemsize, -1).T.ravel() if is_shuffled else raw).view(dtype)
-
-    try:
-        return _assembled(array, rows, inflated)
-    except _IrregularChunkError:
-        return array[rows]
-
-
-class _IrregularChunkError(Exception):
-    """It was never written, or was left unfiltered."""
-
-
-def _assembled(array: Any, rows: slice, chunk_at: Callable[[tuple[int, ...]], np.ndarray]) -> np.ndarray:
-    shape, chunks = array.shape, array.chunks
-    start, stop, _ = rows.indices(shape[0])
-    lows, highs = (start, *[0] * (len(shape) - 1)), (max(start, stop), *shape[1:])
-    values = np.empty(np.subtract(highs, lows), array.dtype)
-    # For each axis and each chunk along it: its number, where its part goes, and which part that is.
-    axes = [
-        [
-            (
-                at,
-                slice(max(at * size - low, 0), (at + 1) * size - low),
-                slice(max(low - at * size, 0), high - at * size),
-            )
-            for at in range(low // size, -(-high // size))
-        ]
-        for low, high, size in zip(lows, highs, chunks)
-    ]
-    for parts in product(*axes) if values.size else ():
-        place, target, source = zip(*parts)
-        values[target] = chunk_at(place).reshape(chunks)[source]
+            return None
+        # This checks the chunk's checksum, and the reshaping its length.
+        raw = np.frombuffer(deflate.zlib_decompress(packed, chunk_bytes), np.uint8)
+        if is_shuffled:
+            raw = np.stack(raw.reshape(dtype.itemsize, -1), axis=1)
+        values[target] = raw.view(dtype).reshape(chunks)[source]
     return values
+
+
+def _overlaps(wanted: range, size: int) -> list[tuple[int, slice, slice]]:
+    """For each chunk along one axis: where it starts, where its wanted part goes, and which part that is."""
+    overlaps = []
+    for start in range(wanted.start - wanted.start % size, wanted.stop, size) if wanted else ():
+        low, high = max(start, wanted.start), min(start + size, wanted.stop)
+        overlaps.append((start, slice(low - wanted.start, high - wanted.start), slice(low - start, high - start)))
+    return overlaps

@@ -14,9 +14,11 @@ import zarr
 
 from pilot_dask.credentials import has_userinfo, redacted
 from pilot_dask.errors import InputError
+from pilot_dask.io.sources.fingerprint import is_on_the_web
 
 # HDF5 reads in small scattered pieces, for which the usual read-ahead of 50 MB is mostly waste.
 REMOTE_BLOCK_BYTES = 2**21
+ZARR_MARKS = (".zgroup", "zarr.json")
 NETWORK_LIBRARIES = ("aiobotocore", "aiohttp", "botocore")
 
 
@@ -27,6 +29,8 @@ class Store:
     url: str
     is_zarr: bool
     group: str = ""
+    # The user's own process has the file open to write, and so holds HDF5's lock on it.
+    is_held_for_writing: bool = False
 
     @contextmanager
     def open(self) -> Iterator[Any]:
@@ -56,23 +60,32 @@ class Store:
     def is_remote(self) -> bool:
         return "://" in self.url
 
+    @property
+    def is_folder(self) -> bool:
+        return self.is_zarr and not self.url.lower().endswith(".zip")
+
+    @property
+    def is_web_folder(self) -> bool:
+        return self.is_folder and is_on_the_web(self.url)
+
     def __repr__(self) -> str:
         return f"Store({redacted(self.url)!r})"
 
     def _root(self, stack: ExitStack) -> Any:
         if not self.is_zarr:
-            file = self.url
-            if self.is_remote:
-                filesystem, path = fsspec.core.url_to_fs(self.url)
-                file = stack.enter_context(
-                    filesystem.open(path, block_size=REMOTE_BLOCK_BYTES, cache_type="blockcache")
-                )
-            return stack.enter_context(h5py.File(file, "r"))
-        if not self.url.lower().endswith(".zip"):
+            return stack.enter_context(h5py.File(self._hdf5_file(stack), "r"))
+        if self.is_folder:
             return zarr.open_group(self.url, mode="r")
         archive = stack.enter_context(zarr.storage.ZipStore(self.url, mode="r"))
         # An archive may hold the store's folder rather than its content.
         return zarr.open_group(archive, mode="r", path=_top_folder(self.url))
+
+    def _hdf5_file(self, stack: ExitStack) -> Any:
+        if self.is_remote:
+            filesystem, path = fsspec.core.url_to_fs(self.url)
+            return stack.enter_context(filesystem.open(path, block_size=REMOTE_BLOCK_BYTES, cache_type="blockcache"))
+        # HDF5 asks for no lock on a file that Python has opened for it.
+        return stack.enter_context(Path(self.url).open("rb")) if self.is_held_for_writing else self.url
 
 
 def locate(location: str) -> Store:
@@ -86,7 +99,8 @@ def locate(location: str) -> Store:
 
 
 def _locate_remote(url: str) -> Store:
-    shown, is_s3 = redacted(url), url.startswith(("s3://", "s3a://"))
+    shown = redacted(url)
+    is_s3 = url.startswith(("s3://", "s3a://"))
     if is_s3 and has_userinfo(url):
         raise InputError(f"Write the address as {shown}, and set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY instead.")
     if shown.lower().endswith(".zip"):
@@ -94,7 +108,7 @@ def _locate_remote(url: str) -> Store:
     try:
         filesystem, path = fsspec.core.url_to_fs(url)
         filesystem.invalidate_cache()
-        return Store(url.rstrip("/"), filesystem.info(path)["type"] == "directory")
+        return Store(url.rstrip("/"), _is_folder(filesystem, path.rstrip("/")))
     except ImportError as error:
         fix = "Install the `s3` extra: pip install '.[s3]' in the source folder." if is_s3 else error
         raise InputError(f"A package for reading {shown} is missing. {fix}") from None
@@ -106,6 +120,14 @@ def _locate_remote(url: str) -> Store:
         ) from None
 
 
+def _is_folder(filesystem: fsspec.AbstractFileSystem, path: str) -> bool:
+    # To a web server everything is a file, and a folder may be nothing at all.
+    may_be_store = is_on_the_web(path) and "?" not in path and not path.lower().endswith((".h5ad", ".h5mu", ".h5"))
+    if may_be_store and any(filesystem.exists(f"{path}/{mark}") for mark in ZARR_MARKS):
+        return True
+    return filesystem.info(path)["type"] == "directory"
+
+
 def _is_network_fault(error: Exception) -> bool:
     library = type(error).__module__.partition(".")[0]
     return library in NETWORK_LIBRARIES or isinstance(error, ConnectionError | TimeoutError | PermissionError)
@@ -113,5 +135,5 @@ def _is_network_fault(error: Exception) -> bool:
 
 def _top_folder(archive: str) -> str:
     with ZipFile(archive) as opened:
-        marks = [name for name in opened.namelist() if name.rsplit("/", 1)[-1] in (".zgroup", "zarr.json")]
+        marks = [name for name in opened.namelist() if name.rsplit("/", 1)[-1] in ZARR_MARKS]
     return min(marks, key=lambda name: name.count("/")).rpartition("/")[0]

@@ -1,13 +1,14 @@
 """Cell Ranger's count matrices: HDF5 files, and Matrix Market files with their barcodes and features."""
 
+import csv
 import re
 from abc import abstractmethod
 from collections.abc import Iterator
-from functools import cached_property
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
+import fsspec
 import numpy as np
 import pandas as pd
 from anndata.utils import make_index_unique
@@ -18,8 +19,8 @@ from pilot_dask.engine.block import as_block
 from pilot_dask.engine.blocks import regular_offsets, rows_per_block
 from pilot_dask.errors import InputError
 from pilot_dask.io.digest import digest
-from pilot_dask.io.sources.base import EVERY, MatrixInfo, Source, choose_modality
-from pilot_dask.io.sources.elements import is_array, read_column, read_compressed
+from pilot_dask.io.sources.base import EVERY, VALUES_PER_PEEK, MatrixInfo, Source, choose_modality
+from pilot_dask.io.sources.elements import check_compressed, is_array, read_column, read_compressed
 from pilot_dask.io.sources.fingerprint import fingerprint_of
 from pilot_dask.io.sources.matrix_market import MatrixMarket, reading_10x
 from pilot_dask.io.sources.store import Store
@@ -36,16 +37,20 @@ class TenxSource(Source):
     def __init__(
         self, files: list[str], barcodes: Any, table: pd.DataFrame, dtype: np.dtype, modality: str | None
     ) -> None:
-        self.files, self.location, self.n_cells = files, files[0], len(barcodes)
+        self.files = files
+        self.location = files[0]
+        self.n_cells = len(barcodes)
         self._barcodes = pd.Index(barcodes, dtype=object)
         # After `cellranger aggr`, a barcode's suffix tells its library.
         self._library = pd.Categorical(self._barcodes.str.extract(r"-(\d+)$", expand=False))
-        self.columns = [LIBRARY] * (len(self._library.categories) > 1)
+        self.columns = [LIBRARY] if len(self._library.categories) > 1 else []
+
         types = table.get("feature_types", pd.Series(GENES, table.index))
         kinds = list(types.unique())
         main = choose_modality(kinds, modality or (GENES if GENES in kinds else None), files[0])
         names = {kind: "X" if kind == main else "obsm/" + re.sub(r"\W+", "_", kind.lower()) for kind in kinds}
-        self._table, self._wanted = table, {names[kind]: (types == kind).to_numpy() for kind in kinds}
+        self._table = table
+        self._wanted = {names[kind]: (types == kind).to_numpy() for kind in kinds}
         self.matrices = {name: MatrixInfo(int(mask.sum()), True, dtype) for name, mask in self._wanted.items()}
 
     @abstractmethod
@@ -65,12 +70,13 @@ class TenxSource(Source):
         width = self.matrices[matrix].n_features
         return self._all_features(chunk_rows).map(_columns, self._wanted[matrix], n_features=width).map(as_block)
 
-    @cached_property
+    @property
     def fingerprint(self) -> str:
         return digest([fingerprint_of(file).content for file in self.files])
 
-    def version(self, matrix: str) -> str:
-        return digest([self._wanted[matrix], *(fingerprint_of(file).version for file in self.files)])
+    def version(self, matrix: str) -> str | None:
+        stamps = [fingerprint_of(file).version for file in self.files]
+        return digest([self._wanted[matrix], stamps]) if all(stamps) else None
 
     def extras(self, streamer: Streamer) -> Iterator[tuple[str, Any]]:
         for name in self.matrices.keys() - {"X"}:
@@ -82,15 +88,25 @@ class H5Source(TenxSource):
 
     def __init__(self, store: Store, groups: list[str], modality: str | None) -> None:
         with store.open() as root:
-            if groups != ["matrix"]:
-                is_alike = all(np.array_equal(root[name]["barcodes"], root[groups[0]]["barcodes"]) for name in groups)
-                if modality or not is_alike:
-                    groups, modality = [choose_modality(groups, modality, store.url)], None
-            first = root[groups[0]]
+            barcodes = [read_column(root[name], "barcodes") for name in groups]
+            have_same_cells = all(np.array_equal(each, barcodes[0]) for each in barcodes)
+            if groups != ["matrix"] and (modality or not have_same_cells):
+                # Here `modality` names a genome, rather than a type of feature.
+                genome = choose_modality(groups, modality, store.url)
+                barcodes = [barcodes[groups.index(genome)]]
+                groups = [genome]
+                modality = None
+            for name in groups:
+                check_compressed(root[name], len(barcodes[0]), int(root[name]["shape"][0]))
             table = pd.concat([_feature_table(root[name], name) for name in groups], ignore_index=True)
-            self.store, self.groups = store, groups
+            self.store = store
+            self.groups = groups
             self.n_values = sum(len(root[name]["data"]) for name in groups)
-            super().__init__([store.url], read_column(first, "barcodes"), table, first["data"].dtype, modality)
+            super().__init__([store.url], barcodes[0], table, root[groups[0]]["data"].dtype, modality)
+
+    def version(self, matrix: str) -> str | None:
+        stamp = super().version(matrix)
+        return stamp and digest([stamp, self.groups])
 
     def _all_features(self, chunk_rows: int | None) -> Blocks:
         offsets = regular_offsets(self.n_cells, chunk_rows or rows_per_block(self.n_cells, self.n_values))
@@ -99,7 +115,7 @@ class H5Source(TenxSource):
 
     def peek(self, matrix: str) -> np.ndarray:
         with self.store.open() as root:
-            return root[self.groups[0]]["data"][:10_000]
+            return root[self.groups[0]]["data"][:VALUES_PER_PEEK]
 
 
 class MtxSource(TenxSource):
@@ -107,7 +123,9 @@ class MtxSource(TenxSource):
         self.matrix = MatrixMarket(path)
         files = _beside(path, "barcodes"), _beside(path, "features", "genes")
         barcodes, table = map(_read_lines, files)
-        table = table if table.shape[1] > 1 else table[[0, 0]]
+        if table.shape[1] == 1:
+            # A lone column is both id and name.
+            table = table[[0, 0]]
         table = table.iloc[:, : len(FEATURE_COLUMNS)].set_axis(FEATURE_COLUMNS[: table.shape[1]], axis=1)
         if self.matrix.shape != (len(barcodes), len(table)):
             raise InputError(
@@ -160,11 +178,15 @@ def _beside(matrix: Path, *kinds: str) -> Path:
     """Archives put the sample's name before each file's, as in GSM1_matrix.mtx.gz."""
     prefix = re.sub(r"(matrix|counts?)?\.?mtx(\.gz)?$", "", matrix.name)
     names = [f"{start}{kind}.tsv{end}" for start in (prefix, prefix + "_") for kind in kinds for end in (".gz", "")]
-    for path in filter(Path.exists, map(matrix.with_name, names)):
-        return path
-    raise InputError(f"{matrix} needs {prefix}{kinds[0]}.tsv or {prefix}{kinds[0]}.tsv.gz beside it.")
+    present = [path for path in map(matrix.with_name, names) if path.exists()]
+    if not present:
+        raise InputError(f"{matrix} needs {prefix}{kinds[0]}.tsv or {prefix}{kinds[0]}.tsv.gz beside it.")
+    return present[0]
 
 
 def _read_lines(path: Path) -> pd.DataFrame:
-    with reading_10x(path):
-        return pd.read_csv(path, sep="\t", header=None, dtype=object, na_filter=False)
+    """Lines may differ in length: in Multiome output, only some features have a place in the genome."""
+    with reading_10x(path), fsspec.open(str(path), "rt", compression="infer", expand=False, encoding="utf-8") as file:
+        lines = [fields for fields in csv.reader(file, delimiter="\t") if fields]
+    width = max(map(len, lines), default=1)
+    return pd.DataFrame([fields + [""] * (width - len(fields)) for fields in lines], columns=range(width), dtype=object)
