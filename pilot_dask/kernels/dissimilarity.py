@@ -6,7 +6,7 @@ quick forms of both lose digits when two cells are close, so such entries are ma
 
 import numpy as np
 
-from pilot_dask.kernels import inlined, vector_kernel
+from pilot_dask.kernels import inlined, kernel, vector_kernel
 from pilot_dask.kernels.slabs import ROWS, SLAB_COLUMNS, dense_gaps, dense_products, sparse_gaps, sparse_products
 
 # The kinds of metric. Those after L2 compare directions.
@@ -153,3 +153,27 @@ def sparse_tile(
             factor = number(row_factors[i])
             for column in range(len(line)):
                 line[column] = sums[column] + factor * offsets[column]
+
+
+@kernel
+def add_shared_features(
+    by_row: tuple[np.ndarray, np.ndarray, np.ndarray],
+    rows: np.ndarray,
+    by_feature: tuple[np.ndarray, np.ndarray, np.ndarray],
+    is_l1: bool,
+    tile: np.ndarray,
+) -> None:
+    """Add the products of CSR `rows` with the cells of a CSC matrix, visiting only the features that both have.
+
+    For L1 it adds |x - y| - |x| - |y|, by which the distance differs from the sum of the two norms.
+    """
+    row_values, features, row_starts = by_row
+    column_values, columns, feature_starts = by_feature
+    for i in range(len(rows)):
+        line = tile[i]
+        for stored in range(row_starts[rows[i]], row_starts[rows[i] + 1]):
+            x = row_values[stored]
+            feature = np.uint64(features[stored])
+            for at in range(np.uint64(feature_starts[feature]), np.uint64(feature_starts[feature + np.uint64(1)])):
+                y = column_values[at]
+                line[np.uint32(columns[at])] += abs(x - y) - abs(x) - abs(y) if is_l1 else x * y

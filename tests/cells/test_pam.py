@@ -9,7 +9,7 @@ from scipy.spatial.distance import cdist
 from sklearn.metrics import silhouette_samples
 
 from pilot_dask import InputError, cluster_atlas, pairwise_distances, pam, silhouette
-from pilot_dask.cells.pam import clustering, search, tiling
+from pilot_dask.cells.pam import clustering, points, search, tiling
 from pilot_dask.cells.pam.silhouette import filter_cells, tiled_silhouettes
 from pilot_dask.engine import Engine, as_blocks
 from pilot_dask.options import METRICS
@@ -30,6 +30,8 @@ def oracle(x, metric):
 
 def cells(kind, n=700, seed=0):
     rng = np.random.default_rng(seed)
+    if kind == "noise":
+        return rng.poisson(0.05, (n, 400)) * rng.uniform(0.5, 2, (n, 400))
     if kind == "sparse":
         counts = rng.poisson(rng.gamma(0.3, 0.6, (5, 200))[rng.integers(0, 5, n)])
         return counts * rng.uniform(0.5, 2, counts.shape)
@@ -38,10 +40,10 @@ def cells(kind, n=700, seed=0):
 
 
 @pytest.mark.parametrize("metric", METRICS)
-@pytest.mark.parametrize("kind", ["narrow", "wide", "sparse"])
+@pytest.mark.parametrize("kind", ["narrow", "wide", "sparse", "noise"])
 def test_medoids_tiles_and_silhouettes_match_the_libraries(kind, metric):
     x = cells(kind)
-    given, matrix = sparse.csr_matrix(x) if kind == "sparse" else x, oracle(x, metric)
+    given, matrix = sparse.csr_matrix(x) if kind in ("sparse", "noise") else x, oracle(x, metric)
     expected, found = kmedoids.fastpam1(matrix, 8, init="build", max_iter=1000), pam(given, 8, metric)
     assert sorted(found.medoids) == sorted(expected.medoids)
     assert (found.loss, found.n_swaps) == (pytest.approx(expected.loss, rel=1e-10), expected.n_swap)
@@ -54,6 +56,25 @@ def test_medoids_tiles_and_silhouettes_match_the_libraries(kind, metric):
     np.testing.assert_allclose(tiles, matrix, rtol=3e-5, atol=1e-6)
     widths = silhouette_samples(matrix, found.labels, metric="precomputed")
     np.testing.assert_allclose(silhouette(given, found.labels, metric), widths, atol=1e-5)
+
+
+@pytest.mark.parametrize("metric", METRICS)
+def test_close_cells_that_share_few_features_keep_their_digits(metric):
+    x = cells("noise", 200)
+    x = np.vstack([x, x[:5], x[:5] * np.linspace(1, 1.001, 400)])
+    prepared = points.make_points(x, metric)
+    assert isinstance(prepared, points.IndexedPoints)
+    found = prepared.exact(np.arange(len(x)), np.arange(5))
+    np.testing.assert_allclose(found, oracle(x, metric)[:, :5], rtol=1e-9, atol=1e-14)
+    assert not found[200:205].diagonal().any()
+
+
+def test_noise_does_not_fill_the_shortlist(monkeypatch):
+    """Here a medoid gains little but its own distance, so the scores of all candidates are close."""
+    x, rescored, losses = sparse.random(1_500, 8_000, 0.05, "csr", random_state=0), [], search._losses
+    monkeypatch.setattr(search, "_losses", lambda *arguments: rescored.append(None) or losses(*arguments))
+    found = pam(x, 20)
+    assert len(rescored) < 2 * (20 + found.n_swaps)
 
 
 def test_as_many_tiles_are_kept_as_fit():

@@ -3,12 +3,15 @@
 import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
+from pilot_dask.cells.pam.strips import FLOAT32_SUMS, PANEL_COLUMNS, ROUNDED_ONCE
 from pilot_dask.engine import Block, dense
 from pilot_dask.engine.block import column_sums, stored_values
+from pilot_dask.engine.blocks import even_spans
 from pilot_dask.errors import InputError
 from pilot_dask.kernels import dissimilarity as kernels
 from pilot_dask.kernels.slabs import ROWS, SLAB_COLUMNS
@@ -22,6 +25,8 @@ KINDS = {
 }
 # Up to this share of non-zeros, visiting only those beats a dense product.
 SPARSE_SHARE, FEWEST_SPARSE_FEATURES = 0.3, 64
+# Up to this chance that another cell has a cell's stored feature too, visiting only the shared ones beats that.
+SHARED_CHANCE = 0.125
 # Up to this width a slab fits the fastest cache, and BLAS would spend its time packing the operands.
 MOST_NARROW_FEATURES = 128
 # The origin is moved to the median of about this many cells.
@@ -32,6 +37,8 @@ DENSE_ROUNDING, SPARSE_ROUNDING = 1e-28, 1e-13
 # Squares of values outside this range overflow float32, or vanish in it.
 SMALLEST_VALUE, LARGEST_VALUE = 1e-15, 1e17
 CACHE_LINE_BYTES = 64
+# How many values of cells may be held dense at once, as in a panel.
+DENSE_VALUES = 2**22
 
 
 @dataclass(frozen=True)
@@ -43,20 +50,27 @@ class Panel:
     """
 
     cells: np.ndarray
-    values: np.ndarray
-    layout: np.ndarray
+    values: np.ndarray | None
+    layout: Any
     sizes: np.ndarray
     on_centre: np.ndarray | None = None
 
 
 class Points(ABC):
     """`sizes` are the cells' L1 or squared L2 norms. An `is_empty` cell has no direction: it is at a right angle
-    to all others, and at no distance from its like."""
+    to all others, and at no distance from its like. A tile's entries are right to `precision`, as a share."""
 
+    precision = FLOAT32_SUMS
+    values: Any
     kind: int
     sizes: np.ndarray
     is_empty: np.ndarray
     nbytes: int
+
+    @property
+    def panel_width(self) -> int:
+        """A panel's cells are held dense, so with very many features it has fewer of them."""
+        return int(np.clip(DENSE_VALUES // self.values.shape[1], 1, PANEL_COLUMNS))
 
     @abstractmethod
     def panel(self, cells: np.ndarray, dtype: type = np.float32) -> Panel: ...
@@ -185,6 +199,60 @@ class SparsePoints(Points):
         return values, np.arange(len(rows))
 
 
+class IndexedPoints(SparsePoints):
+    """Cells that share few features. Each feature lists the cells that have it, so a pair costs only what it shares.
+
+    That leaves nothing to vectorise, so float64 costs no more, and a tile is rounded only as it is stored.
+    """
+
+    precision = ROUNDED_ONCE
+    panel_width = PANEL_COLUMNS
+
+    def __init__(self, cells: sparse.csr_matrix, kind: int, gene_means: np.ndarray) -> None:
+        super().__init__(cells, kind, gene_means)
+        self.on_centre = self.values @ self.centre - self.weights * (self.centre @ self.centre)
+        self.all_cells = self.panel(np.arange(cells.shape[0]))
+        self.nbytes *= 2
+
+    def panel(self, cells: np.ndarray, dtype: type = np.float32) -> Panel:
+        return Panel(cells, None, self.values[cells].tocsc(), self.sizes[cells])
+
+    def fill(self, rows: np.ndarray, panel: Panel, tile: np.ndarray) -> np.ndarray:
+        precise = np.empty(tile.shape)
+        self._quick(rows, panel, precise)
+        marked = kernels.finish(precise, self.sizes[rows], panel.sizes, self.kind)
+        for line in marked:
+            self._repair(rows[line], panel.cells, precise[line])
+        tile[:] = precise
+        return self._settle_empty(rows, panel.cells, tile)
+
+    def exact(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        if len(rows) <= len(columns):
+            return super().exact(rows, columns)
+        # The columns are few, and looking their features up in the index touches far less than reading every row.
+        return self.fill(columns, self.all_cells, np.empty((len(columns), len(self.sizes))))[:, rows].T
+
+    def _quick(self, rows: np.ndarray, panel: Panel, tile: np.ndarray) -> None:
+        is_l1 = self.kind == kernels.L1
+        if is_l1:
+            np.add.outer(self.sizes[rows], panel.sizes, out=tile)
+        else:
+            # (x - v c) . (y - w c) = x.y - w x.c - v (y - w c).c
+            np.multiply.outer(self.values[rows] @ self.centre, -self.weights[panel.cells], out=tile)
+            tile -= np.outer(self.weights[rows], self.on_centre[panel.cells])
+        kernels.add_shared_features(_arrays(self.values), rows, _arrays(panel.layout), is_l1, tile)
+
+    def _repair(self, cell: int, others: np.ndarray, line: np.ndarray) -> None:
+        """Compute a line's marks again. Nearly always there is just one, of the cell against itself."""
+        line[others == cell] = 0
+        marks = np.flatnonzero(line == kernels.MARK)
+        for some in even_spans(len(marks), super().panel_width):
+            close_cells, _ = self._dense_rows(others[marks[some]])
+            distances = np.empty((1, len(close_cells)))
+            kernels.direct_tile(*self._dense_rows(np.array([cell])), close_cells, self.kind, distances)
+            line[marks[some]] = distances[0]
+
+
 def make_points(cells: Block, metric: str, gene_means: np.ndarray | None = None) -> Points:
     """`gene_means` are what `centered-cosine` subtracts; by default those of these cells."""
     require_finite(cells)
@@ -192,9 +260,13 @@ def make_points(cells: Block, metric: str, gene_means: np.ndarray | None = None)
     if gene_means is None:
         gene_means = column_sums(cells) / cells.shape[0] if kind == kernels.HALF_COSINE else np.zeros(0)
     n_stored = np.count_nonzero(stored_values(cells))
-    if cells.shape[1] >= FEWEST_SPARSE_FEATURES and n_stored <= SPARSE_SHARE * cells.shape[0] * cells.shape[1]:
-        return SparsePoints(sparse.csr_matrix(cells), kind, gene_means)
-    return DensePoints(dense(cells), kind, gene_means)
+    if cells.shape[1] < FEWEST_SPARSE_FEATURES or n_stored > SPARSE_SHARE * cells.shape[0] * cells.shape[1]:
+        return DensePoints(dense(cells), kind, gene_means)
+    cells = sparse.csr_matrix(cells)
+    share_of_cells = np.bincount(cells.indices) / cells.shape[0]
+    if share_of_cells @ share_of_cells < SHARED_CHANCE * share_of_cells.sum():
+        return IndexedPoints(cells, kind, gene_means)
+    return SparsePoints(cells, kind, gene_means)
 
 
 def require_finite(cells: Block) -> None:
@@ -204,6 +276,10 @@ def require_finite(cells: Block) -> None:
         raise InputError("The cells hold NaN or infinite values. Remove those cells, or fill the values in.")
     if extreme > LARGEST_VALUE or 0 < extreme < SMALLEST_VALUE:
         raise InputError(f"The cells' largest value is {extreme:g}, whose square is beyond float32. Rescale them.")
+
+
+def _arrays(matrix: sparse.csr_matrix | sparse.csc_matrix) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    return matrix.data, matrix.indices, matrix.indptr
 
 
 def _squared_norms(cells: np.ndarray) -> np.ndarray:

@@ -1,7 +1,12 @@
-"""BUILD, LAB and FASTPAM1 (Schubert and Rousseeuw 2021) on running sums that stay with their strips."""
+"""BUILD, LAB and FASTPAM1 (Schubert and Rousseeuw 2021) on running sums that stay with their strips.
+
+The sums come from float32 tiles, so they only make a shortlist: the candidates whose score is so near the best that
+rounding could hide the difference. Those are scored again in float64, which decides.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import TypeAlias
 
 import numpy as np
 
@@ -12,10 +17,10 @@ from pilot_dask.kernels.swaps import nearest_two, revise
 
 # Losses within this share of each other are tied: the lowest candidate wins, then the lowest slot.
 TIE = 1e-11
-# Scores from float32 tiles are trusted to this share of the loss; all that near the best are rescored in float64.
-TRUST = 1e-5
 # Rounding left in the sums by earlier, larger terms, as a share of the loss when they were last made afresh.
 RESIDUE = 2e-7
+# Once the loss has fallen to this share of that one, the sums are made afresh.
+STALE_SHARE = 0.01
 RESCORED_AT_ONCE = 64
 
 
@@ -40,10 +45,27 @@ class Revision:
 
 @dataclass(frozen=True)
 class Move:
+    """Putting a `candidate` in a `slot`: the loss after it, and the candidate's distances to all cells."""
+
     candidate: int
     slot: int
     loss: float
     distances: np.ndarray
+
+
+@dataclass(frozen=True)
+class Margin:
+    """How far above the best score rounding may have put a better one: at least so much, and this share of it."""
+
+    least: float
+    share: float
+
+    def above(self, best: float) -> float:
+        return best + max(self.least, self.share * best)
+
+
+# Each panel's columns, and their running sums as `kernels.swaps` describes them.
+Sums: TypeAlias = list[tuple[range, np.ndarray]]
 
 
 class Search:
@@ -65,15 +87,20 @@ class Search:
                 medoids.append(move.candidate)
                 nearest = np.minimum(nearest, move.distances)
             else:
+                # Every cell is a copy of a medoid already, so any others will do.
                 medoids.extend(np.setdiff1d(np.arange(n), medoids)[: k - len(medoids)].tolist())
             after_step()
 
     def lab(self, k: int, seed: int) -> list[int]:
         """Linear approximative BUILD: each medoid is the best within a fresh sample of the cells."""
-        n, rng, medoids = self.tiling.n_cells, np.random.default_rng(seed), []
-        is_free, nearest = np.ones(n, bool), np.full(n, np.inf)
+        n = self.tiling.n_cells
+        rng = np.random.default_rng(seed)
+        sample_size = 2 * (10 + int(np.ceil(np.sqrt(n))))  # twice the paper's
+        is_free = np.ones(n, bool)
+        nearest = np.full(n, np.inf)
+        medoids = []
         for _ in range(k):
-            size = min(20 + 2 * int(np.ceil(np.sqrt(n))), is_free.sum())
+            size = min(sample_size, is_free.sum())
             sample = np.sort(rng.choice(np.flatnonzero(is_free), size, replace=False))
             losses = np.minimum(self.tiling.exact(sample, sample), nearest[sample]).sum(axis=1)
             medoids.append(int(sample[_first_lowest(losses)]))
@@ -90,7 +117,8 @@ class Search:
             move = self._best(assignment, medoids, len(medoids)) if loss > 0 else None
             if move is None or move.loss >= loss * (1 - TIE):
                 return distances
-            medoids[move.slot], distances[move.slot] = move.candidate, move.distances
+            medoids[move.slot] = move.candidate
+            distances[move.slot] = move.distances
             after_step(move.loss)
 
     def _distances(self, medoids: list[int]) -> np.ndarray:
@@ -99,7 +127,10 @@ class Search:
     def _start_afresh(self, loss: float) -> None:
         n = self.tiling.n_cells
         self.sums: list[Task | None] = [None] * len(self.tiling.strips)
-        self.summed, self.n_slots, self.loss_at_start = Assignment(np.zeros(n, np.int64), *np.zeros((2, n))), 0, loss
+        # The assignment that the sums stand for. With limits of zero, every term is zero.
+        self.summed = Assignment(np.zeros(n, np.int64), np.zeros(n), np.zeros(n))
+        self.n_slots = 0
+        self.loss_at_start = loss
 
     def _best(self, assignment: Assignment, medoids: list[int], n_slots: int) -> Move | None:
         """The best cell to add (`n_slots` = 0), or to swap for a medoid."""
@@ -111,10 +142,7 @@ class Search:
         for start in range(0, len(candidates), RESCORED_AT_ONCE):
             some = candidates[start : start + RESCORED_AT_ONCE]
             for candidate, distances in zip(some.tolist(), self.tiling.exact(some, None)):
-                nearest = np.minimum(distances, assignment.first)
-                losses = np.full(max(n_slots, 1), nearest.sum())
-                if n_slots:
-                    losses += np.bincount(assignment.slots, np.minimum(distances, assignment.second) - nearest, n_slots)
+                losses = _losses(distances, assignment, n_slots)
                 slot = _first_lowest(losses)
                 if best is None or losses[slot] < best.loss * (1 - TIE):
                     best = Move(candidate, slot, losses[slot], distances)
@@ -123,26 +151,39 @@ class Search:
     def _shortlist(self, now: Assignment, medoids: list[int], n_slots: int) -> tuple[np.ndarray, np.ndarray]:
         loss = now.first.sum()
         # Swaps revise every cell at first, so new sums cost them nothing.
-        if n_slots != self.n_slots or loss < self.loss_at_start / 100 < np.inf:
+        if n_slots != self.n_slots or loss < STALE_SHARE * self.loss_at_start < np.inf:
             self._start_afresh(loss)
+        # Before the first medoid there is no loss to measure rounding by.
         if self.loss_at_start == np.inf:
             self.loss_at_start = loss
-        margin = TRUST * loss + RESIDUE * self.loss_at_start if medoids else 0.0
-        revision, question = share(_revision(self.summed, now, n_slots)), share((np.array(medoids, int), margin))
+        precision = self.tiling.precision
+        margin = Margin(precision * loss + RESIDUE * self.loss_at_start if medoids else 0.0, precision)
+
+        revision = share(_revision(self.summed, now, n_slots))
         sums = [task(_revised, strip, old, revision) for strip, old in zip(self.tiling.strips, self.sums)]
-        kept, lists = self.tiling.engine.advance(sums, [task(_near_best, each, question) for each in sums])
-        self.sums, self.summed, self.n_slots = list(kept), now, n_slots
-        candidates, scores = (np.concatenate(parts) for parts in zip(*lists))
-        is_near = scores <= _reach(min(scores.min(initial=np.inf), loss), margin)
+        questions = [task(_near_best, each, np.array(medoids, int), margin) for each in sums]
+        kept, answers = self.tiling.engine.advance(sums, questions)
+        self.sums = list(kept)
+        self.summed = now
+        self.n_slots = n_slots
+
+        candidates, scores = (np.concatenate(parts) for parts in zip(*answers))
+        is_near = scores <= margin.above(scores.min(initial=loss))
         return candidates[is_near], scores[is_near]
+
+
+def _losses(distances: np.ndarray, assignment: Assignment, n_slots: int) -> np.ndarray:
+    """The loss with a candidate at these distances in each slot; without slots, the one loss after adding it."""
+    nearest = np.minimum(distances, assignment.first)
+    if not n_slots:
+        return np.array([nearest.sum()])
+    # The cells of the medoid that leaves go to the candidate, or to their second-nearest medoid.
+    rises = np.minimum(distances, assignment.second) - nearest
+    return nearest.sum() + np.bincount(assignment.slots, rises, n_slots)
 
 
 def _first_lowest(losses: np.ndarray) -> int:
     return int(np.argmax(losses <= losses.min() + TIE * abs(losses.min())))
-
-
-def _reach(best: float, margin: float) -> float:
-    return best + max(margin, TRUST * best)
 
 
 def _revision(old: Assignment, new: Assignment, n_slots: int) -> Revision:
@@ -155,10 +196,7 @@ def _revision(old: Assignment, new: Assignment, n_slots: int) -> Revision:
     return Revision(cells, slots, limits, n_slots)
 
 
-def _revised(
-    strip: Strip, old: list[tuple[range, np.ndarray]] | None, revision: Revision
-) -> list[tuple[range, np.ndarray]]:
-    """Each panel's columns and sums."""
+def _revised(strip: Strip, old: Sums | None, revision: Revision) -> Sums:
     panels = []
     for at, (columns, tiles) in enumerate(strip.panels(revision.cells)):
         sums = np.zeros((1 + revision.n_slots, len(columns))) if old is None else old[at][1].copy()
@@ -168,11 +206,16 @@ def _revised(
     return panels
 
 
-def _near_best(
-    panels: list[tuple[range, np.ndarray]], question: tuple[np.ndarray, float]
-) -> tuple[np.ndarray, np.ndarray]:
-    (medoids, margin), start = question, panels[0][0].start
-    scores = np.concatenate([sums[0] + (sums[1:].min(axis=0) if len(sums) > 1 else 0) for _, sums in panels])
-    scores[medoids[(medoids >= start) & (medoids < start + len(scores))] - start] = np.inf
-    near = np.flatnonzero((scores <= _reach(scores.min(), margin)) & np.isfinite(scores))
-    return near + start, scores[near]
+def _near_best(panels: Sums, medoids: np.ndarray, margin: Margin) -> tuple[np.ndarray, np.ndarray]:
+    """A strip's own shortlist: the candidates, and their scores."""
+    cells = np.arange(panels[0][0].start, panels[-1][0].stop)
+    scores = np.concatenate([_scores(sums) for _, sums in panels])
+    scores[np.isin(cells, medoids)] = np.inf
+    is_near = np.isfinite(scores) & (scores <= margin.above(scores.min()))
+    return cells[is_near], scores[is_near]
+
+
+def _scores(sums: np.ndarray) -> np.ndarray:
+    """The loss after adding each candidate or, if there are slots, after its best swap."""
+    after_adding, rises = sums[0], sums[1:]
+    return after_adding + rises.min(axis=0) if len(rises) else after_adding

@@ -10,8 +10,8 @@ import numpy as np
 from pilot_dask.kernels.slabs import SLAB_COLUMNS
 
 PANEL_COLUMNS, TILE_ROWS = 1024, 256
-# A panel's cells are held dense, so a panel of very many features has fewer of them.
-PANEL_VALUES = 2**22
+# The error of a tile's entry, as a share of it: when it is summed in float32, and when it is only stored so.
+FLOAT32_SUMS, ROUNDED_ONCE = 1e-5, 2e-7
 
 Tiles = Iterator[tuple[np.ndarray, np.ndarray, slice]]
 
@@ -49,9 +49,8 @@ class Strip:
             yield tile, lines[: len(some)], slice(start, start + TILE_ROWS)
 
 
-def panel_columns(columns: range, n_features: int) -> list[range]:
+def panel_columns(columns: range, widest: int = PANEL_COLUMNS) -> list[range]:
     """A strip's columns as panels of about equal width, which is a whole number of slabs."""
-    widest = np.clip(PANEL_VALUES // n_features, 1, PANEL_COLUMNS)
     n_panels = math.ceil(len(columns) / widest)
     width = math.ceil(len(columns) / n_panels / SLAB_COLUMNS) * SLAB_COLUMNS
     return [columns[start : start + width] for start in range(0, len(columns), width)]

@@ -19,7 +19,7 @@ import numpy as np
 from pilot_dask.cells.pam.costs import Costs, working_bytes
 from pilot_dask.cells.pam.points import Points, make_points
 from pilot_dask.cells.pam.precomputed import MatrixRows, checked_matrix
-from pilot_dask.cells.pam.strips import TILE_ROWS, Strip, TileSource, panel_columns
+from pilot_dask.cells.pam.strips import FLOAT32_SUMS, TILE_ROWS, Strip, TileSource, panel_columns
 from pilot_dask.engine import Blocks, Engine, Step, Task, as_blocks, dense, task
 from pilot_dask.engine.memory import require_memory
 from pilot_dask.errors import InputError, require_known
@@ -43,12 +43,26 @@ Announce: TypeAlias = Callable[[float, float], None]
 
 @dataclass(frozen=True)
 class Tiling:
-    """The client's handle on the matrix. `exact(cells, among)` gives float64 rows, to all cells or `among` some."""
+    """The client's handle on the matrix. `exact(cells, among)` gives float64 rows, to all cells or `among` some.
+
+    The strips' own entries are right to `precision`, as a share.
+    """
 
     n_cells: int
+    precision: float
     strips: list[Step]
     exact: Callable[[np.ndarray, np.ndarray | None], np.ndarray]
     engine: Engine
+
+
+@dataclass(frozen=True)
+class _Trial:
+    """What the client must know of the prepared cells, which stay on the workers."""
+
+    cell_bytes: int
+    entry_seconds: float
+    panel_width: int
+    precision: float
 
 
 def open_tiling(
@@ -73,17 +87,19 @@ def open_tiling(
         n_strips = _count_strips(blocks.n_rows, STORED_STRIP_ENTRIES, engine)
         stored = checked_matrix(matrix, math.ceil(blocks.n_rows / n_strips), engine)
         strips = _stored_strips(stored, kept_share(0, SECONDS_PER_STORED_ENTRY), engine)
-        return Tiling(blocks.n_rows, strips, partial(_stored_rows, stored, engine), engine)
+        # A stored matrix need be symmetric only to that precision, and its strips are read across its exact rows.
+        return Tiling(blocks.n_rows, FLOAT32_SUMS, strips, partial(_stored_rows, stored, engine), engine)
 
     needed = working_bytes(blocks.n_rows, 0 if blocks.is_sparse else blocks.n_features, k)
     work = f"Comparing all pairs of {blocks.n_rows:,} cells"
     require_memory(needed, engine.worker_memory, work, "use fewer cells (--fit-cells) or genes (--hvg)")
-    panels = _panels_by_strip(blocks, engine)
     made = task(make_points, blocks.whole(), metric)
-    [points], [(cell_bytes, entry_seconds)] = engine.advance([made], [task(_measure, made, len(panels[0][0]))])
-    share = kept_share(cell_bytes, entry_seconds)
-    strips = _computed_strips(points, panels, share, entry_seconds * (n_passes - 1), engine)
-    return Tiling(blocks.n_rows, strips, partial(_computed_rows, points, blocks.n_rows, engine), engine)
+    [points], [trial] = engine.advance([made], [task(_try_tile, made)])
+    panels = _panels_by_strip(blocks.n_rows, trial.panel_width, engine)
+    share = kept_share(trial.cell_bytes, trial.entry_seconds)
+    strips = _computed_strips(points, panels, share, trial.entry_seconds * (n_passes - 1), engine)
+    exact = partial(_computed_rows, points, blocks.n_rows, engine)
+    return Tiling(blocks.n_rows, trial.precision, strips, exact, engine)
 
 
 def _count_strips(n_cells: int, most_entries: int, engine: Engine) -> int:
@@ -92,10 +108,9 @@ def _count_strips(n_cells: int, most_entries: int, engine: Engine) -> int:
     return min(per_slot * engine.slots, math.ceil(n_cells / NARROWEST_STRIP))
 
 
-def _panels_by_strip(cells: Blocks, engine: Engine) -> list[list[range]]:
-    n_strips = _count_strips(cells.n_rows, STRIP_ENTRIES, engine)
-    edges = np.linspace(0, cells.n_rows, n_strips + 1).astype(int).tolist()
-    return [panel_columns(range(start, stop), cells.n_features) for start, stop in pairwise(edges)]
+def _panels_by_strip(n_cells: int, panel_width: int, engine: Engine) -> list[list[range]]:
+    edges = np.linspace(0, n_cells, _count_strips(n_cells, STRIP_ENTRIES, engine) + 1).astype(int).tolist()
+    return [panel_columns(range(start, stop), panel_width) for start, stop in pairwise(edges)]
 
 
 def _computed_strips(
@@ -113,7 +128,7 @@ def _computed_strips(
 
 def _stored_strips(matrix: Blocks, share: float, engine: Engine) -> list[Step]:
     """A strip is a block of the stored matrix. That is read in one piece, so it is kept whole or not at all."""
-    panels = [panel_columns(range(span.start, span.stop), n_features=1) for span in matrix.spans]
+    panels = [panel_columns(range(span.start, span.stop)) for span in matrix.spans]
     sources = [Step(MatrixRows, block, start) for block, start in zip(matrix.steps, matrix.offsets)]
     n_kept = int(share * len(panels))
     keeping = [task(_kept_panels, sources[at], panels[at], matrix.n_rows, np.inf) for at in range(n_kept)]
@@ -122,14 +137,13 @@ def _stored_strips(matrix: Blocks, share: float, engine: Engine) -> list[Step]:
     return kept_strips + [Step(Strip, panels[at], sources[at], []) for at in range(n_kept, len(panels))]
 
 
-def _measure(points: Points, panel_width: int) -> tuple[int, float]:
-    """The cells' bytes, and the seconds that one entry of a tile takes."""
+def _try_tile(points: Points) -> _Trial:
     cells = np.arange(len(points.sizes))
     rows = cells[-TIMED_SIDE:]
-    panel = points.panel(cells[: panel_width if len(cells) > MANY_CELLS else TIMED_SIDE])
+    panel = points.panel(cells[: points.panel_width if len(cells) > MANY_CELLS else TIMED_SIDE])
     tile = np.empty((len(rows), len(panel.cells)), np.float32)
     seconds = min(timeit.repeat(lambda: points.fill(rows, panel, tile), number=1, repeat=3))
-    return points.nbytes, seconds / tile.size
+    return _Trial(points.nbytes, seconds / tile.size, points.panel_width, points.precision)
 
 
 def _kept_panels(source: TileSource, panels: list[range], n_cells: int, saving: float) -> list[np.ndarray]:
