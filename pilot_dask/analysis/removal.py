@@ -26,12 +26,15 @@ class Removal:
 
     def apply(self, distances: np.ndarray, like: np.ndarray) -> np.ndarray:
         """Each row has distances to the cohort, from a sample with the covariate of the cohort's sample `like`."""
-        squared, q, own = distances**2, self.basis, self.basis[like]
-        curvature = q.T @ self.spread / 2
-        # d'^2 = d^2 + (u_i - u_j).(q_i - q_j), where u = SQ - Q (Q'SQ) / 2.
-        rows, columns = squared @ q - own @ curvature, self.spread - q @ curvature
-        squared += (rows * own).sum(axis=1)[:, None] + (columns * q).sum(axis=1)
-        squared -= np.hstack([rows, own]) @ np.hstack([q, columns]).T
+        squared = distances**2
+        # d'^2 = d^2 + (u_i - u_j).(q_i - q_j), where q is a row of Q and u one of SQ - Q (Q'SQ) / 2.
+        curvature = self.basis.T @ self.spread / 2
+        row_q, column_q = self.basis[like], self.basis
+        row_u = squared @ self.basis - row_q @ curvature
+        column_u = self.spread - column_q @ curvature
+        squared += (row_u * row_q).sum(axis=1)[:, None]
+        squared += (column_u * column_q).sum(axis=1)
+        squared -= np.hstack([row_u, row_q]) @ np.hstack([column_q, column_u]).T
         return np.sqrt(np.maximum(squared, 0, out=squared), out=squared)
 
 

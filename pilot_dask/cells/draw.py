@@ -7,7 +7,7 @@ import numpy as np
 
 from pilot_dask.cells.grouped import group_sizes
 from pilot_dask.engine import Blocks, Engine
-from pilot_dask.kernels.landmarks import row_keys
+from pilot_dask.kernels.chance import row_keys
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,7 @@ from pilot_dask.samples.phate import phate, place_on_phate
 from pilot_dask.samples.pilot import smoothed
 
 PSEUDOCOUNT = 0.5
+SECONDS_PER_PAIR, SECONDS_PER_COLUMN = 1e-8, 1e-9
 
 
 def between_points(metric: str) -> Callable[..., np.ndarray]:
@@ -24,21 +25,24 @@ def between_points(metric: str) -> Callable[..., np.ndarray]:
 def _compare(
     metric: str, left: Arrays, right: Arrays | None, model: Arrays, options: Options, engine: Engine
 ) -> np.ndarray:
-    return all_pairs(_tile, left, right, metric, engine=engine, pair_seconds=1e-8 + 1e-9 * left["points"].shape[1])
+    seconds = SECONDS_PER_PAIR + SECONDS_PER_COLUMN * left["points"].shape[1]
+    return all_pairs(_tile, left, right, metric, engine=engine, pair_seconds=seconds)
 
 
 def _tile(left: Arrays, right: Arrays, upper: bool, metric: str) -> np.ndarray:
     if metric == "euclidean":
         return cdist(left["points"], right["points"])
     # As half the squared distance of unit vectors, equal samples are at exactly 0.
-    units = (
-        each["points"] / np.linalg.norm(each["points"], axis=1, keepdims=True).clip(1e-300) for each in (left, right)
-    )
-    return cdist(*units, "sqeuclidean") / 2
+    return cdist(_unit_vectors(left["points"]), _unit_vectors(right["points"]), "sqeuclidean") / 2
+
+
+def _unit_vectors(points: np.ndarray) -> np.ndarray:
+    lengths = np.linalg.norm(points, axis=1, keepdims=True)
+    return points / np.where(lengths > 0, lengths, 1)
 
 
 def measure_proportions(cells: Cells, options: Options, engine: Engine, model: Arrays | None) -> Measured:
-    return Measured({"points": smoothed(cells.counts, np.zeros(1))}, {})
+    return Measured({"points": smoothed(cells.counts)}, {})
 
 
 def measure_clr(cells: Cells, options: Options, engine: Engine, model: Arrays | None) -> Measured:
@@ -47,7 +51,7 @@ def measure_clr(cells: Cells, options: Options, engine: Engine, model: Arrays | 
 
 
 def measure_phate(cells: Cells, options: Options, engine: Engine, model: Arrays | None) -> Measured:
-    proportions = smoothed(cells.counts, np.zeros(1))
+    proportions = smoothed(cells.counts)
     if model is None:
         [embedding] = engine.compute([task(phate, proportions)])
         return Measured({"points": embedding}, {"proportions": proportions, "embedding": embedding})

@@ -10,43 +10,52 @@ from pilot_dask.cells.grouped import group_members
 from pilot_dask.cells.moments import grouped_means, grouped_scatter
 from pilot_dask.cells.per_sample import map_samples
 from pilot_dask.engine import Engine
+from pilot_dask.engine.memory import require_memory
 from pilot_dask.engine.pairs import Arrays
-from pilot_dask.errors import InputError
 from pilot_dask.kernels.mixture import Mixture, fit_mixture
 from pilot_dask.options import MixtureOptions
 from pilot_dask.samples.method import EMBEDDING, OF_CELLS, Cells, Measured, Method
 from pilot_dask.samples.mixture_transport import mixture_distances
+from pilot_dask.samples.units import in_common_units
 
-PAPER_RIDGE, RELATIVE_RIDGE = 1e-4, 1e-6
+PAPER_RIDGE = 1e-4
+RELATIVE_RIDGE = 1e-6
 CELLS_PER_COMPONENT = 10
 
 
+@in_common_units
 def measure_states(cells: Cells, options: MixtureOptions, engine: Engine, model: Arrays | None) -> Measured:
     """One Gaussian for each sample and state, drawn toward the state's pooled one where cells are few."""
-    blocks, sizes = cells.embedding, cells.counts.to_numpy()
-    require_room(sizes.size * (2 + engine.n_lanes * (engine.client is None)), blocks.n_features, engine)
-    means = grouped_means(blocks, cells.groups, sizes.size, engine)[0]
+    blocks = cells.embedding
+    sizes = cells.counts.to_numpy()
+    # The sums and their merged copy; on local threads, each lane's too.
+    n_copies = 2 + engine.n_lanes if engine.client is None else 2
+    _require_room(sizes.size * n_copies, blocks.n_features, engine)
+    means, _ = grouped_means(blocks, cells.groups, sizes.size, engine)
     scatter = grouped_scatter(blocks, cells.groups, means, engine).reshape(*sizes.shape, blocks.n_features, -1)
-    means, n = means.reshape(*sizes.shape, -1), sizes[..., None]
+    means = means.reshape(*sizes.shape, -1)
     model = model or _pooled(sizes, means, scatter, engine)
 
-    strength = strength_of(options, blocks.n_features)
+    n_cells = sizes[..., None]
+    strength = _strength_of(options, blocks.n_features)
     if strength:
-        means = (n * means + strength * model["means"]) / (n + strength)
+        means = (n_cells * means + strength * model["means"]) / (n_cells + strength)
         scatter += strength * model["covariances"]
-        scatter /= (np.maximum(n - 1, 0) + strength)[..., None]
+        scatter /= (np.maximum(n_cells - 1, 0) + strength)[..., None]
     else:
-        scatter /= np.maximum(n - 1, 1)[..., None]
+        scatter /= np.maximum(n_cells - 1, 1)[..., None]
         scatter += PAPER_RIDGE * np.eye(blocks.n_features)
     weights = sizes / sizes.sum(axis=1, keepdims=True)
     return Measured({"weights": weights, "means": means, "covariances": scatter}, model)
 
 
+@in_common_units
 def measure_by_em(cells: Cells, options: MixtureOptions, engine: Engine, model: Arrays | None) -> Measured:
     model = model or {"k": np.array(options.k or cells.counts.shape[1])}
     return Measured(fit_samples(one_mixture, cells, int(model["k"]), options, engine), model)
 
 
+@in_common_units
 def measure_qot(cells: Cells, options: MixtureOptions, engine: Engine, model: Arrays | None) -> Measured:
     return Measured(fit_samples(_two_per_state, cells, 2 * cells.counts.shape[1], options, engine), {})
 
@@ -54,38 +63,44 @@ def measure_qot(cells: Cells, options: MixtureOptions, engine: Engine, model: Ar
 def fit_samples(fit: Callable[..., Mixture], cells: Cells, k: int, options: MixtureOptions, engine: Engine) -> Arrays:
     """`fit(a sample's cells, their states, k, strength of the prior, seed)` for every sample."""
     width = cells.embedding.n_features
-    require_room(2 * len(cells.counts) * k, width, engine)
-    common = k, strength_of(options, width), options.seed
-    mixtures = map_samples(fit, cells.embedding, cells.samples, cells.states, *common, engine=engine)
-    return dict(zip(Mixture._fields, map(np.stack, zip(*mixtures))))
+    _require_room(2 * len(cells.counts) * k, width, engine)
+    strength = _strength_of(options, width)
+    mixtures = map_samples(fit, cells.embedding, cells.samples, cells.states, k, strength, options.seed, engine=engine)
+    return {name: np.stack([getattr(mixture, name) for mixture in mixtures]) for name in Mixture._fields}
 
 
-def one_mixture(x: np.ndarray, states: Any, k: int, strength: float, seed: int) -> Mixture:
+def one_mixture(cells: np.ndarray, states: Any, k: int, strength: float, seed: int) -> Mixture:
     """Up to `k` components, as many as the cells can support; the rest weigh 0."""
-    n_used, ridge = int(np.clip(len(x) // CELLS_PER_COMPONENT, 1, k)), RELATIVE_RIDGE * x.var(axis=0).mean()
-    fitted = fit_mixture(x, n_used, np.random.default_rng(seed), (ridge if strength else 0) or PAPER_RIDGE, strength)
+    n_used = int(np.clip(len(cells) // CELLS_PER_COMPONENT, 1, k))
+    variance = cells.var(axis=0).mean()
+    ridge = RELATIVE_RIDGE * variance if strength and variance else PAPER_RIDGE
+    fitted = fit_mixture(cells, n_used, np.random.default_rng(seed), ridge, strength)
     return Mixture(*(np.concatenate([part, np.zeros((k - n_used, *part.shape[1:]))]) for part in fitted))
 
 
-def _two_per_state(x: np.ndarray, states: np.ndarray, k: int, strength: float, seed: int) -> Mixture:
-    whole = Mixture(np.zeros(k), np.zeros((k, x.shape[1])), np.zeros((k, x.shape[1], x.shape[1])))
+def _two_per_state(cells: np.ndarray, states: np.ndarray, k: int, strength: float, seed: int) -> Mixture:
+    width = cells.shape[1]
+    whole = Mixture(np.zeros(k), np.zeros((k, width)), np.zeros((k, width, width)))
     for state, rows in group_members(states):
-        pair = one_mixture(x[rows], None, 2, strength, seed)
-        for target, values in zip(whole, pair._replace(weights=pair.weights * len(rows) / len(x))):
-            target[2 * state : 2 * state + 2] = values
+        pair = one_mixture(cells[rows], None, 2, strength, seed)
+        slots = slice(2 * state, 2 * state + 2)
+        whole.weights[slots] = pair.weights * len(rows) / len(cells)
+        whole.means[slots] = pair.means
+        whole.covariances[slots] = pair.covariances
     return whole
 
 
-def strength_of(options: MixtureOptions, n_features: int) -> float:
+def _strength_of(options: MixtureOptions, n_features: int) -> float:
     return n_features if options.shrinkage is None else options.shrinkage
 
 
-def require_room(n_covariances: int, width: int, engine: Engine) -> None:
-    if (n_bytes := 8 * n_covariances * width**2) > engine.memory:
-        raise InputError(
-            f"Covariances of {width:,} features for these samples and states need {n_bytes / 1e9:.1f}GB, and "
-            f"{engine.memory / 1e9:.1f}GB are allowed. Use a narrower --embedding or fewer states, or raise --memory."
-        )
+def _require_room(n_covariances: int, width: int, engine: Engine) -> None:
+    require_memory(
+        n_covariances * width**2 * np.dtype(float).itemsize,
+        engine.memory,
+        f"Holding covariances of {width:,} features for these samples and states",
+        "use a narrower --embedding or fewer states",
+    )
 
 
 def _pooled(sizes: np.ndarray, means: np.ndarray, scatter: np.ndarray, engine: Engine) -> Arrays:

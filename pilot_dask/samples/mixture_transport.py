@@ -11,6 +11,10 @@ from pilot_dask.errors import InputError
 from pilot_dask.kernels import bures
 from pilot_dask.samples.transport import as_masses, emd_seconds
 
+SECONDS_PER_COST, SECONDS_PER_CUBED_WIDTH = 3e-6, 2e-10
+# A covariance may be this far, as a share of its largest entry, from symmetric and positive semi-definite.
+ROUNDING = 1e-5
+
 
 def pairwise_bures_ot(weights: Any, means: Any, covariances: Any, *, client: ClientLike = None) -> np.ndarray:
     r"""The exact transport distance between all pairs of Gaussian mixtures, as in PILOT-GM-VAE.
@@ -49,7 +53,8 @@ def pairwise_bures_ot(weights: Any, means: Any, covariances: Any, *, client: Cli
 def mixture_distances(left: Arrays, right: Arrays | None, engine: Engine, is_squared: bool = False) -> np.ndarray:
     """Each side has `weights`, `means` and `covariances`. With `is_squared`, the cost is not rooted."""
     _, k, width = left["means"].shape
-    seconds = 2 * k * (3e-6 + 2e-10 * width**3) + 4 * emd_seconds(k)
+    # A pair takes about two exact costs for each component, and four transport problems.
+    seconds = 2 * k * (SECONDS_PER_COST + SECONDS_PER_CUBED_WIDTH * width**3) + 4 * emd_seconds(k)
     return all_pairs(_mixture_tile, left, right, is_squared, engine=engine, pair_seconds=seconds, prepare=_prepare)
 
 
@@ -66,7 +71,7 @@ def _mixture_tile(left: bures.Mixtures, right: bures.Mixtures, upper: bool, is_s
 def _check_components(sample: int, means: np.ndarray, covariances: np.ndarray) -> None:
     if not (np.isfinite(means).all() and np.isfinite(covariances).all()):
         raise InputError(f"Sample {sample} has a component of positive weight with NaN or infinite values.")
-    noise = 1e-5 * np.abs(covariances).max(axis=(1, 2), keepdims=True) + 1e-300
+    noise = ROUNDING * np.abs(covariances).max(axis=(1, 2), keepdims=True) + np.finfo(float).tiny
     if (np.abs(covariances - covariances.mT) > noise).any():
         raise InputError(f"Sample {sample} has a covariance that is not symmetric.")
     try:

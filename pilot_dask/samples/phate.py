@@ -6,9 +6,16 @@ from scipy.spatial.distance import cdist
 
 from pilot_dask.errors import InputError
 
-NEIGHBOURS, DECAY, MAX_TIME = 5, 40, 100
+NEIGHBOURS = 5
+DECAY = 40
+MAX_TIME = 100
+LEAST_AFFINITY = 1e-4
+# Added to the transition probabilities before their logs are taken.
+LEAST_PROBABILITY = 1e-7
 MAX_POINTS = 5_000
 MAX_STEPS, TOLERANCE = 300, 1e-3
+# Points this near each other, in the plane and among the proportions, are at one place.
+SAME_PLACE, SAME_PROPORTIONS = 1e-9, 1e-12
 
 
 def phate(points: np.ndarray) -> np.ndarray:
@@ -20,21 +27,26 @@ def phate(points: np.ndarray) -> np.ndarray:
     root = np.sqrt(affinity.sum(axis=1))
     values, vectors = linalg.eigh(affinity / root / root[:, None], driver="evd")
     diffused = (vectors * values ** _diffusion_time(np.abs(values))) @ vectors.T * root / root[:, None]
-    potential = -np.log(np.maximum(diffused, 0) + 1e-7)
+    potential = -np.log(np.maximum(diffused, 0) + LEAST_PROBABILITY)
     potential -= potential.mean(axis=0)
-    inner = potential @ potential.T
-    targets = np.sqrt(np.maximum(inner.diagonal() + inner.diagonal()[:, None] - 2 * inner, 0))
+    return _in_plane(potential @ potential.T)
 
-    # Classical scaling starts, and SMACOF then lowers the stress.
-    values, vectors = linalg.eigh(inner, subset_by_index=[len(inner) - 2, len(inner) - 1])
-    embedding, stress = vectors * np.sqrt(np.maximum(values, 0)), np.inf
+
+def _in_plane(inner: np.ndarray) -> np.ndarray:
+    """Points with nearly these inner products: classical scaling starts, and SMACOF then lowers the stress."""
+    n_points = len(inner)
+    targets = np.sqrt(np.maximum(inner.diagonal() + inner.diagonal()[:, None] - 2 * inner, 0))
+    values, vectors = linalg.eigh(inner, subset_by_index=[n_points - 2, n_points - 1])
+    embedding = vectors * np.sqrt(np.maximum(values, 0))
+    last_stress = np.inf
     for _ in range(MAX_STEPS):
         current = cdist(embedding, embedding)
-        previous, stress = stress, ((current - targets) ** 2).sum()
-        if previous - stress <= TOLERANCE * stress:
+        stress = ((current - targets) ** 2).sum()
+        if last_stress - stress <= TOLERANCE * stress:
             break
-        ratio = np.divide(targets, current, out=np.zeros_like(current), where=current > 1e-9)
-        embedding = (ratio.sum(axis=1)[:, None] * embedding - ratio @ embedding) / len(points)
+        last_stress = stress
+        ratio = np.divide(targets, current, out=np.zeros_like(current), where=current > SAME_PLACE)
+        embedding = (ratio.sum(axis=1)[:, None] * embedding - ratio @ embedding) / n_points
     return embedding
 
 
@@ -46,9 +58,11 @@ def place_on_phate(points: np.ndarray, known: np.ndarray, embedding: np.ndarray)
 
 
 def _affinity(distances: np.ndarray) -> np.ndarray:
-    k = min(NEIGHBOURS, max(distances.shape[1] - 2, 1))
-    ratios = distances / np.maximum(np.partition(distances, k, axis=1)[:, [k]], 1e-12)
-    affinity, is_near = np.zeros_like(ratios), ratios < (-np.log(1e-4)) ** (1 / DECAY)
+    k = int(np.clip(distances.shape[1] - 2, 1, NEIGHBOURS))
+    bandwidths = np.partition(distances, k, axis=1)[:, [k]]
+    ratios = distances / np.maximum(bandwidths, SAME_PROPORTIONS)
+    is_near = ratios < (-np.log(LEAST_AFFINITY)) ** (1 / DECAY)
+    affinity = np.zeros_like(ratios)
     affinity[is_near] = np.exp(-(ratios[is_near] ** DECAY))
     return affinity
 
@@ -58,11 +72,18 @@ def _diffusion_time(spectrum: np.ndarray) -> int:
     times = np.arange(MAX_TIME)
     powers = spectrum ** (times[:, None] + 1)
     entropy = special.entr(powers / powers.sum(axis=1, keepdims=True)).sum(axis=1)
-
     knees = times[1:-1, None]
+    misfits = _line_misfits(times, entropy, times <= knees) + _line_misfits(times, entropy, times >= knees)
+    return int(knees[misfits.argmin(), 0])
 
-    def misfits(is_in: np.ndarray) -> np.ndarray:
-        x, y = ((each - (is_in @ each / is_in.sum(axis=1))[:, None]) * is_in for each in (times, entropy))
-        return np.abs(y - x * ((x * y).sum(axis=1) / (x * x).sum(axis=1))[:, None]).sum(axis=1)
 
-    return int(knees[(misfits(times <= knees) + misfits(times >= knees)).argmin(), 0])
+def _line_misfits(x: np.ndarray, y: np.ndarray, is_in: np.ndarray) -> np.ndarray:
+    """For each row of `is_in`, the summed absolute residuals of the least-squares line through those points."""
+
+    def centred(values: np.ndarray) -> np.ndarray:
+        means = is_in @ values / is_in.sum(axis=1)
+        return np.where(is_in, values - means[:, None], 0)
+
+    across, up = centred(x), centred(y)
+    slopes = (across * up).sum(axis=1) / (across**2).sum(axis=1)
+    return np.abs(up - slopes[:, None] * across).sum(axis=1)

@@ -8,18 +8,20 @@ from pilot_dask.cells.moments import grouped_means
 from pilot_dask.engine import Engine
 from pilot_dask.engine.pairs import Arrays
 from pilot_dask.options import Options
-from pilot_dask.samples.method import EMBEDDING, Cells, Measured, Method, View
+from pilot_dask.samples.method import EMBEDDING, Cells, Measured, Method
 from pilot_dask.samples.pilot import smoothed
 from pilot_dask.samples.transport import emd
+from pilot_dask.views import View
 
 
 def measure(cells: Cells, options: Options, engine: Engine, model: Arrays | None) -> Measured:
     if model is None:
-        centres = grouped_means(cells.embedding, cells.states, cells.counts.shape[1], engine)[0]
+        centres, _ = grouped_means(cells.embedding, cells.states, cells.counts.shape[1], engine)
         # SciPy takes a length of zero for no edge.
-        tree = csgraph.minimum_spanning_tree(csgraph.csgraph_from_dense(squareform(pdist(centres) + 1e-300)))
+        lengths = squareform(pdist(centres) + np.finfo(float).tiny)
+        tree = csgraph.minimum_spanning_tree(csgraph.csgraph_from_dense(lengths))
         model = {"cost": csgraph.shortest_path(tree, directed=False)}
-    return Measured({"proportions": smoothed(cells.counts, np.zeros(1))}, model)
+    return Measured({"proportions": smoothed(cells.counts)}, model)
 
 
 def compare(left: Arrays, right: Arrays | None, model: Arrays, options: Options, engine: Engine) -> np.ndarray:

@@ -12,9 +12,12 @@ from pilot_dask.kernels.poisson import poisson_terms
 from pilot_dask.kernels.sparse import add_rows
 from pilot_dask.options import Options
 from pilot_dask.samples.composition import between_points
-from pilot_dask.samples.method import Cells, Matrix, Measured, Method, View
+from pilot_dask.samples.method import Cells, Matrix, Measured, Method
+from pilot_dask.views import View
 
 N_COMPONENTS = 50
+VALUES_AT_ONCE = 2**15
+SECONDS_PER_PAIR, SECONDS_PER_GENE = 1e-6, 1e-8
 
 
 def measure(cells: Cells, options: Options, engine: Engine, model: Arrays | None) -> Measured:
@@ -25,7 +28,8 @@ def measure(cells: Cells, options: Options, engine: Engine, model: Arrays | None
         raise InputError(f"The features {listing(genes[~np.isfinite(sums).all(axis=0)])} hold NaN or infinite values.")
     if model is not None:
         columns = pd.Index(genes).get_indexer(model["genes"])
-        if (columns < 0).any() or is_counts == ("axes" in model):
+        cohort_has_counts = "axes" not in model
+        if (columns < 0).any() or is_counts != cohort_has_counts:
             raise InputError(
                 "The atlas has another feature space than the cohort: other genes, or another normalisation."
             )
@@ -35,8 +39,11 @@ def measure(cells: Cells, options: Options, engine: Engine, model: Arrays | None
 
     means = sums / cells.counts.to_numpy().sum(axis=1, keepdims=True)
     if model is None:
-        centre, span = means.mean(axis=0), np.where(np.ptp(means, axis=0) > 0, np.ptp(means, axis=0), np.inf)
-        axes = np.linalg.svd((means - centre) / span, full_matrices=False)[2][:N_COMPONENTS].T
+        centre = means.mean(axis=0)
+        span = np.ptp(means, axis=0)
+        # A feature that is the same in all samples then counts for nothing.
+        span[span == 0] = np.inf
+        axes = np.linalg.svd((means - centre) / span, full_matrices=False).Vh[:N_COMPONENTS].T
         model = {"genes": genes, "centre": centre, "axes": axes / span[:, None]}
     return Measured({"points": (means - model["centre"]) @ model["axes"]}, model)
 
@@ -44,7 +51,8 @@ def measure(cells: Cells, options: Options, engine: Engine, model: Arrays | None
 def compare(left: Arrays, right: Arrays | None, model: Arrays, options: Options, engine: Engine) -> np.ndarray:
     if "points" in left:
         return between_points("cosine")(left, right, model, options, engine)
-    return all_pairs(_poisson_tile, left, right, engine=engine, pair_seconds=1e-8 * left["counts"].shape[1] + 1e-6)
+    seconds = SECONDS_PER_PAIR + SECONDS_PER_GENE * left["counts"].shape[1]
+    return all_pairs(_poisson_tile, left, right, engine=engine, pair_seconds=seconds)
 
 
 def _add_cells(block: Block, places: np.ndarray, sums: np.ndarray) -> None:
@@ -54,16 +62,20 @@ def _add_cells(block: Block, places: np.ndarray, sums: np.ndarray) -> None:
 
 def _poisson_tile(left: Arrays, right: Arrays, upper: bool) -> np.ndarray:
     """Witten's (2011) log likelihood ratio that two samples share their genes' rates, with her prior of 1."""
-    tile = np.zeros((len(left["counts"]), len(right["counts"])))
-    logs_left, logs_right = (np.einsum("lg,lg->l", each["counts"], np.log1p(each["counts"])) for each in (left, right))
-    step = max(1, 2**15 // left["counts"].shape[1])
-    for i, x in enumerate(left["counts"]):
-        for start in range(i + 1 if upper else 0, tile.shape[1], step):
-            y = right["counts"][start : start + step]
-            rational, expected = poisson_terms(x, y)
-            np.log(expected, out=expected)
-            tile[i, start : start + step] = rational - expected[0] @ x - np.einsum("lg,lg->l", expected[1], y)
-    return np.maximum(tile + logs_left[:, None] + logs_right, 0)
+    rows, columns = left["counts"], right["counts"]
+    tile = np.zeros((len(rows), len(columns)))
+    step = max(1, VALUES_AT_ONCE // rows.shape[1])
+    for at, sample in enumerate(rows):
+        for start in range(at + 1 if upper else 0, len(columns), step):
+            others = columns[start : start + step]
+            rational, expected = poisson_terms(sample, others)
+            own_logs, other_logs = np.log(expected, out=expected)
+            tile[at, start : start + step] = rational - own_logs @ sample - np.einsum("lg,lg->l", other_logs, others)
+    return np.maximum(tile + _own_terms(rows)[:, None] + _own_terms(columns), 0)
+
+
+def _own_terms(counts: np.ndarray) -> np.ndarray:
+    return np.einsum("lg,lg->l", counts, np.log1p(counts))
 
 
 PSEUDOBULK = Method(

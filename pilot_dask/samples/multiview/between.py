@@ -8,7 +8,7 @@ from scipy.spatial.distance import cdist
 
 from pilot_dask.cells.draw import mean_proportions
 from pilot_dask.engine import Engine
-from pilot_dask.kernels.landmarks import row_keys
+from pilot_dask.kernels.chance import row_keys
 from pilot_dask.samples.multiview.scaling import Measure, prior_cells, trust_in
 from pilot_dask.samples.multiview.tallies import Tallies
 from pilot_dask.samples.pilot import prior_of, smoothed, uniform_cost

@@ -7,7 +7,8 @@ import numpy as np
 from pilot_dask.cells.grouped import grouped_sums
 from pilot_dask.cells.landmarks import Landmarks
 from pilot_dask.engine import Engine
-from pilot_dask.kernels.landmarks import add_dense_rows, add_shares, row_keys
+from pilot_dask.kernels.chance import row_keys
+from pilot_dask.kernels.landmarks import add_dense_rows, add_shares
 from pilot_dask.samples.method import Cells
 
 # The draw took the cells with the lowest keys, so parts follow a key's later digits.
