@@ -60,11 +60,11 @@ def is_categorical(values: pd.Series) -> bool:
     return isinstance(values.dtype, pd.CategoricalDtype)
 
 
-def cross_count(rows: pd.Categorical, columns: pd.Categorical) -> pd.DataFrame:
-    """How often each pair of levels occurs. Missing values are not counted."""
+def cross_count(rows: pd.Categorical, columns: pd.Categorical, weights: np.ndarray | None = None) -> pd.DataFrame:
+    """How often each pair of levels occurs, or the sum of its whole `weights`. Missing values do not count."""
     shape = len(rows.categories) + 1, len(columns.categories) + 1
     pairs = (rows.codes.astype(np.intp) + 1) * shape[1] + columns.codes + 1
-    counts = np.bincount(pairs, minlength=shape[0] * shape[1]).reshape(shape)
+    counts = np.bincount(pairs, weights, minlength=shape[0] * shape[1]).astype(np.int64).reshape(shape)
     return pd.DataFrame(counts[1:, 1:], rows.categories, columns.categories)
 
 

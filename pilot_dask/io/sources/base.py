@@ -40,6 +40,11 @@ class Source(ABC):
     notes: Sequence[str] = ()
     # A column that the reader itself made, and so knows to name the samples.
     sample_key: str | None = None
+    # In a count table, how many cells each row stands for. `n_cells` is still the number of rows.
+    weights: np.ndarray | None = None
+
+    def count_cells(self, is_counted: np.ndarray) -> int:
+        return int(is_counted.sum() if self.weights is None else self.weights[is_counted].sum())
 
     @abstractmethod
     def column(self, name: str, rows: slice = EVERY) -> pd.Series: ...

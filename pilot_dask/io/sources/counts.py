@@ -1,5 +1,7 @@
 """A table of counts by sample and state, standing in for an atlas whose cells have only those two labels."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import pandas as pd
 
@@ -12,14 +14,21 @@ MAX_CELLS = 200_000_000
 
 
 class CountSource(Source):
-    def __init__(self, counts: pd.DataFrame, sample_key: str, location: str | None) -> None:
-        self.counts, self.location, self.n_cells = counts, location, int(counts.to_numpy().sum())
-        self.columns, self.matrices = [sample_key, STATE_COLUMN], {}
+    """One row for each sample and state that has cells, weighted by their number, so that no total is too large."""
+
+    def __init__(self, counts: pd.DataFrame, sample_key: str, location: str | None, notes: Sequence[str] = ()) -> None:
+        self.counts = counts
+        self.location = location
+        self.notes = notes
+        self.columns = [sample_key, STATE_COLUMN]
+        self.matrices = {}
+        self._codes = np.nonzero(counts.to_numpy())
+        self.weights = counts.to_numpy()[self._codes]
+        self.n_cells = len(self._codes[0])
 
     def column(self, name: str, rows: slice = EVERY) -> pd.Series:
         axis = self.columns.index(name)
-        codes = np.indices(self.counts.shape, np.int32)[axis].ravel().repeat(self.counts.to_numpy().ravel())
-        return pd.Series(pd.Categorical.from_codes(codes[rows], self.counts.axes[axis]), name=name)
+        return pd.Series(pd.Categorical.from_codes(self._codes[axis][rows], self.counts.axes[axis]), name=name)
 
     def cell_names(self) -> pd.Index:
         return pd.RangeIndex(self.n_cells).astype(str)

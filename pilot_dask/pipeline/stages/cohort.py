@@ -10,7 +10,7 @@ from pilot_dask.errors import InputError, listing, require_known
 from pilot_dask.io.atlas import Atlas
 from pilot_dask.io.guess import varies_at_once
 from pilot_dask.io.inspection import missing_sample_key
-from pilot_dask.labels import as_covariate, as_labels, per_sample
+from pilot_dask.labels import as_covariate, as_labels, cross_count, per_sample
 from pilot_dask.options import MAX_SAMPLES, CovariateOptions, StudyOptions
 from pilot_dask.pipeline.stages.selection import Requirement, SheetOfCells, choose_cells
 from pilot_dask.pipeline.study import Roster, load_sheet, make_roster, with_sheet, with_stored_names
@@ -29,6 +29,11 @@ class Cohort:
     samples: pd.Categorical
     cell_types: pd.Categorical | None
     roster: Roster
+
+    def count(self, states: pd.Categorical) -> pd.DataFrame:
+        """Samples x states. The "cells" of a count table are its entries, each of which counts for its number."""
+        weights = self.atlas.source.weights
+        return cross_count(self.samples, states, None if weights is None else weights[self.keep])
 
 
 @dataclass(frozen=True)
@@ -73,9 +78,9 @@ def load_cohort(atlas: Atlas, choice: CohortChoice, requirements: Sequence[Requi
     needed = _labels_needed(atlas, labels, cell_types if choice.needs_cell_type else None)
     by_sheet = None if sheet is None else SheetOfCells(sheet, labels.whole)
     keep = choose_cells(atlas, [*needed, *requirements], notes, by_sheet)
-    keep = _without_small_samples(labels.split, keep, atlas.options.min_cells, notes)
+    keep = _without_small_samples(atlas, labels.split, keep, notes)
     samples = _among(labels.split, keep)
-    _require_sample_column(len(samples.categories), len(samples), key)
+    _require_sample_column(len(samples.categories), atlas.source.count_cells(keep), key)
 
     in_sheet = [] if sheet is None else list(sheet)
     covariates = _constant_columns(atlas, keep, samples, choice, in_sheet)
@@ -96,7 +101,7 @@ def sample_labels(atlas: Atlas) -> SampleLabels:
     if key is None:
         raise missing_sample_key(atlas)
     whole = as_labels(atlas.source.column(key))
-    _require_sample_column(len(whole.categories), len(whole), key)
+    _require_sample_column(len(whole.categories), atlas.source.count_cells(np.ones(len(whole), bool)), key)
     if not atlas.options.split_by:
         return SampleLabels(whole, whole)
     return SampleLabels(whole, _split(whole, as_labels(atlas.source.column(atlas.options.split_by))))
@@ -164,10 +169,12 @@ def _split(samples: pd.Categorical, parts: pd.Categorical) -> pd.Categorical:
     return as_labels(pd.Categorical.from_codes(codes, names))
 
 
-def _without_small_samples(samples: pd.Categorical, keep: np.ndarray, min_cells: int, notes: list[str]) -> np.ndarray:
+def _without_small_samples(atlas: Atlas, samples: pd.Categorical, keep: np.ndarray, notes: list[str]) -> np.ndarray:
+    min_cells = atlas.options.min_cells
     if not min_cells:
         return keep
-    sizes = np.bincount(samples.codes[keep], minlength=len(samples.categories))
+    weights = None if atlas.source.weights is None else atlas.source.weights[keep]
+    sizes = np.bincount(samples.codes[keep], weights, len(samples.categories)).astype(np.int64)
     if sizes.max() < min_cells:
         raise InputError(f"--min-cells {min_cells:,} leaves no sample: the largest has {sizes.max():,} cells.")
     small = samples.categories[(sizes > 0) & (sizes < min_cells)]

@@ -11,7 +11,6 @@ from pilot_dask.cells.space import feature_names
 from pilot_dask.engine import Blocks
 from pilot_dask.errors import InputError
 from pilot_dask.facts import DistanceFacts, Facts
-from pilot_dask.labels import cross_count
 from pilot_dask.pipeline.parts import Part
 from pilot_dask.pipeline.stages.cohort import Cohort, load_cohort, require_samples
 from pilot_dask.pipeline.stages.coordinates import Coordinates, require_expression, screen_cells
@@ -114,7 +113,7 @@ def cells_of(cohort: Cohort, states: pd.Categorical, embedding: Coordinates | No
         blocks = cohort.atlas.blocks(expression.matrix).select(cohort.keep)
         return blocks, feature_names(cohort.atlas, expression.matrix), expression.is_counts
 
-    counts = cross_count(cohort.samples, states)
+    counts = cohort.count(states)
     return Cells(counts, cohort.samples.codes, states.codes, open_embedding, open_expression)
 
 

@@ -49,7 +49,7 @@ def choose_cells(
         raise InputError("--subset and --exclude leave no cells.")
 
     for requirement in requirements:
-        n_lacking = int((keep & ~requirement.is_met).sum())
+        n_lacking = atlas.source.count_cells(keep & ~requirement.is_met)
         keep &= requirement.is_met
         if not keep.any():
             raise InputError(f"Every cell has {requirement.lack}.")
