@@ -14,9 +14,18 @@ SAMPLE = (
     _SUBJECT,
     rf"(.*_)?(orig_ident|image|slide|core|roi|fov|library|file|input|well){_NUMBERED}",
 )
-CELL_TYPE = (
+FIELD = (rf"(.*_)?(fov|field|tile){_NUMBERED}|region{_NUMBERED}",)
+IMAGE = (
+    rf"(.*_)?(image|img){_NUMBERED}",
+    rf"(.*_)?(roi|core|section|slide|library){_NUMBERED}|sample_name",
+    *FIELD,
+)
+ANNOTATION = (
     r"cell_?types?",
     r"(.*_)?(cell_?(types?|class|states?|labels?|ontology_class)|annotations?|annot?)(_.*)?|cell",
+)
+CELL_TYPE = (
+    *ANNOTATION,
     r"(.*_)?(lineage|population|phenotype|classification|class|subclass|subset|labels?|type|states?|ident|gate)(_l?\d)?",
     r"(.*_)?(meta_?clusters?|meta\d+)(_.*)?",
     r"(.*_)?(clusters?\d*|leiden|louvain|phenograph|flow_?som|som\d+|k_?means|snn_res)(_.*)?",
@@ -27,6 +36,8 @@ CONDITION = (
     r"(.*_)?(condition|disease|diagnosis)_.*",
     r"(.*_)?(stage|grade|subtype|outcome|time_?point)",
 )
+FOLLOW_UP = (r"(os|rfs|pfs|dfs|efs|survival|follow_?up)(_?(time|days|months|years))?|time(_to_.*)?",)
+EVENT = (r"((os|rfs|pfs|dfs|efs|survival|vital)_?)?(event|status)|dead|death",)
 # These end as a condition's or a cell type's name may, but are neither.
 BYSTANDER = (
     r"(.*_)?(sex|gender|age|development|ethnicity|race|batch|smoking|vital|qc|doublet|demuxlet|suspension|tissue|"
@@ -64,6 +75,9 @@ BOOKKEEPING = (
 )
 QUALITY = (r"size_?factors?|n_(counts?|genes|features?|umis?)(_.*)?|total_counts|(pct|percent)_(counts_)?(mt|mito)",)
 COMPONENT = (r"(x_)?(pc|pca|harmony|scvi|latent|lsi)_?\d+",)
+# Matrices in obsm, but no embeddings.
+POSITIONS = (r"(x_)?(spatial|positions?|coords?|coordinates|centroids?|xy)", r"(x_)?spatial_.*")
+OTHER_MATRIX = (r"other_channels|.*(graph|control|codeword).*",)
 # Whole numbers under these names are labels too.
 CODE = (r"(.*_)?(id|batch|plate|run|region|parent|sex|gender|age)",)
 CONTROL_PROBE = (
@@ -73,7 +87,7 @@ CONTROL_PROBE = (
 
 # The channels of a cytometer that hold no marker, by the detector's name.
 DETECTORS = {
-    "time": (r"(hdr_)?(time|t)(_.*)?|hdr_.*|event(_?(no|number|id|index|count))?|index",),
+    "time": (r"time(_.*)?|hdr_.*|event(_?(no|number|id|index|count))?|index",),
     "scatter": (r"(.*_)?(v?fsc|[vb]?ssc|bsc)\d*(_.*)?|[fs]s\d*(_.*)?|light_?loss.*|.*scatter.*",),
     "pulse shape": (r"(event|cell)_?length|(pulse_)?width|center|offset|residual|amplitude|trigger.*",),
     "DNA": (r"ir_?19[13]_?(d[id])?",),

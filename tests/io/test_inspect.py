@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 
 import pilot_dask
+from pilot_dask.io.guess import Guess
 from pilot_dask.io.inspection import inspect_atlas
 from pilot_dask.io.sources.stored import StoredSource
 
@@ -20,7 +21,7 @@ ROLES = {
     "damond_diabetes_imc": ("case", "cellType", "stage", "Non-diabetic", None),
     "onek1k_subset": ("indiv", "cell_type", None, None, None),
     "zhao_glioblastoma": ("sample_id", None, "condition", "ctrl", "patient_id"),
-    "kang_8donors_bcells": ("sample_id", None, "stim", "ctrl", "ind"),
+    "kang_8donors_bcells": ("sample_id", "cell", "stim", "ctrl", "ind"),
     "kang_3donors": ("sample_id", "cell", "stim", "ctrl", "ind"),
 }
 KEYS = ("sample_key", "cell_type_key", "condition_key", "control", "subject_key")
@@ -50,7 +51,16 @@ def test_roles_are_guessed_without_reading_a_matrix(shared, monkeypatch, name):
     assert tuple(map(options.get, KEYS)) == ROLES[name]
 
 
-@pytest.mark.parametrize("name", [*(f"atlases/{name}.h5ad" for name in ROLES), "composition/adams_counts.csv"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        "atlases/kang_8donors_bcells.h5ad",
+        "atlases/damond_diabetes_imc.h5ad",
+        "composition/adams_counts.csv",
+        "formats/qupath/B38_Ascites_GP.csv",
+        "formats/rds/seurat_v5_assay5_split.rds",
+    ],
+)
 def test_the_printed_line_leads_to_a_report(shared, cli, tmp_path, monkeypatch, name):
     monkeypatch.chdir(tmp_path)
     run_printed_line(cli, cli("inspect", shared / "data" / name)[1])
@@ -101,15 +111,43 @@ def test_other_conventions(columns, expected):
 def test_an_embedding_is_named_where_run_would_find_none():
     columns = {"sample": EIGHT, "cell_type": MIXED}
     assert inspect_atlas(atlas_of(columns, ["X_umap", "X_lsi"])).options["embedding"] == "X_lsi"
-    assert inspect_atlas(atlas_of(columns, ["X_umap", "spatial"])).options["cost"] == "uniform"
+    assert "embedding" not in inspect_atlas(atlas_of(columns, ["X_umap", "spatial"])).options
     axes = {"PC_1": np.arange(240) / 7, "PC_2": MIXED / 7}
     assert inspect_atlas(atlas_of(columns | axes, [])).options["embedding"] == "PC_1,PC_2"
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [
+        ("atlases/damond_diabetes_imc.h5ad", ("x,y", "imageID")),
+        ("atlases/johnson_lung_vectra.h5ad", ("x,y", "image")),
+        ("atlases/keren_tnbc_mibi.h5ad", ("x,y", None)),
+        ("atlases/kang_3donors.h5ad", (None, None)),
+        ("formats/qupath/B38_Ascites_GP.csv", ("spatial", None)),
+    ],
+)
+def test_positions_and_images_are_found(shared, name, expected):
+    guess = Guess(pilot_dask.open_atlas(shared / "data" / name))
+    assert (guess.spatial, guess.image_key) == expected
+
+
+@pytest.mark.parametrize(("shift", "image_key"), [(0, "fov"), (1, None)])
+def test_fields_in_one_frame_are_one_image(shift, image_key):
+    x, y = np.random.default_rng(0).random((2, 240))
+    columns = {"sample": FOUR, "fov": EIGHT % 2, "x": x + shift * (EIGHT % 2), "y": y}
+    assert Guess(pilot_dask.open_atlas(atlas_of(columns))).image_key == image_key
+
+
+def test_an_event_is_for_survival_and_no_condition(shared):
+    found = inspect_atlas(shared / "data/formats/fcs_ball_cytof", cofactor=2, features="CD19,CD3*")
+    assert found.command.endswith("--cofactor 2.0 --sample-key sample --features 'CD19,CD3*' -o results")
+    assert found.notes[-1].endswith("survival results --time-key Time --event-key Status")
 
 
 def test_what_is_shown(rich):
     found = inspect_atlas(rich)
     assert list(found.columns.query("per_sample").index) == ["grade", "age"]
-    for text in ("60 cells", "layers/counts", "X_pca", "2 levels: high (3), low (3)", "missing in 1"):
+    for text in ("60 cells", "layers/counts", "X_pca", "2 levels: high (3), low (3)", "missing in 1", "as counts"):
         assert text in str(found)
 
 

@@ -92,7 +92,9 @@ def _first_layer_of(cells: pd.DataFrame) -> pd.Series:
 
 def _joining_note(cells: pd.DataFrame, features: pd.DataFrame) -> str:
     used = list(_first_layer_of(cells).unique())
-    note = f"Joined {len(used):,} of the {cells.shape[1]:,} layers of counts: {listing(used, 3)}."
+    note = f"The counts are joined from the layers {listing(used, 3)}."
+    if repeated := [name for name in cells if name not in used]:
+        note += f" Left out {listing(repeated, 3)}, of the same cells."
     n_partial = int((features[used].any(axis=1) & ~features[used].all(axis=1)).sum())
     return f"{note} {n_partial:,} features are not in all of them, and 0 where absent." if n_partial else note
 
