@@ -78,7 +78,13 @@ COMPONENT = (r"(x_)?(pc|pca|harmony|scvi|latent|lsi)_?\d+",)
 # Matrices in obsm, but no embeddings.
 POSITIONS = (r"(x_)?(spatial|positions?|coords?|coordinates|centroids?|xy)", r"(x_)?spatial_.*")
 OTHER_MATRIX = (r"other_channels|.*(graph|control|codeword).*",)
-# Whole numbers under these names are labels too.
+# A sample's column whose name says nothing but "id" holds labels: donor 107 is not more than donor 101.
+IDENTIFIER = (
+    r"(pid|pt|pair|ind|indiv|individual|donor|patient|subject|participant|case|sample|mouse|animal|run|site|center|"
+    r"centre|cohort|library)(_?(id|no|nr|number))?",
+    r"(.*_)?(id|batch|pool|lane|plate|slide)(_?(id|no|nr|number))?",
+)
+# In a table of cells, whole numbers under these names are no measurements of the cell.
 CODE = (r"(.*_)?(id|batch|plate|run|region|parent|sex|gender|age)",)
 CONTROL_PROBE = (
     r"(neg_?prb|negative|system_?control|false_?code|blank|not_?target)_?\d+",

@@ -182,3 +182,12 @@ def test_exports_of_imaging_software(shared, tmp_path, name, axes, n_features):
     np.testing.assert_allclose(found.obsm["spatial"], table[axes])
     assert found.n_vars == n_features
     np.testing.assert_allclose(found.X, table[found.var_names])
+
+
+def test_cells_that_qupath_left_unclassified_are_kept(shared):
+    source = open_atlas(shared / "data/formats/qupath").source
+    assert source.column("Class").value_counts()["Unclassified"] == 306
+
+
+def test_a_blank_column_of_samples_is_no_crash(cells):
+    assert features_of(cells.assign(Image=None)) == ["eGFR", *MEASURED]

@@ -195,3 +195,13 @@ def test_rows_that_are_left_out_are_reported(file):
 
 def test_a_level_named_total_is_kept(file):
     assert len(read_grid(file("sort,id\ntotal,a\nnaive,b\ntotal,c\n")).cells) == 3
+
+
+def test_a_sheet_of_files(file):
+    sheet = read_sheet(file("patient,tube\nP1,P1_pre.fcs\nP1,P1_post.fcs\n"))
+    assert list(join_sheet(sheet, pd.Index(["P1_post", "P1_pre"]), [])["patient"]) == ["P1", "P1"]
+    sheet, notes = read_sheet(file("patient,arm\nP1,a\nP2,b\n")), []
+    assert list(join_sheet(sheet, pd.Index(["P2_pre", "P1_pre"]), notes)["arm"]) == ["b", "a"]
+    assert "'P2' for 'P2_pre'" in notes[0]
+    with pytest.raises(InputError, match="'P1' is the start of more than one"):
+        join_sheet(sheet, pd.Index(["P1_pre"]), [], known=pd.Index(["P1_pre", "P1_post"]))

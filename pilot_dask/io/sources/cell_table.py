@@ -27,6 +27,9 @@ MAX_VALUES_IN_MEMORY = 2**28
 JUDGED_ROWS, JUDGED_VALUES, PEEKED_ROWS = 1_000, 20_000, 200
 # With more words than this for each number, a column holds labels rather than typing slips.
 MAX_STRAY_SHARE = 0.25
+QUPATH_POSITIONS = ("Centroid X µm", "Centroid X px")
+QUPATH_CLASSES = ("Class", "Classification")
+UNCLASSIFIED = "Unclassified"
 SPATIAL = "obsm/spatial"
 NO_MEASUREMENTS = (words.PLACE, words.BOOKKEEPING, words.QUALITY, words.COMPONENT, words.CELL_ID)
 LABELS = (words.CELL_ID, words.SAMPLE, words.CELL_TYPE, words.CONDITION, words.CODE)
@@ -69,8 +72,8 @@ class TableSource(Source):
         self._features = pd.Index(features, dtype=object).drop(steady)
         self._head = head.take(np.arange(min(len(head), PEEKED_ROWS)))
         self.n_cells = whole.num_rows
-        self.notes = self.rows.notes
         self._obs = {name: self._column(name, whole[name]) for name in kept if name not in self._features}
+        self.notes = [*self.rows.notes, *self._name_unclassified()]
         self._names = self._take_cell_names()
         self.columns = list(self._obs)
         self._axes = words.position_columns(name for name in self.columns if self._obs[name].dtype.kind in "iuf")
@@ -180,7 +183,7 @@ class TableSource(Source):
         if not names:
             return []
         samples = as_labels(table[self._key].to_pandas() if self._key else np.zeros(len(table), np.int8))
-        if 2 * len(samples.categories) > len(samples):
+        if not 0 < len(samples.categories) <= len(samples) / 2:
             return []
         return [name for name in names if per_sample(pd.Series(self._numbers(table[name])), samples) is not None]
 
@@ -195,6 +198,18 @@ class TableSource(Source):
         labels = as_labels(column.dictionary_encode().to_pandas())
         gaps = [] if is_id else labels.categories.intersection(MISSING)
         return pd.Series(labels.remove_categories(gaps) if len(gaps) else labels, name=name)
+
+    def _name_unclassified(self) -> list[str]:
+        """QuPath leaves blank the class of a cell that is negative for every marker. Such cells are part of the tissue."""
+        name = next((name for name in QUPATH_CLASSES if name in self._obs), None)
+        if name is None or not any(position in self._obs for position in QUPATH_POSITIONS):
+            return []
+        classes = self._obs[name]
+        n_blank = int(classes.isna().sum())
+        if n_blank in (0, len(classes)):
+            return []
+        self._obs[name] = pd.Series(as_labels(classes.astype(object).fillna(UNCLASSIFIED)), name=name)
+        return [f"The {n_blank:,} cells to which QuPath gave no {name!r} are {UNCLASSIFIED!r}."]
 
     def _take_cell_names(self) -> pd.Index | None:
         for name, column in self._obs.items():

@@ -65,9 +65,9 @@ def open_parts(inputs: Sequence[Input], reading: Reading, skipped: Sequence[Path
     named = _with_distinct_names(found)
     if any(map(_is_fcs, named.values())):
         parts = {"FCS files": _open_fcs(named, reading, tables)}
-    elif reading.cofactor is not None or not reading.compensation:
-        raise InputError("--cofactor and --no-compensation are for FCS files, and no input is one.")
     else:
+        if reading.cofactor is not None or not reading.compensation:
+            notes.append("--cofactor and --no-compensation change only FCS files, and no input is one.")
         parts = {name: _open(name, given, reading) for name, given in named.items()}
     first = next(iter(parts.values()))
     first.notes = [*notes, *first.notes]

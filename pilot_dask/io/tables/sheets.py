@@ -9,10 +9,12 @@ import pandas as pd
 
 from pilot_dask.errors import InputError, listing
 from pilot_dask.io.tables.grid import TableLike, read_grid
-from pilot_dask.io.tables.ids import ids_of, indexed_by_id, match_ids, spelt_as, with_ids_first
+from pilot_dask.io.tables.ids import ids_of, indexed_by_id, match_samples, names_in_part, spelt_as, with_ids_first
 from pilot_dask.io.tables.numbers import MISSING, is_number, is_numeric, parse_numbers
 from pilot_dask.labels import as_covariate, in_order_of
 
+# Enough to find why a sheet does not fit, without comparing every row with every sample.
+MOST_SPARE_ROWS_TRIED = 10
 log = logging.getLogger("pilot_dask")
 
 
@@ -50,17 +52,35 @@ def read_sheet(
 
 def join_sheet(sheet: pd.DataFrame, ids: pd.Index, notes: list[str], known: pd.Index | None = None) -> pd.DataFrame:
     """The sheet's rows for these samples. `known` are all samples of the data, chosen or not."""
-    rows = match_ids(ids, sheet.index)
-    spare = sheet.index.delete([row for row in match_ids(ids if known is None else known, sheet.index) if row >= 0])
+    known = ids if known is None else known.union(ids, sort=False)
+    row_of = pd.Series(match_samples(known, sheet.index), known)
+    rows = row_of[ids].to_numpy()
+    spare = sheet.index.delete(row_of[row_of >= 0])
     if (rows < 0).any():
-        unused = f" It has rows for {listing(spare)}, which the data lack." if len(spare) else ""
-        raise InputError(
-            f"The sample sheet has no row for {listing(ids[rows < 0])}.{unused} "
-            "Add those samples to it (blank values will do), or leave them out of the data."
-        )
+        raise _lacking(ids[rows < 0], spare)
     if len(spare):
         notes.append(f"The sample sheet has rows for {listing(spare)}, which the data lack.")
+    if shortened := [(sample, name) for sample, name in zip(ids, sheet.index[rows]) if names_in_part(sample, name)]:
+        sample, name = shortened[0]
+        notes.append(
+            f"The sample sheet names {len(shortened):,} of the samples by the start of their names, as {name!r} for "
+            f"{sample!r}."
+        )
     return sheet.iloc[rows].set_axis(ids)
+
+
+def _lacking(samples: pd.Index, spare: pd.Index) -> InputError:
+    for name in spare[:MOST_SPARE_ROWS_TRIED]:
+        if fitting := [sample for sample in samples if names_in_part(sample, name)]:
+            return InputError(
+                f"The sample sheet has no row for {listing(fitting)}: its {name!r} is the start of more than one "
+                "sample's name. Give each sample a row of its own, with its whole name."
+            )
+    unused = f" It has rows for {listing(spare)}, which the data lack." if len(spare) else ""
+    return InputError(
+        f"The sample sheet has no row for {listing(samples)}.{unused} "
+        "Add those samples to it (blank values will do), or leave them out of the data."
+    )
 
 
 def _warn_of_slips(column: pd.Series, origin: str, may_be_numbers: bool) -> None:
@@ -70,7 +90,8 @@ def _warn_of_slips(column: pd.Series, origin: str, may_be_numbers: bool) -> None
         return
     words = levels[[not is_number(level) for level in levels]]
     twins = levels[levels.str.normalize("NFKC").str.casefold().str.rstrip(".").duplicated(keep=False)]
-    if may_be_numbers and 0 < 3 * len(words) <= len(levels):
+    is_mostly_numbers = 0 < len(words) <= len(levels) / 3
+    if may_be_numbers and is_mostly_numbers:
         log.warning(f"{origin}: {column.name!r} is read as levels, not numbers, because of {listing(words, 3)}.")
     elif len(twins):
         log.warning(

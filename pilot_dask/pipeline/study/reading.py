@@ -17,12 +17,6 @@ MAX_LEVELS = 10
 MOSTLY = 2 / 3
 # 007 is a name.
 ZERO_PADDED = re.compile(r"0\d+")
-# Where the values cannot tell, a name that says nothing but "id" does: donor 107 is not more than donor 101.
-IDENTIFIER = (
-    r"(pid|pt|pair|ind|indiv|individual|donor|patient|subject|participant|case|sample|mouse|animal|run|site|center|"
-    r"centre|cohort|library)(_?(id|no|nr|number))?",
-    r"(.*_)?(id|batch|pool|lane|plate|slide)(_?(id|no|nr|number))?",
-)
 
 
 class Role(Enum):
@@ -103,7 +97,7 @@ def _numbers_in(column: pd.Series, role: Role) -> pd.Series | None:
     if not len(texts):
         return numbers
     is_mostly_numbers = len(levels) > MAX_LEVELS and len(texts) <= (1 - MOSTLY) * len(levels)
-    if is_mostly_numbers and role is not Role.NONE and not words.fits(str(column.name), IDENTIFIER):
+    if is_mostly_numbers and role is not Role.NONE and not words.fits(str(column.name), words.IDENTIFIER):
         raise InputError(
             f"{column.name!r} holds numbers, but also {listing(texts, 3)}. Correct those; or add --numeric "
             f"{column.name} to take them as missing, or --categorical {column.name} to take every value as a level."
@@ -112,7 +106,7 @@ def _numbers_in(column: pd.Series, role: Role) -> pd.Series | None:
 
 
 def _are_levels(column: pd.Series, whole: WholeNumbers, role: Role) -> bool:
-    if words.fits(str(column.name), IDENTIFIER):
+    if words.fits(str(column.name), words.IDENTIFIER):
         return True
     if len(whole.values) <= 2:
         # Either reading gives the same test.
