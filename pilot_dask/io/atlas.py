@@ -15,6 +15,7 @@ from pilot_dask.credentials import redacted
 from pilot_dask.engine import Blocks, Engine, as_blocks, engine_for
 from pilot_dask.errors import InputError, listing, require_known
 from pilot_dask.io.digest import digest, digest_column, digest_matrix
+from pilot_dask.io.features import chosen_features
 from pilot_dask.io.scale import NARROW, Expression, choose_expression, judge, layer_name
 from pilot_dask.io.sources.base import Scale, Source
 from pilot_dask.io.sources.counts import MAX_CELLS, STATE_COLUMN, CountSource
@@ -58,6 +59,8 @@ class Atlas:
             raise InputError("The atlas has no cells.")
         if self.options.features and self.options.embedding not in (None, "X"):
             raise InputError("--features makes the embedding from X, so it cannot go with --embedding. Give only one.")
+        if self.options.features:
+            self._check_features()
         for key in (self.options.sample_key, self.options.cell_type_key, self.options.split_by):
             if key is not None:
                 require_known(key, self.source.columns, "cell column")
@@ -72,13 +75,13 @@ class Atlas:
         return as_blocks(self._numeric_columns(matrix), self.options.chunk_size)
 
     def version(self, matrix: str, engine: Engine | None = None) -> str:
-        """Changes whenever the matrix or its features' names do. If the source cannot vouch for it, it is read."""
+        """Changes with the matrix, its features' names and `--features`. If the source cannot vouch, it is read."""
         if matrix not in self._versions:
             is_columns = matrix.startswith(FROM_COLUMNS)
             content = digest_matrix(self._numeric_columns(matrix)) if is_columns else self.source.version(matrix)
             content = content or digest(engine_for(engine).compute(self.blocks(matrix).each(digest_matrix)))
             names = [] if is_columns or matrix.startswith("obsm/") else self.source.features(matrix).index
-            self._versions[matrix] = digest([matrix, content, names])
+            self._versions[matrix] = digest([matrix, content, names, self.options.features])
         return self._versions[matrix]
 
     def label_digests(self, *others: str | None) -> dict[str, str]:
@@ -127,6 +130,13 @@ class Atlas:
         matrix = None if wanted is None else layers[require_known(wanted, layers, "layer")]
         return choose_expression(self.source, matrix, cast(Scale | None, self.options.scale))
 
+    def _check_features(self) -> None:
+        matrices = [name for name in self.source.matrices if not name.startswith("obsm/")]
+        if not matrices:
+            raise InputError("--features chooses among the markers or genes of X, and the atlas has none.")
+        widest = max(matrices, key=lambda name: self.source.matrices[name].n_features)
+        chosen_features(self.source.features(widest), self.options.features)
+
     def _obsm_keys(self) -> list[str]:
         return [name.removeprefix("obsm/") for name in self.source.matrices if name.startswith("obsm/")]
 
@@ -173,8 +183,9 @@ def open_atlas(source: AtlasLike, *, options: AtlasOptions) -> Atlas:
 
 
 def open_counts(table: TableLike, **options: Any) -> Atlas:
+    notes: list[str] = []
     try:
-        counts = read_counts(table)
+        counts = read_counts(table, notes)
     except InputError as error:
         raise InputError(
             f"{error} (It was read as counts by sample. A table of cells needs --cell-type-key or -k.)"
@@ -187,4 +198,6 @@ def open_counts(table: TableLike, **options: Any) -> Atlas:
     key = options.get("sample_key") or "sample"
     location = None if isinstance(table, pd.DataFrame) else os.path.realpath(table)
     chosen = AtlasOptions.parse(options | {"sample_key": key, "cell_type_key": STATE_COLUMN})
-    return Atlas(CountSource(counts, key, location), chosen)
+    source = CountSource(counts, key, location)
+    source.notes = notes
+    return Atlas(source, chosen)

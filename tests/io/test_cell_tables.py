@@ -191,3 +191,8 @@ def test_cells_that_qupath_left_unclassified_are_kept(shared):
 
 def test_a_blank_column_of_samples_is_no_crash(cells):
     assert features_of(cells.assign(Image=None)) == ["eGFR", *MEASURED]
+
+
+def test_cells_are_told_from_counts_by_their_samples(cells):
+    counts = pd.crosstab(cells["Image"], cells["cluster"]).reset_index()
+    assert rows.lists_cells(cells, "Image") and not rows.lists_cells(counts, "Image")

@@ -200,7 +200,7 @@ class TableSource(Source):
         return pd.Series(labels.remove_categories(gaps) if len(gaps) else labels, name=name)
 
     def _name_unclassified(self) -> list[str]:
-        """QuPath leaves blank the class of a cell that is negative for every marker. Such cells are part of the tissue."""
+        """QuPath gives no class to a cell that is negative for every marker, but it is part of the tissue."""
         name = next((name for name in QUPATH_CLASSES if name in self._obs), None)
         if name is None or not any(position in self._obs for position in QUPATH_POSITIONS):
             return []

@@ -60,6 +60,18 @@ def open_rows(table: pd.DataFrame | str | os.PathLike[str]) -> Rows:
     return _parquet_rows(path) if path.suffix.lower() in PARQUET else _text_rows(path)
 
 
+def lists_cells(table: pd.DataFrame | str | os.PathLike[str], sample_key: str | None) -> bool:
+    """Whether a table has a row for each cell. A count table has each sample once, where this has it many times."""
+    if sample_key is None:
+        return False
+    try:
+        rows = open_rows(table)
+        head = next(rows.batches(), None)
+    except InputError:
+        return False  # The reader of counts will say what is wrong, by line.
+    return head is not None and sample_key in rows.names and len(head[sample_key].unique()) <= len(head) / 2
+
+
 def as_floats(texts: pa.Array, mark: str) -> np.ndarray:
     """NaN where a value is missing, infinity where it is no number."""
     try:
