@@ -9,6 +9,8 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
+from pilot_dask.report.colors import INK
+
 # An array, a list or a pandas column
 Column: TypeAlias = Any
 # What a click on a point looks up
@@ -89,16 +91,18 @@ class Rule:
 
     axis: Literal["x", "y"]
     at: float
+    color: str = INK
 
 
 @dataclass(frozen=True)
 class Labels:
-    """Texts centred on their places, or just above or to the right of them."""
+    """Texts centred on their places, or `gap` points above or to the right of them."""
 
     x: Column
     y: Column
     texts: Sequence[str]
     side: Literal["on", "above", "right"] = "on"
+    gap: float = 5.0
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from pilot_dask.io.results import Results
 from pilot_dask.report.chart import Chart
 from pilot_dask.report.charts import abundance, genes
 from pilot_dask.report.charts.coloring import main_grouping
-from pilot_dask.report.reading import NothingToPlotError, effect_label, samples_of, state_title, study_of, table_of
+from pilot_dask.report.reading import NothingToPlotError, effect_label, samples_of, state_title, subject_of, table_of
 
 Variants: TypeAlias = dict[str, Chart]
 MAX_VARIANTS = 60
@@ -28,7 +28,7 @@ class Menu:
 def sample_columns(results: Results) -> list[str]:
     """Those that samples can be coloured or sorted by, the most telling first."""
     samples = samples_of(results)
-    first = [main_grouping(results), schema.SUBGROUP, schema.PSEUDOTIME, study_of(results).subject]
+    first = [main_grouping(results), schema.SUBGROUP, schema.PSEUDOTIME, subject_of(results)]
     names = dict.fromkeys([*(name for name in first if name in samples), *samples.columns])
     return [name for name in names if samples[name].notna().any()][:MAX_VARIANTS]
 

@@ -16,8 +16,7 @@ from pilot_dask.report.expression import lookup_values
 from pilot_dask.report.figures import Prepared, captions, prepare_figures
 from pilot_dask.report.lookups import lookup_packs
 from pilot_dask.report.packing import pack
-from pilot_dask.report.paper.files import write_figures
-from pilot_dask.report.reading import notes_of
+from pilot_dask.report.painter import painting
 from pilot_dask.report.tables import HeldTable, held_genes, held_tables
 
 WEB = Path(__file__).parent / "web"
@@ -42,8 +41,9 @@ def write_report(results: Results, folder: Path) -> None:
     figures = prepare_figures(results)
     (folder / "figures").mkdir()
     (folder / "figures" / "captions.txt").write_text(captions(figures.values()), encoding="utf-8")
-    write_figures({name: chart for each in figures.values() for name, chart in each.files.items()}, folder / "figures")
-    (folder / "report.html").write_text(_page(results, figures), encoding="utf-8")
+    charts = {name: chart for each in figures.values() for name, chart in each.files.items()}
+    with painting(charts, folder / "figures"):
+        (folder / "report.html").write_text(_page(results, figures), encoding="utf-8")
 
 
 def _page(results: Results, figures: Mapping[str, Prepared]) -> str:
@@ -63,7 +63,7 @@ def _page(results: Results, figures: Mapping[str, Prepared]) -> str:
         # This kind of path knows both separators.
         source=PureWindowsPath(results.manifest["input"]["location"] or "").name,
         claims=claims_of(results),
-        notes=notes_of(results),
+        notes=results.notes,
         sections=sections,
         anchors={table.name: section.anchor for section in sections for table in section.tables},
         tables=tables,

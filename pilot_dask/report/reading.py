@@ -1,20 +1,34 @@
 """What the report asks of results."""
 
+from collections.abc import Iterable
+from weakref import WeakKeyDictionary
+
 import numpy as np
 import pandas as pd
 
 from pilot_dask import schema
 from pilot_dask.errors import InputError, require_known
 from pilot_dask.io.results import Results
-from pilot_dask.study import Study
+from pilot_dask.marking import state_label
+
+_titles: WeakKeyDictionary[Results, dict[str, str]] = WeakKeyDictionary()
 
 
 class NothingToPlotError(InputError):
     """The results lack what a figure shows."""
 
 
-def study_of(results: Results) -> Study:
-    return results.study
+def subject_of(results: Results) -> str | None:
+    """The column of the patients, whichever command was told of it."""
+    studies = [results.study, *(addition.study for addition in results.record.additions.values())]
+    return next((study.subject for study in studies if study.subject in samples_of(results)), None)
+
+
+def tested_column(results: Results, table: str) -> str | None:
+    """The column of the samples that a table's tests are about, if it is one column."""
+    study = results.study_of(table)
+    names = [*study.contrast[:1], study.term, study.condition]
+    return next((name for name in names if name in samples_of(results)), None)
 
 
 def cell_map_axes(results: Results) -> tuple[str, str]:
@@ -33,10 +47,6 @@ def effect_label(results: Results) -> str:
     notes = results.manifest.get("additions", {}).get("genes", {}).get("notes", [])
     is_difference = any("plain difference" in note for note in notes)
     return "difference of means" if is_difference else "log2 fold change"
-
-
-def notes_of(results: Results) -> list[str]:
-    return results.notes
 
 
 def samples_of(results: Results) -> pd.DataFrame:
@@ -81,6 +91,15 @@ def is_significant(table: pd.DataFrame) -> np.ndarray:
 
 def symbols_of(table: pd.DataFrame) -> pd.Series:
     return table["symbol"] if "symbol" in table else table["feature"]
+
+
+def state_titles(results: Results, states: Iterable[str]) -> list[str]:
+    """With what marks a state that has only a number."""
+    known = _titles.setdefault(results, {schema.ALL_CELLS: state_title(schema.ALL_CELLS)})
+    states = list(states)
+    for state in set(states) - set(known):
+        known[state] = state_label(results.tables.get("markers"), state)
+    return [known[state] for state in states]
 
 
 def state_title(state: str) -> str:

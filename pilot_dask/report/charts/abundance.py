@@ -19,8 +19,9 @@ from pilot_dask.report.reading import (
     is_significant,
     p_values,
     shares_of,
-    state_title,
+    state_titles,
     table_of,
+    tested_column,
 )
 
 N_PANELS, PANEL_HEIGHT = 6, 1.55
@@ -70,7 +71,8 @@ def state_shares(results: Results, states: Sequence[str] | None = None, by: str 
     if states is None:
         states = strongest(results, "abundance", "state") or list(shares.mean().nlargest(N_PANELS).index)
     states = [require_known(state, shares.columns, "state") for state in as_names(states)]
-    return shares_chart(results, shares[states].rename(columns=state_title), SHARE, "states", by)
+    shares = shares[states].set_axis(state_titles(results, states), axis=1)
+    return shares_chart(results, shares, SHARE, "states", by or tested_column(results, "abundance"))
 
 
 def shares_chart(results: Results, shares: pd.DataFrame, label: str, what: str, by: str | None = None) -> Chart:

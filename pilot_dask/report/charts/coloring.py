@@ -11,7 +11,7 @@ from pilot_dask.errors import require_known
 from pilot_dask.io.results import Results
 from pilot_dask.report import colors
 from pilot_dask.report.chart import Key, Legend, Scale, Shades
-from pilot_dask.report.reading import samples_of, study_of
+from pilot_dask.report.reading import samples_of
 
 MAX_KEYS = 20
 # A column with so few whole numbers, such as sex as 1 and 2, or a stage, gets a key for each.
@@ -36,7 +36,7 @@ class Coloring:
 def main_grouping(results: Results) -> str | None:
     """What samples are coloured by unless another column is named."""
     samples = samples_of(results)
-    candidates = [study_of(results).condition]
+    candidates = [results.study.condition]
     if schema.SUBGROUP in samples and samples[schema.SUBGROUP].nunique() > 1:
         candidates.append(schema.SUBGROUP)
     return next((name for name in candidates if name in samples), None)
@@ -62,7 +62,7 @@ def color_samples(results: Results, name: str | None = None) -> Coloring:
 
 
 def level_colors(results: Results, name: str, n_levels: int) -> list[str]:
-    study = study_of(results)
+    study = results.study
     if name == study.condition and study.order and n_levels > 2:
         return colors.ordered(n_levels)
     return colors.unordered(n_levels, colors.TOL if name == schema.SUBGROUP else colors.OKABE_ITO)

@@ -12,7 +12,7 @@ from pilot_dask.report.reading import NothingToPlotError, state_title, table_of
 
 MAX_COVARIATES, MAX_PARTS, MAX_MOVES = 15, 12, 12
 # Room to the right of the largest value, for its label
-LABEL_ROOM = 1.3
+LABEL_ROOM, WORDS_ROOM = 1.3, 1.6
 
 
 def associations(results: Results) -> Chart:
@@ -56,9 +56,9 @@ def transport_plan(plan: Results | pd.DataFrame, contrast: str | None = None) ->
     marks = [
         stems(percent),
         Points(percent, rows, colors.DOWN, names=moves["target"], lookup="state", details=details),
-        Labels(percent, rows, [f"{mass:.1%}" for mass in moves["mass"]], "right"),
+        Labels(percent, rows, [f"{mass:.1%} of cells" for mass in moves["mass"]], "right"),
     ]
-    x = Axis(label, (0, LABEL_ROOM * (percent.max(initial=0) or 1)))
+    x = Axis(label, (0, WORDS_ROOM * (percent.max(initial=0) or 1)))
     caption = (
         "The dearest moves in the cheapest way to turn one group's proportions into the other's, each with the share "
         "of all cells that it moves. They account for the distance, and do not say that one cell type becomes another."
@@ -77,5 +77,6 @@ def _explained(rows: pd.DataFrame, names: list[str] | pd.Series, caption: str, l
         *significance_marks(rows, "percent", label, colors.DOWN, colors.NEUTRAL, lookup),
         Labels(rows["percent"], rows["y"], [f"{percent:.1f}%" for percent in rows["percent"]], "right"),
     ]
-    x = Axis(label, (0, LABEL_ROOM * (rows["percent"].max() or 1)))
+    top = max(rows["percent"].max(), 1)
+    x = Axis(label, (min(rows["percent"].min(), 0) - 0.02 * top, LABEL_ROOM * top))
     return Chart(caption, [Panel(marks, x, Axis.of_rows(names))], Legend("", SIGNIFICANCE_KEYS), row_height=ROW_HEIGHT)

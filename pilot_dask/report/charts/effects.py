@@ -11,7 +11,7 @@ from pilot_dask.io.results import Results
 from pilot_dask.report import colors
 from pilot_dask.report.chart import Axis, Chart, Column, Key, Legend, Line, Lookup, Mark, Panel, Points, Rule
 from pilot_dask.report.charts.coloring import color_samples
-from pilot_dask.report.reading import NothingToPlotError, is_significant, p_values, study_of
+from pilot_dask.report.reading import NothingToPlotError, is_significant, p_values, state_titles
 
 MAX_ROWS, MAX_TERMS = 30, 6
 ROW_HEIGHT, TERM_HEIGHT = 0.19, 0.09
@@ -46,6 +46,7 @@ def changes_chart(
         legend = Legend(SIGNIFICANT, CHANGE_KEYS)
     else:
         palette = _term_colors(results, terms)
+        marks += [Rule("y", row + 0.5, colors.FAINT) for row in range(len(order) - 1)]
         offsets = 0.75 * ((np.arange(len(terms)) + 0.5) / len(terms) - 0.5)
         for term, color, offset in zip(terms, palette, offsets):
             own = rows[rows["term"] == term]
@@ -58,7 +59,8 @@ def changes_chart(
         caption += f" The {MAX_ROWS} strongest of {len(strongest):,} are shown."
     if len(all_terms) > MAX_TERMS:
         caption += f" The first {MAX_TERMS} of {len(all_terms)} contrasts are shown."
-    panel = Panel(marks, Axis(label), Axis.of_rows(order), terms[0] if len(terms) == 1 else "")
+    titles = state_titles(results, order) if lookup == "state" else order
+    panel = Panel(marks, Axis(label), Axis.of_rows(titles), terms[0] if len(terms) == 1 else "")
     return Chart(caption, [panel], legend, row_height=ROW_HEIGHT + TERM_HEIGHT * (len(terms) - 1))
 
 
@@ -99,7 +101,7 @@ def stems(values: Column) -> Line:
 
 def _term_colors(results: Results, terms: Sequence[str]) -> list[str]:
     """A level against its reference has that level's colour, as in the other figures."""
-    condition = study_of(results).condition
+    condition = results.study.condition
     levels: dict[str, str] = {}
     if results.samples is not None and condition in results.samples.obs:
         coloring = color_samples(results, condition)

@@ -12,7 +12,7 @@ from pilot_dask.io.results import Results
 from pilot_dask.report import colors
 from pilot_dask.report.chart import Axis, Column, Legend, Line, Mark, Panel, Points
 from pilot_dask.report.charts.coloring import color_samples
-from pilot_dask.report.reading import samples_of, study_of
+from pilot_dask.report.reading import samples_of, subject_of
 
 # In units of the distance between two levels
 SPREAD, MEDIAN_REACH = 0.44, 0.33
@@ -60,7 +60,7 @@ def place_samples(results: Results, by: str | None = None) -> Placement:
     samples = samples_of(results)
     coloring = color_samples(results)
     along = color_samples(results, by) if by else coloring
-    subject = study_of(results).subject
+    subject = subject_of(results)
     has_patients = subject in samples and subject != along.name
     patients = pd.factorize(samples[subject])[0] if has_patients else np.arange(len(samples))
 

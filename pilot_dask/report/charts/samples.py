@@ -12,7 +12,7 @@ from pilot_dask.report import colors
 from pilot_dask.report.chart import Axis, Band, Chart, Grid, Labels, Legend, Line, Mark, Panel, Points, Scale
 from pilot_dask.report.charts.coloring import Coloring, color_samples
 from pilot_dask.report.charts.placement import dot_size, place_samples
-from pilot_dask.report.reading import NothingToPlotError, samples_of, study_of
+from pilot_dask.report.reading import NothingToPlotError, samples_of
 
 MAX_PIXELS, MAX_NAMED_SAMPLES = 400, 40
 MAX_STRETCHES, SAMPLES_PER_STRETCH = 10, 4
@@ -42,6 +42,7 @@ def trajectory(results: Results, color: str | None = None) -> Chart:
     root_x, root_y = nodes[model["trajectory.root"]]
     marks.append(Line.of_segments(nodes[edges[:, 0]].T, nodes[edges[:, 1]].T, colors.INK, 1.1))
     marks.append(Points([root_x], [root_y], colors.INK, 12, "star"))
+    marks.append(Labels([root_x], [root_y], ["start"], "right", 8))
     kind = "principal" if is_line else "diffusion"
     panel = Panel(marks, Axis.bare(f"{kind} coordinate 1"), Axis.bare(f"{kind} coordinate 2"))
     return Chart(caption, [panel], coloring.legend, height=3.8)
@@ -122,7 +123,7 @@ def _pseudotime_of(results: Results) -> pd.Series:
 
 
 def _condition_or(results: Results, name: str | None) -> str:
-    name = name or study_of(results).condition
+    name = name or results.study.condition
     if name is None:
         raise NothingToPlotError("These results have no condition. Name a column of the samples.")
     return name
@@ -150,4 +151,5 @@ def _sample_dots(places: np.ndarray, samples: pd.DataFrame, coloring: Coloring) 
     piles = np.argsort(-pile_sizes, kind="stable")[:MAX_LABELLED_PILES]
     piles = piles[pile_sizes[piles] >= max(SMALLEST_LABELLED_PILE, len(places) / 100)]
     x, y = places[first[piles]].T
-    return [dots, Labels(x, y, [f"{size} samples" for size in pile_sizes[piles]], "above")]
+    gap = sizes.max() / 2 + 2
+    return [dots, Labels(x, y, [f"{size} samples" for size in pile_sizes[piles]], "above", gap)]

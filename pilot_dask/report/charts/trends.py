@@ -15,7 +15,7 @@ from pilot_dask.report.chart import Axis, Chart, Grid, Legend, Line, Panel, Scal
 from pilot_dask.report.charts.abundance import N_PANELS, PANEL_HEIGHT, as_names
 from pilot_dask.report.charts.placement import place_samples
 from pilot_dask.report.expression import SampleValues, feature_values, gene_values
-from pilot_dask.report.reading import state_title, symbols_of, table_of
+from pilot_dask.report.reading import state_title, state_titles, symbols_of, table_of
 
 TIME_AXIS = Axis(schema.PSEUDOTIME, (-0.04, 1.04), ticks=(0, 0.5, 1))
 MAX_MODULE_ROWS = 400
@@ -26,7 +26,7 @@ def state_trends(results: Results, states: Sequence[str] | None = None) -> Chart
     rows = chosen_rows(table_of(results, "state_trends"), "state", states)
     proportions = results.require_samples().to_df()
     values = [proportions[state].to_numpy() for state in rows["state"]]
-    return _trends_chart(results, rows, [state_title(state) for state in rows["state"]], values, "proportion")
+    return _trends_chart(results, rows, state_titles(results, rows["state"]), values, "proportion")
 
 
 def feature_trends(results: Results, features: Sequence[str] | None = None, state: str | None = None) -> Chart:
@@ -68,6 +68,8 @@ def chosen_rows(table: pd.DataFrame, column: str, names: Sequence[str] | None) -
 
 
 def gene_titles(rows: pd.DataFrame) -> list[str]:
+    if (rows["state"] == schema.ALL_CELLS).all():
+        return list(symbols_of(rows))
     return [f"{symbol} in {state_title(state)}" for symbol, state in zip(symbols_of(rows), rows["state"])]
 
 

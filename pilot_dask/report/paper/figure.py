@@ -89,7 +89,7 @@ def _draw_axis(drawn: DrawnAxis, axis: Axis, names: TickNames, n_steps: int) -> 
         drawn.set_major_formatter(StrMethodFormatter("{x:g}"))
         drawn.set_minor_locator(NullLocator())
     else:
-        drawn.set_major_locator(MaxNLocator(n_steps, steps=ROUND_STEPS))
+        drawn.set_major_locator(MaxNLocator(n_steps, steps=ROUND_STEPS, min_n_ticks=3))
         drawn.set_major_formatter(_short_numbers())
 
 
@@ -140,7 +140,7 @@ def _handle(key: Key) -> Line2D:
 
 def _draw_scale(ax: Axes, scale: Scale) -> None:
     colors = ScalarMappable(Normalize(scale.low, scale.high), ListedColormap(list(scale.colors)))
-    bar = ax.figure.colorbar(colors, cax=ax, ticks=MaxNLocator(4, steps=ROUND_STEPS))
+    bar = ax.figure.colorbar(colors, cax=ax, ticks=MaxNLocator(5, steps=ROUND_STEPS, min_n_ticks=3))
     bar.set_label(wrapped(scale.label, layout.KEY_LETTERS), fontsize=SMALL)
     bar.solids.set_rasterized(False)  # type: ignore[union-attr]
     bar.solids.set_edgecolor("face")  # type: ignore[union-attr]

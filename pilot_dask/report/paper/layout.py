@@ -14,7 +14,7 @@ from pilot_dask.report.paper.text import NORMAL, height_of, width_of, wrapped
 
 MAX_COLUMNS = 3
 WIDE_PANEL, ROWS_PANEL, SMALL_PANEL, HEATMAP_COLUMN = 4.0, 3.2, 1.65, 0.17
-LEAST_HEIGHT = 0.8
+LEAST_HEIGHT, ROW_GAP = 0.8, 0.04
 GAP, TICKS, AXIS_LABEL = 0.1, 0.1, 0.2
 # The room for round numbers on a y axis
 NUMBERS = 0.42
@@ -66,10 +66,9 @@ def lay_out(chart: Chart) -> Layout:
     rows = [name for panel in panels for name in row_names(panel.y)]
     height = chart.height
     if chart.row_height is not None:
-        height = max(
-            len(rows) * max(chart.row_height, height_of(rows) + (0.04 if height_of(rows) > 0.2 else -0.03)),
-            LEAST_HEIGHT,
-        )
+        # Names of several lines need a gap between them, to tell where one ends.
+        gap = ROW_GAP if any("\n" in name for name in rows) else 0
+        height = max(len(rows) * max(chart.row_height, height_of(rows) + gap), LEAST_HEIGHT)
 
     has_numbers = any(panel.y.names is None and panel.y.ticks != () for panel in panels)
     left = TICKS + max(width_of(rows), NUMBERS if has_numbers else 0)

@@ -5,17 +5,17 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap, to_rgba_array
-from matplotlib.transforms import offset_copy
+from matplotlib.path import Path
+from matplotlib.transforms import IdentityTransform, offset_copy
 
-from pilot_dask.report import colors
 from pilot_dask.report.chart import Band, Grid, Labels, Line, Mark, Points, Rule, Shades
+from pilot_dask.report.paper.crowd import Crowd
 from pilot_dask.report.paper.text import SMALL, wrapped
 
-# A larger cloud becomes a picture inside the SVG, which stays small and quick to open.
-MAX_VECTOR_POINTS = 1_000
+SMALLEST_CROWD = 100
 MARKERS = {"dot": "o", "ring": "o", "tick": "|", "star": "*"}
-# Offset in points, then horizontal and vertical alignment
-SIDES = {"on": (0, 0, "center", "center"), "above": (0, 4, "center", "bottom"), "right": (6, 0, "left", "center")}
+# The direction of the gap, then the horizontal and vertical alignment
+SIDES = {"on": (0, 0, "center", "center"), "above": (0, 1, "center", "bottom"), "right": (1, 0, "left", "center")}
 LABEL_LETTERS = 24
 
 
@@ -32,7 +32,7 @@ def draw_mark(ax: Axes, mark: Mark, layer: float) -> None:
             ax.fill_between(mark.x, mark.low, mark.high, color=mark.color, alpha=mark.opacity, lw=0, zorder=layer)
         case Rule():
             draw = ax.axvline if mark.axis == "x" else ax.axhline
-            draw(mark.at, color=colors.INK, linewidth=0.6, zorder=layer)
+            draw(mark.at, color=mark.color, linewidth=0.6, zorder=layer)
         case Labels():
             _draw_labels(ax, mark, layer)
         case Grid():
@@ -52,21 +52,21 @@ def _draw_points(ax: Axes, points: Points, layer: float) -> None:
         style["linewidths"] = 0.9
     elif points.symbol == "star" or np.ndim(points.size):
         style |= {"edgecolors": "white", "linewidths": 0.4}
-    ax.scatter(
-        _floats(points.x),
-        _floats(points.y),
-        np.square(points.size),
-        marker=MARKERS[points.symbol],
-        alpha=points.opacity,
-        rasterized=len(points.x) > MAX_VECTOR_POINTS,
-        zorder=layer,
-        **style,
-    )
+    style |= {"alpha": points.opacity, "zorder": layer}
+    places = np.column_stack([_floats(points.x), _floats(points.y)])
+    areas = np.atleast_1d(np.square(points.size))
+    if points.symbol == "dot" and len(places) >= SMALLEST_CROWD:
+        place = {"offsets": places, "offset_transform": ax.transData, "transform": IdentityTransform()}
+        ax.add_collection(Crowd([Path.circle(radius=0.5)], areas, **place, **style), autolim=False)
+        ax.update_datalim(places)
+        ax.autoscale()
+    else:
+        ax.scatter(*places.T, areas, marker=MARKERS[points.symbol], **style)
 
 
 def _draw_labels(ax: Axes, labels: Labels, layer: float) -> None:
     right, up, horizontal, vertical = SIDES[labels.side]
-    place = offset_copy(ax.transData, ax.get_figure(), right, up, "points")
+    place = offset_copy(ax.transData, ax.get_figure(), right * labels.gap, up * labels.gap, "points")
     for x, y, text in zip(labels.x, labels.y, labels.texts):
         ax.text(
             x, y, wrapped(text, LABEL_LETTERS), size=SMALL, ha=horizontal, va=vertical, transform=place, zorder=layer

@@ -1,6 +1,6 @@
 """Users' names as labels: wrapped, measured, and never read as mathematics."""
 
-import textwrap
+import re
 import unicodedata
 from collections.abc import Iterable
 from functools import cache
@@ -16,12 +16,20 @@ EXTRA_FONTS = ("Noto Sans CJK JP", "WenQuanYi Zen Hei", "Droid Sans Fallback", "
 
 
 def wrapped(text: str, width: int) -> str:
-    """On lines of at most `width` letters. Nothing is cut, so different names stay different."""
+    """On lines of about `width` letters, broken after words. Nothing is cut, so different names stay different."""
     lines = []
     for paragraph in text.split("\n"):
-        printable = "".join(letter if letter.isprintable() else " " for letter in paragraph)
-        lines += textwrap.wrap(printable, width)
-    return "\n".join(lines).replace("$", r"\$")
+        lines.append("")
+        for piece in re.findall(rf"[^ _-]{{1,{width}}}[ _-]*|[ _-]+", printable(paragraph)):
+            if lines[-1] and len(lines[-1] + piece.rstrip()) > width:
+                lines.append("")
+            lines[-1] += piece
+    return "\n".join(line.strip() for line in lines).replace("$", r"\$")
+
+
+def printable(text: str) -> str:
+    """Control characters would make an SVG file unreadable."""
+    return "".join(letter if letter.isprintable() else " " for letter in text)
 
 
 def width_of(texts: Iterable[str], size: float = SMALL) -> float:
@@ -36,6 +44,7 @@ def height_of(texts: Iterable[str], size: float = SMALL) -> float:
     return n_lines * size * LINE_SPACING / POINTS_PER_INCH
 
 
+@cache
 def font_families() -> list[str]:
     installed = {font.name for font in font_manager.fontManager.ttflist}
     return ["DejaVu Sans", *(name for name in EXTRA_FONTS if name in installed)]

@@ -56,13 +56,13 @@ const TRACES = {
     opacity,
   }),
   // The unseen markers keep the texts off their points.
-  Labels: ({ x, y, texts, side }) => ({
+  Labels: ({ x, y, texts, side, gap }) => ({
     mode: "markers+text",
     x,
     y,
     text: Array.from(texts, literal),
     textposition: SIDES[side],
-    marker: { size: 9, opacity: 0 },
+    marker: { size: 2 * gap, opacity: 0 },
     cliponaxis: false,
   }),
   Grid: gridTrace,
@@ -86,10 +86,10 @@ function markTraces(panel, axes) {
 function ruleShapes(panel, axes) {
   return panel.marks
     .filter((mark) => mark.kind === "Rule")
-    .map(({ axis, at }) => ({
+    .map(({ axis, at, color = INK }) => ({
       type: "line",
       layer: "below",
-      line: { color: INK, width: 0.8 },
+      line: { color, width: 0.8 },
       ...(axis === "x"
         ? { xref: axes.x, x0: at, x1: at, yref: `${axes.y} domain`, y0: 0, y1: 1 }
         : { yref: axes.y, y0: at, y1: at, xref: `${axes.x} domain`, x0: 0, x1: 1 }),
