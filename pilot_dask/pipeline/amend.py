@@ -4,12 +4,14 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
+from pilot_dask.engine import engine_for
 from pilot_dask.findings import with_findings
 from pilot_dask.io.folder import lock_folder
 from pilot_dask.io.record import AdditionRecord
 from pilot_dask.io.results import Results, ResultsLike, open_results
 from pilot_dask.pipeline.parts import Part, with_parts
 from pilot_dask.pipeline.workspace import as_parameters, log, write_results
+from pilot_dask.report.painter import start_painter
 from pilot_dask.study import Study
 
 
@@ -52,6 +54,7 @@ def _with_addition(results: Results, command: str, addition: Addition) -> Result
 def _rewrite(path: Any, change: Callable[[Results], Results]) -> Results:
     # Opened before it is locked, so that a wrong path is refused without a folder being made there.
     results = open_results(path)
+    start_painter(engine_for(None).threads)
     with lock_folder(path) as folder:
         if folder.record != results.record:
             results = open_results(path)

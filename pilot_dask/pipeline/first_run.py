@@ -1,4 +1,4 @@
-"""On the first run after installing, other processes fill the caches while this one reads the cells."""
+"""On the first run after installing, another process fills the kernels' cache while this one reads the cells."""
 
 import subprocess
 import sys
@@ -18,7 +18,6 @@ def start_filling_caches(engine: Engine) -> None:
     folder = kernel_cache()
     if folder and engine.threads > 1 and not _compiling and not (folder / FILLED).exists():
         _compiling.append(_in_background(["-m", "pilot_dask.kernels.ahead"], folder / FILLED))
-        _in_background(["-c", "import matplotlib.font_manager"], None)
 
 
 def wait_for_kernels() -> None:
@@ -27,14 +26,13 @@ def wait_for_kernels() -> None:
         thread.join()
 
 
-def _in_background(arguments: list[str], mark: Path | None) -> Thread:
+def _in_background(arguments: list[str], mark: Path) -> Thread:
     def work() -> None:
         # After a failure, whatever is missing is made where it is first used. -P ignores the working directory.
         with suppress(OSError, subprocess.SubprocessError):
             command = [sys.executable, "-P", *arguments]
             subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, timeout=PATIENCE_SECONDS)
-            if mark:
-                mark.touch()
+            mark.touch()
 
     thread = Thread(target=work, daemon=True)
     thread.start()

@@ -26,6 +26,7 @@ from pilot_dask.io.record import Input, Record, StageRecord
 from pilot_dask.io.results import Results, write_data
 from pilot_dask.io.stage_store import load_stage, save_stage
 from pilot_dask.pipeline.parts import Part, with_parts
+from pilot_dask.report.painter import start_painter
 from pilot_dask.schema import tables
 from pilot_dask.study import Study
 
@@ -149,6 +150,7 @@ def open_workspace(
             )
         if old is None or old.status == "running":
             folder.write_record(record)
+        start_painter(engine.threads)
         yield Workspace(engine, record, folder, overwrite, finished={})
 
 

@@ -24,8 +24,13 @@ from pilot_dask.report.chart import Chart
 _waiting: list[subprocess.Popen[bytes]] = []
 
 
+def start_painter(n_threads: int) -> None:
+    if n_threads > 1:
+        _start_once()
+
+
 @cache
-def start_painter() -> None:
+def _start_once() -> None:
     """For the first report of this process. Later ones find matplotlib imported, and gain less than a start costs."""
     # -P ignores the working directory.
     command = [sys.executable, "-P", "-m", "pilot_dask.report.paper"]
