@@ -35,7 +35,7 @@ def test_features_alone_make_the_embedding(panel):
 
 def test_other_features_are_another_analysis(panel, tmp_path):
     for features in ("CD*", "p*"):
-        found = pilot_dask.distances(panel, features=features, output=tmp_path / "r", overwrite=True, **KEYS)
+        found = pilot_dask.run(panel, features=features, permutations=19, output=tmp_path / "r", overwrite=True, **KEYS)
     np.testing.assert_allclose(found.distances, pilot_dask.sample_distances(panel, features="p*", **KEYS))
 
 

@@ -25,7 +25,7 @@ from pilot_dask.io.sources.fingerprint import fingerprint_of
 from pilot_dask.io.sources.reading import Reading
 from pilot_dask.io.sources.sections import COSMX, XENIUM, Platform, Section
 from pilot_dask.io.sources.store import locate
-from pilot_dask.io.streaming import Streamer
+from pilot_dask.io.streaming import MAX_SCATTERED_VALUES, Streamer
 from pilot_dask.labels import as_labels, as_text
 from pilot_dask.schema import SAMPLE
 
@@ -139,6 +139,11 @@ class FlatCounts(Source):
 
     def blocks(self, matrix: str, chunk_rows: int | None = None) -> Blocks:
         """Rows of text cannot be sought, so one task reads the file."""
+        n_values = self._first_rows.nnz * self.n_cells / self._first_rows.shape[0]
+        if n_values > MAX_SCATTERED_VALUES:
+            raise InputError(
+                f"{self.location} is too large to hold in memory. Run `pilot-dask convert FOLDER -o atlas.zarr` first."
+            )
         whole = Step(_all_counts, self.location, self._genes)
         height = chunk_rows or rows_per_block(self._first_rows.shape[0], self._first_rows.nnz)
         return Blocks([whole], np.array([0, self.n_cells]), len(self._genes), True).rechunk(height)
