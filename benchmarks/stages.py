@@ -11,9 +11,8 @@ from pilot_dask.cells.medians import grouped_medians
 from pilot_dask.cells.moments import grouped_means, grouped_scatter
 from pilot_dask.cells.normalize import normalized
 from pilot_dask.cells.pca import principal_axes
-from pilot_dask.cells.profiles import state_profiles
+from pilot_dask.cells.profiles import Labels, Pool, Reading, profile_passes
 from pilot_dask.engine import Blocks
-from pilot_dask.labels import cross_count
 
 STATES, GENES, GENE_SAMPLES = 30, 2_000, 100
 TALL = {"cells": 10_000_000, "samples": 2_000, "genes": 0, "states": STATES}
@@ -46,7 +45,7 @@ def heavy_stages(share, quick):
     tall, wide = (size | {"cells": size["cells"] // (8 if quick else 1)} for size in (TALL, WIDE))
     embedding, _, types = resized(tall, "obsm/X_pca", 40_000_000 * share)
     counts, samples, states = resized(wide, "X", 4_000_000 * share)
-    logged, sizes = normalized(resized(wide, "X", 800_000 * share)[0], "log1p"), cross_count(samples, states).to_numpy()
+    logged = normalized(resized(wide, "X", 800_000 * share)[0], "log1p")
     groups, clustered = types.codes, resized(tall, "obsm/X_pca", tall["cells"])[0]
     clustered = clustered.select(np.arange(clustered.n_rows) < 60_000 * share**0.5)
     rng = np.random.default_rng(0)
@@ -57,8 +56,9 @@ def heavy_stages(share, quick):
         grouped_scatter(embedding, groups, grouped_means(embedding, groups, STATES, engine)[0], engine)
 
     def gene_pass(engine):
-        peers = dict.fromkeys(range(STATES), ())
-        for profiles in state_profiles(counts, True, samples.codes, states.codes, sizes, peers, engine):
+        labels = Labels(samples.codes, len(samples.categories), [states.codes], [STATES])
+        pools = [Pool(str(code), 0, (code,)) for code in range(STATES)]
+        for profiles in profile_passes(counts, Reading("counts", GENES), labels, pools, engine):
             engine.persist(list(profiles.values()))
 
     narrow, genes = "cells x 50", f"cells x {GENES:,}"

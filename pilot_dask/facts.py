@@ -45,6 +45,20 @@ class TrajectoryFacts:
 
 
 @dataclass(frozen=True)
+class ExpressionFacts:
+    """How a matrix of genes or features was tested.
+
+    `is_wide` says that it is a transcriptome. `ordering` is what its trends were tested against, if anything, and
+    `agreement` is that ordering's Spearman correlation with the pseudotime.
+    """
+
+    scale: str
+    is_wide: bool
+    ordering: Literal["pseudotime", "composition", "other genes"] | None = None
+    agreement: float = 0.0
+
+
+@dataclass(frozen=True)
 class Facts:
     """Each field belongs to one stage, and is None in results that did not pass through it."""
 
@@ -53,6 +67,8 @@ class Facts:
     distance: DistanceFacts | None = None
     subgroups: SubgroupFacts | None = None
     trajectory: TrajectoryFacts | None = None
+    features: ExpressionFacts | None = None
+    genes: ExpressionFacts | None = None
     n_resamples: int | None = None
     cell_map_axes: tuple[str, ...] | None = None
 

@@ -1,131 +1,165 @@
-"""Every test of one state's genes, from its profile."""
+"""Every test of one pool's genes, from its profile; and the tables of all pools together."""
 
-from collections.abc import Sequence
-from contextlib import suppress
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
 
-from pilot_dask.analysis.abundance import Hypothesis
-from pilot_dask.analysis.design import Adjustment, UntestableError, with_p_values
-from pilot_dask.analysis.expression import effective_sizes, trend_test, voom_test, without_depth_bias
-from pilot_dask.analysis.moderated import precision_weights
-from pilot_dask.analysis.trends import top_points, trend_design, trend_statistics, trends_of_means
-from pilot_dask.cells.profiles import Profile
+from pilot_dask.analysis.design import Adjustment, UntestableError, benjamini_hochberg, with_p_values
+from pilot_dask.analysis.differential import Contrasts, against_peers
+from pilot_dask.analysis.gene_trends import TrendTest, pool_trends, specificity
+from pilot_dask.analysis.hypotheses import Hypothesis
+from pilot_dask.analysis.orderings import Orderings
+from pilot_dask.analysis.pseudobulk import levels, usable_samples
+from pilot_dask.cells.profiles import Profile, Reading
 
-# A pseudobulk of fewer cells is mostly zeros, whose logarithm depends on the library size alone.
-FEWEST_CELLS = 10
-# For the same reason a gene must reach this mean count in the smaller libraries.
-FEWEST_COUNTS = 2.0
-# The effective library sizes of each set of units, which most contrasts share.
-Libraries = dict[tuple[bytes, bytes], np.ndarray]
+TRENDS = "trends"
+SPECIFICITY = "specificity"
+EXPRESSION = "expression"
+N_PLOTTED = 6
+# How many of the samples' values are kept, over all states, for looking genes up.
+MOST_VALUES = 2**25
 
 
 @dataclass(frozen=True)
 class GeneStudy:
-    """`scale` says what the values are: `counts`, `logs`, `linear` (positive) or `signed`."""
+    """What is asked of every pool. `most_genes` bounds the genes whose values it returns."""
 
-    ids: pd.Index
+    reading: Reading
+    adjustment: Adjustment
     pseudotime: pd.Series | None
-    study: Adjustment
-    contrasts: Sequence[Hypothesis]
-    scale: str
+    hypotheses: Sequence[Hypothesis] = ()
+    with_specificity: bool = False
+    most_genes: int = MOST_VALUES
 
 
-def analyse_state(
-    profile: Profile, state: str, is_all: bool, about: GeneStudy
-) -> tuple[dict[str, pd.DataFrame], list[str]]:
-    """Tables whose `feature` is still a column number; and what could not be tested."""
-    tables, skipped, names = {}, [], {"state": state, "feature": profile.genes}
+@dataclass(frozen=True)
+class PoolGenes:
+    """What was found in one pool.
+
+    Attributes
+    ----------
+    tables
+        By kind of test. Each `feature` is a column of the matrix, and `p` is not yet adjusted.
+    untested
+        The names of the tests that could not be made.
+    values
+        Samples x the columns of the strongest genes, in the units of their curves. NaN for too few cells.
+    """
+
+    tables: Mapping[str, pd.DataFrame]
+    untested: Sequence[str]
+    values: pd.DataFrame
+    n_incomplete: int
+
+    @property
+    def has_values(self) -> np.ndarray:
+        """Which samples have enough cells."""
+        return self.values.notna().any(axis=1).to_numpy()
+
+
+def analyse_pool(profile: Profile, name: str, study: GeneStudy, orderings: Orderings | None) -> PoolGenes:
+    reading = study.reading
     if not len(profile.genes):
-        return {}, ["genes"]
-    if about.pseudotime is not None:
-        try:
-            trends = trends_of_means(profile.means, profile.sizes, profile.spread, about.pseudotime, about.study)
-            tables["gene_trends"] = trends.assign(**names)
-            tables["gene_trend_points"] = top_points(tables["gene_trends"], profile.means, profile.sizes, about.ids)
-            if profile.others is not None:
-                found = specificity(profile, profile.others, about.pseudotime, about.study)
-                tables["gene_specificity"] = pd.DataFrame(names).join(found)
-        except UntestableError:
-            skipped.append("trends")
+        return PoolGenes({}, ["genes"], pd.DataFrame(), profile.n_incomplete)
+    values = levels(profile, reading, usable_samples(profile, reading))
+    found: dict[str, list[pd.DataFrame]] = {}
+    untested = []
 
-    contrasts, libraries = [], Libraries()
-    # A sum over all cells would only repeat the changes in proportions.
-    for hypothesis in [] if is_all else about.contrasts:
+    def attempt(kind: str, label: str | None, test: Callable[[], pd.DataFrame]) -> None:
         try:
-            contrasts.append(_contrast(profile, hypothesis, about.study, state, about.scale, libraries))
+            table = test().assign(state=name)
         except UntestableError:
-            skipped.append(hypothesis.label)
+            untested.append(label)
+        else:
+            found.setdefault(kind, []).append(table)
+
+    if study.pseudotime is not None:
+        along = TrendTest(study.pseudotime, study.adjustment, orderings)
+        attempt(TRENDS, TRENDS, partial(pool_trends, profile, values, reading, along))
+        if study.with_specificity and profile.others is not None:
+            attempt(SPECIFICITY, None, partial(specificity, profile, reading, along))
+    contrasts = Contrasts(profile, reading)
+    for hypothesis in study.hypotheses:
+        attempt(EXPRESSION, hypothesis.label, partial(contrasts.test, hypothesis))
     if profile.peers is not None:
-        with suppress(UntestableError):
-            contrasts.append(_against_peers(profile, profile.peers, state, about))
-    if contrasts:
-        tables["differential_expression"] = pd.concat(contrasts)
-    return tables, skipped
+        attempt(EXPRESSION, None, partial(against_peers, profile, name, study.adjustment.subjects, reading))
+
+    tables = {kind: pd.concat(parts, ignore_index=True) for kind, parts in found.items()}
+    kept = pd.DataFrame(values.with_gaps().astype(np.float32), columns=profile.genes)
+    kept = kept[_strongest(list(tables.values()), study.most_genes)]
+    return PoolGenes(tables, [label for label in untested if label], kept, profile.n_incomplete)
 
 
-def specificity(own: Profile, others: Profile, pseudotime: pd.Series, study: Adjustment) -> pd.DataFrame:
-    """The Wald test, as an F, that the difference between a state and the other cells of its sample has a trend."""
-    design = trend_design(pseudotime, study, (own.sizes > 0) & (others.sizes > 0))
-    noise = sum(each.spread / np.maximum(each.sizes, 1)[:, None] for each in (own, others))
-    return trend_statistics(own.means - others.means, np.asarray(noise), design)
+def gathered(pools: Mapping[str, PoolGenes], kind: str) -> pd.DataFrame | None:
+    """One kind of test in all pools, strongest first, with one correction over all pools of a contrast."""
+    parts = [pool.tables[kind] for pool in pools.values() if kind in pool.tables]
+    return corrected(pd.concat(parts, ignore_index=True)) if parts else None
 
 
-def _is_large(profile: Profile) -> np.ndarray:
-    return profile.sizes >= (1 if profile.counts is None else FEWEST_CELLS)
+def corrected(table: pd.DataFrame) -> pd.DataFrame:
+    """From `p` and `is_circular` to `p`, `p_adj` and `p_descriptive`."""
+    families = table.groupby([name for name in ("is_circular", "contrast") if name in table], sort=False)
+    parts = [with_p_values(rows, rows["p"].to_numpy(), is_circular) for (is_circular, *_), rows in families]
+    if "p_without_one" in table:
+        parts = [_adjusted_without_one(rows) for rows in parts]
+    table = pd.concat(parts).sort_index().sort_values(["p", "p_descriptive"], kind="stable", ignore_index=True)
+    order = [
+        "state",
+        "contrast",
+        "feature",
+        "log2_fc",
+        "low",
+        "high",
+        "t",
+        "model",
+        "r2",
+        "p",
+        "p_adj",
+        "p_descriptive",
+    ]
+    first = [name for name in order if name in table]
+    return table[[*first, *table.columns.drop([*first, "is_circular"])]]
 
 
-def _contrast(
-    profile: Profile, hypothesis: Hypothesis, study: Adjustment, state: str, scale: str, libraries: Libraries
-) -> pd.DataFrame:
-    design = hypothesis.design(study, _is_large(profile))
-    genes, more = profile.genes, {}
-    if profile.counts is None:
-        means = design.mean(profile.means).T
-        sampling = design.mean_variance(profile.spread / np.maximum(profile.sizes, 1)[:, None]).T
-        found = trend_test(means, design, precision_weights(means, sampling, design))
-        more, effect = {"difference": found["effect"].to_numpy()}, found["effect"].to_numpy()
-        if scale == "linear":
-            is_baseline = (hypothesis.tested == 0).all(axis=1) & (hypothesis.held == 0).all(axis=1)
-            level = profile.means[is_baseline.to_numpy() & (profile.sizes > 0)].mean(axis=0)
-            least = 1e-3 * means.mean(axis=1) + 1e-300
-            effect = np.log2(np.maximum(level + effect, least) / np.maximum(level, least))
-        found = found.assign(effect=effect / np.log(2) if scale == "logs" else effect)
-    else:
-        counts = design.total(profile.counts).T
-        if not counts.any():
-            raise UntestableError("There are no counts.")
-        units = design.members.indices.tobytes(), design.members.indptr.tobytes()
-        if units not in libraries:
-            libraries[units] = effective_sizes(counts)
-        sizes = libraries[units]
-        is_kept = counts.sum(axis=1) / sizes.sum() * np.quantile(sizes, 0.1) >= FEWEST_COUNTS
-        if not is_kept.any():
-            raise UntestableError("There are too few counts.")
-        # The faint genes still show how the variance rises at low counts.
-        found, genes = voom_test(counts, design, without_depth_bias(sizes, counts[is_kept]))[is_kept], genes[is_kept]
-    columns = {
-        "state": state,
-        "contrast": hypothesis.label,
-        "feature": genes,
-        "log2_fc": found["effect"],
-        "t": found["statistic"],
-    }
-    return with_p_values(pd.DataFrame(columns), found["p"].to_numpy(), hypothesis.is_circular).assign(**more)
+def _adjusted_without_one(rows: pd.DataFrame) -> pd.DataFrame:
+    adjusted = benjamini_hochberg(rows["p_without_one"].where(rows["p"].notna()))
+    return rows.drop(columns="p_without_one").assign(p_adj_without_one=adjusted)
 
 
-def _against_peers(own: Profile, peers: Profile, state: str, about: GeneStudy) -> pd.DataFrame:
-    """Paired by sample, or by patient. The clusters were learnt from expression, so this only describes them."""
-    n = len(own.sizes)
-    counts = None if own.counts is None or peers.counts is None else np.vstack([own.counts, peers.counts])
-    both = Profile(
-        own.genes, np.append(own.sizes, peers.sizes), np.vstack([own.means, peers.means]), own.spread, counts
-    )
-    pairs = np.arange(n) if about.study.subjects is None else about.study.subjects.array.codes
-    paired = Adjustment(pd.DataFrame(index=range(2 * n)), pd.Series(pd.Categorical(np.tile(pairs, 2)), name="sample"))
-    is_own = pd.DataFrame(np.repeat([1.0, 0.0], n))
-    label, is_pair = f"state: {state} vs its unchanged peers", np.tile(_is_large(own) & _is_large(peers), 2)
-    hypothesis = Hypothesis("state", label, is_own, is_own[[]], is_pair, True)
-    return _contrast(both, hypothesis, paired, state, about.scale, {})
+def plotted_points(trends: pd.DataFrame, pools: Mapping[str, PoolGenes], ids: pd.Index) -> pd.DataFrame:
+    """The samples' values behind the strongest trends of each pool."""
+    points = []
+    for state, rows in trends.groupby("state", sort=False):
+        top = pools[state].values.set_axis(ids).reindex(columns=rows["feature"].head(N_PLOTTED)).astype(float)
+        long = top.rename_axis("sample").melt(var_name="feature", value_name="mean", ignore_index=False)
+        points.append(long.dropna().reset_index().assign(state=state))
+    return pd.concat(points, ignore_index=True).astype({"feature": int})[["state", "feature", "sample", "mean"]]
+
+
+def stored_values(pools: Mapping[str, PoolGenes], n_samples: int, most_genes: int) -> tuple[np.ndarray, np.ndarray]:
+    """Pools x samples x the strongest genes, and those genes' columns."""
+    genes = np.sort(_strongest([table for pool in pools.values() for table in pool.tables.values()], most_genes))
+    largest = max(pool.values.abs().max().max() for pool in pools.values() if pool.values.size)
+    dtype = np.float16 if largest < np.finfo(np.float16).max else np.float32
+    values: np.ndarray = np.empty((len(pools), n_samples, len(genes)), dtype)
+    for at, pool in enumerate(pools.values()):
+        values[at] = pool.values.reindex(index=range(n_samples), columns=genes)
+    return values, genes
+
+
+def with_values(pool: PoolGenes, trends: pd.DataFrame, values: pd.DataFrame) -> PoolGenes:
+    """The pool with other curves, and with the samples' values that belong to those."""
+    kept = pool.values.copy()
+    kept.update(values.astype(np.float32))
+    return replace(pool, tables={**pool.tables, TRENDS: trends}, values=kept)
+
+
+def _strongest(tables: Sequence[pd.DataFrame], n_genes: int) -> np.ndarray:
+    """The features with the best ranks in any of the tables."""
+    if not tables:
+        return np.zeros(0, int)
+    ranks = pd.concat([table["p"].rank(method="first").set_axis(table["feature"]) for table in tables])
+    return ranks.groupby(level=0).min().nsmallest(n_genes).index.to_numpy()

@@ -1,140 +1,308 @@
-"""Reducing the cells' expression to what the gene tests need: one pass for as many states as memory holds."""
+"""Reducing the cells' expression to sums for each sample and state: one pass for as many states as memory holds."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 
-from pilot_dask.cells.grouped import Totals, groups_in, merge, places_among
-from pilot_dask.cells.normalize import normalize_block
+from pilot_dask import schema
+from pilot_dask.cells.grouped import Totals, group_sizes, groups_in, merge, places_among
+from pilot_dask.cells.normalize import COUNTS_PER_CELL
 from pilot_dask.engine import Block, Blocks, Engine, Task, share, task
-from pilot_dask.engine.block import as_sparse
 from pilot_dask.engine.memory import BASELINE_BYTES
 from pilot_dask.engine.tasks import add, fold
-from pilot_dask.errors import InputError
-from pilot_dask.kernels.sparse import add_moments, add_rows
+from pilot_dask.io.scale import NARROW
+from pilot_dask.io.sources.base import Scale
+from pilot_dask.kernels.profiles import add_gene_moments, row_summaries
+from pilot_dask.kernels.sparse import add_rows
 
+# The share of a state's cells in which a gene of a transcriptome must be seen.
 MIN_DETECTED = 0.05
-ALL = -1
+# Single precision holds the counts of this many cells exactly, or very nearly.
+CELLS_FOR_SINGLE_PRECISION = 2**16
+# Lanes are added up when they hold each sample this many times over. Otherwise they would only be copied.
+OVERLAP_TO_MERGE = 1.5
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How the values of a matrix are summed and compared."""
+
+    scale: Scale
+    n_features: int
+
+    @property
+    def is_wide(self) -> bool:
+        return self.n_features > NARROW
+
+    @property
+    def is_tallied(self) -> bool:
+        """Whether the values are counts, or were made from counts, and so are noisier at a lower depth."""
+        return self.scale in ("counts", "log", "log2") or (self.scale == "linear" and self.is_wide)
+
+    @property
+    def is_relative(self) -> bool:
+        """Whether each value is a share of a library, so that one gene's rise lowers all the others."""
+        return self.scale == "counts" or (self.is_tallied and self.is_wide)
+
+    def rows(self, block: Block) -> sparse.csr_matrix:
+        """The block with any logarithm undone."""
+        if isinstance(block, np.ndarray) and not self.is_wide:
+            # A panel has few zeros, which are not worth looking for.
+            n_rows, width = block.shape
+            layout = np.tile(np.arange(width), n_rows), width * np.arange(n_rows + 1)
+            block = sparse.csr_matrix((block.ravel(), *layout), block.shape)
+        rows = sparse.csr_matrix(block)
+        values = np.asarray(rows.data, float)
+        if self.scale in ("log", "log2"):
+            values = np.expm1(values * np.log(2) if self.scale == "log2" else values)
+        return sparse.csr_matrix((values, rows.indices, rows.indptr), rows.shape)
+
+    def depths(self, rows: sparse.csr_matrix) -> tuple[np.ndarray, np.ndarray]:
+        """Each cell's exposure, over which its values are normalised ones; and what one count has become in it."""
+        ones = np.ones(rows.shape[0])
+        if not self.is_tallied:
+            return ones, ones
+        totals, smallest = row_summaries(rows.data, rows.indptr)
+        return (totals / COUNTS_PER_CELL, ones) if self.scale == "counts" else (ones, smallest)
+
+
+@dataclass(frozen=True)
+class Pool:
+    """Cells that are summed together: the `members` among the groups of one labelling.
+
+    `peers` are groups of the same labelling to compare them with.
+    """
+
+    name: str
+    labelling: int
+    members: tuple[int, ...]
+    peers: tuple[int, ...] = ()
+
+
+@dataclass(frozen=True)
+class Labels:
+    """Each cell's sample, and its group in each labelling: its state, and perhaps also its annotated type."""
+
+    samples: np.ndarray
+    n_samples: int
+    groups: Sequence[np.ndarray]
+    n_groups: Sequence[int]
+
+    @property
+    def everyone(self) -> Pool:
+        """All cells, as the groups of the last labelling."""
+        return Pool(schema.ALL_CELLS, len(self.groups) - 1, tuple(range(self.n_groups[-1])))
 
 
 @dataclass(frozen=True)
 class Profile:
-    """One state, or all cells: samples x the `genes` that are detected in it.
+    """The cells of one pool, by sample.
 
-    `means` are of normalised expression, `spread` is its variance between the cells of a sample, and `counts`
-    are summed raw counts. `others` is the mean of all other cells about their own states' means, so that it does
-    not follow the proportions. `peers` is the pseudobulk of the state's peers, if it has any.
+    Attributes
+    ----------
+    genes
+        The matrix's columns that are detected in these cells.
+    sizes
+        Each sample's number of cells.
+    sums, exposure
+        Samples x genes, and one number for each sample. Their ratio is the mean normalised expression. Tallied
+        values are summed as counts.
+    spread
+        For each gene, the sampling variance of that ratio at an exposure of 1.
+    expected
+        That ratio, if each of the pool's groups were alike in all samples. It follows their proportions.
+    others, peers
+        The same genes in all other cells, and in the pool's peers.
+    n_incomplete
+        How many genes were left out because some cells have no value for them.
     """
 
     genes: np.ndarray
     sizes: np.ndarray
-    means: np.ndarray
+    sums: np.ndarray
+    exposure: np.ndarray
     spread: np.ndarray
-    counts: np.ndarray | None
+    expected: np.ndarray
     others: "Profile | None" = None
     peers: "Profile | None" = None
+    n_incomplete: int = 0
+
+    @property
+    def means(self) -> np.ndarray:
+        """0 for a sample without cells."""
+        return _ratio(self.sums, self.exposure[:, None])
+
+    @property
+    def overall(self) -> np.ndarray:
+        """Each gene's mean over all samples."""
+        return _ratio(self.sums.sum(axis=0), self.exposure.sum())
+
+    @property
+    def noise(self) -> np.ndarray:
+        """The sampling variance of the `means`."""
+        return _ratio(self.spread, self.exposure[:, None])
 
 
 @dataclass(frozen=True)
-class Layout:
-    """What one pass sums. `sizes` is samples x states; each of the `pools` is a set of states summed together."""
+class _Layout:
+    """What one pass sums for each sample: the `totals`, each a labelling and some of its groups, and last all cells."""
 
-    sizes: np.ndarray
-    pools: Sequence[tuple[int, ...]]
-    n_genes: int
-    is_counts: bool
+    totals: Sequence[tuple[int, tuple[int, ...]]]
+    n_samples: int
+    n_groups: Sequence[int]
+    reading: Reading
+    dtype: type
+
+    def targets(self) -> list[tuple[int, np.ndarray]]:
+        """Labellings, each with the total that takes each of its groups, or -1. Totals that overlap get a turn each."""
+        turns: list[tuple[int, np.ndarray]] = []
+        for at, (labelling, members) in enumerate(self.totals):
+            free = [table for own, table in turns if own == labelling and (table[list(members)] < 0).all()]
+            if not free:
+                free = [np.full(self.n_groups[labelling], -1)]
+                turns.append((labelling, free[0]))
+            free[0][list(members)] = at
+        return [*turns, (0, np.full(self.n_groups[0], len(self.totals)))]
 
 
-class Sums(NamedTuple):
-    """Samples x pools x (normalised values, counts) x genes, where the last pool is all cells; and states x genes x
-    (sum, sum of squares, cells that detect it)."""
+class _Sums(NamedTuple):
+    """`by_sample` is samples x totals x genes, in pieces. The others have an array for each labelling."""
 
     by_sample: list[Totals]
-    by_state: np.ndarray
+    moments: tuple[np.ndarray, ...]  # groups x genes x (sum, sum of squares over exposure, cells that detect it)
+    depths: tuple[np.ndarray, ...]  # samples x groups x (cells, exposure, sum of what one count has become)
 
 
-def state_profiles(
-    blocks: Blocks,
-    is_counts: bool,
-    samples: np.ndarray,
-    states: np.ndarray,
-    sizes: np.ndarray,
-    peers: dict[int, tuple[int, ...]],
-    engine: Engine,
-) -> Iterator[dict[int, Task]]:
-    """Tasks for the profile of each state in `peers` (or of ALL), a pass at a time."""
-    runs = [(rows, run, groups_in(samples[rows], len(sizes))) for rows, run in blocks.split(engine.n_lanes)]
-    n_held = sum(len(present) for *_, present in runs) + 1.5 * len(sizes)
-    per_pool, room = 8 * (1 + is_counts) * n_held * blocks.n_features, 0.8 * (engine.worker_memory - 2 * BASELINE_BYTES)
-    waiting = list(peers)
-    while waiting:
-        batch, pools = list[int](), list[tuple[int, ...]]()
-        while waiting and (not batch or per_pool * (len(pools) + 2) < room):
-            batch.append(state := waiting.pop(0))
-            pools += [pool for pool in ((state,), peers[state]) if pool not in ((), (ALL,), *pools)]
-        layout = share(Layout(sizes, pools, blocks.n_features, is_counts))
-        lanes = [run.lane(_sum_lane, own, layout, per_row=[samples[rows], states[rows]]) for rows, run, own in runs]
-        [sums] = engine.persist([fold(_merge_lanes, lanes)], "Summing genes")
-        yield {state: task(_profile, sums, layout, state, peers[state]) for state in batch}
+def profile_passes(
+    blocks: Blocks, reading: Reading, labels: Labels, pools: Sequence[Pool], engine: Engine
+) -> Iterator[dict[str, Task]]:
+    """For each pass over the cells: tasks for the profiles of some of the `pools`, and always of all cells."""
+    runs = blocks.split(engine.n_lanes)
+    present = [groups_in(labels.samples[rows], labels.n_samples) for rows, _ in runs]
+    is_small = group_sizes(labels.samples, labels.n_samples).max() <= CELLS_FOR_SINGLE_PRECISION
+    dtype = np.float32 if reading.scale == "counts" and is_small else np.float64
+
+    n_rows = sum(map(len, present))
+    if n_rows > OVERLAP_TO_MERGE * labels.n_samples:
+        n_rows += 2 * labels.n_samples
+    bytes_per_total = n_rows * blocks.n_features * np.dtype(dtype).itemsize
+    batches = _batches(pools, labels, (engine.worker_memory - BASELINE_BYTES) // bytes_per_total)
+
+    for number, batch in enumerate(batches, 1):
+        layout = share(_Layout(_totals_of(batch, labels), labels.n_samples, labels.n_groups, reading, dtype))
+        lanes = [
+            run.lane(_sum_lane, own, layout, per_row=[each[rows] for each in (labels.samples, *labels.groups)])
+            for (rows, run), own in zip(runs, present)
+        ]
+        label = "Summing genes" if len(batches) == 1 else f"Summing genes, pass {number} of {len(batches)}"
+        [sums] = engine.persist([fold(_merge_lanes, lanes)], label)
+        profiles = {pool.name: task(_profile, sums, layout, pool) for pool in (*batch, labels.everyone)}
+        yield profiles
+        # The next pass needs the room.
+        profiles.clear()
+        del sums
 
 
-def _sum_lane(parts: Iterator[tuple[Block, np.ndarray, np.ndarray]], present: np.ndarray, layout: Layout) -> Sums:
-    n_states, n_pools = layout.sizes.shape[1], len(layout.pools) + 1
-    by_sample = np.zeros((len(present), n_pools, 1 + layout.is_counts, layout.n_genes))
-    by_state, lines = np.zeros((n_states, layout.n_genes, 3)), by_sample.reshape(-1, layout.n_genes)
-    # A state is in at most two pools besides the last: its own, and one of peers.
-    pools_of = np.full((3, n_states), -1)
-    pools_of[2] = n_pools - 1
-    for at, pool in enumerate(layout.pools):
-        pools_of[int(pools_of[0, list(pool)].max() >= 0), list(pool)] = at
-    for block, samples, states in parts:
-        raw, places = as_sparse(block), places_among(present, samples)
-        values = np.asarray((normalize_block(raw, "log1p") if layout.is_counts else raw).data, float)
-        layers = [values, raw.data] if layout.is_counts else [values]
-        for pools in pools_of[pools_of.max(axis=1) >= 0][:, states]:
-            for at, layer in enumerate(layers):
-                targets = np.where(pools < 0, -1, (places * n_pools + pools) * len(layers) + at)
-                add_rows(layer, raw.indices, raw.indptr, targets, lines)
-        add_moments(values, raw.indices, raw.indptr, states.astype(np.int64), by_state)
-    return Sums([Totals(present, by_sample)], by_state)
+def _totals_of(pools: Sequence[Pool], labels: Labels) -> list[tuple[int, tuple[int, ...]]]:
+    """The distinct sums that the pools need, besides that of all cells."""
+    wanted = [(pool.labelling, groups) for pool in pools for groups in (pool.members, pool.peers)]
+    return [(at, groups) for at, groups in dict.fromkeys(wanted) if 0 < len(groups) < labels.n_groups[at]]
 
 
-def _merge_lanes(*parts: Sums) -> Sums:
+def _batches(pools: Sequence[Pool], labels: Labels, most_totals: int) -> list[list[Pool]]:
+    batches: list[list[Pool]] = [[]]
+    for pool in pools:
+        held = _totals_of(batches[-1], labels)
+        if held and len(_totals_of([*batches[-1], pool], labels)) >= max(most_totals, len(held) + 1):
+            batches.append([])
+        batches[-1].append(pool)
+    return batches
+
+
+def _sum_lane(parts: Iterator[tuple[np.ndarray, ...]], present: np.ndarray, layout: _Layout) -> _Sums:
+    n_genes = layout.reading.n_features
+    n_totals = len(layout.totals) + 1
+    by_sample: np.ndarray = np.zeros((len(present), n_totals, n_genes), layout.dtype)
+    moments = tuple(np.zeros((n_groups, n_genes, 3)) for n_groups in layout.n_groups)
+    depths = tuple(np.zeros((layout.n_samples, n_groups, 3)) for n_groups in layout.n_groups)
+    turns = layout.targets()
+
+    for block, samples, *groups in parts:
+        rows = layout.reading.rows(block)
+        stored = rows.data, rows.indices, rows.indptr
+        first_lines = n_totals * places_among(present, samples)
+        for labelling, table in turns:
+            totals = table[groups[labelling]]
+            add_rows(*stored, np.where(totals < 0, -1, first_lines + totals), by_sample.reshape(-1, n_genes))
+
+        exposures, counts_as = layout.reading.depths(rows)
+        for codes, own_moments, own_depths in zip(groups, moments, depths):
+            add_gene_moments(*stored, exposures, codes.astype(np.int64), own_moments)
+            places = 3 * np.ravel_multi_index((samples, codes), own_depths.shape[:2])
+            for at, values in enumerate((1.0, exposures, counts_as)):
+                np.add.at(own_depths.ravel(), places + at, values)
+    return _Sums([Totals(present, by_sample)], moments, depths)
+
+
+def _merge_lanes(*parts: _Sums) -> _Sums:
     pieces = [piece for part in parts for piece in part.by_sample]
     samples = np.concatenate([piece.groups for piece in pieces])
-    # Pieces that hardly overlap would only be copied.
-    pieces = [merge(*pieces)] if len(samples) > 1.5 * len(np.unique(samples)) else pieces
-    return Sums(pieces, add(*(part.by_state for part in parts)))
+    if len(samples) > OVERLAP_TO_MERGE * len(np.unique(samples)):
+        pieces = [merge(*pieces)]
+    return _Sums(pieces, add(*(part.moments for part in parts)), add(*(part.depths for part in parts)))
 
 
-def _profile(sums: Sums, layout: Layout, state: int, peers: tuple[int, ...]) -> Profile:
-    sizes, (totals, squares, detected) = layout.sizes, sums.by_state.transpose(2, 0, 1)
-    if not np.isfinite(squares).all():
-        raise InputError("The expression matrix holds NaN or infinite values. Name another with --layer.")
-    everyone = tuple(range(sizes.shape[1]))
-    own = everyone if state == ALL else (state,)
-    genes = np.flatnonzero(detected[list(own)].sum(axis=0) >= max(MIN_DETECTED * sizes[:, own].sum(), 1))
+def _profile(sums: _Sums, layout: _Layout, pool: Pool) -> Profile:
+    moments = sums.moments[pool.labelling]
+    depths = sums.depths[pool.labelling]
+    is_complete = np.isfinite(moments).all(axis=(0, 2))
+    is_tested = is_complete.copy()
+    if layout.reading.is_wide:
+        n_cells = depths[:, pool.members, 0].sum()
+        is_tested &= moments[pool.members, :, 2].sum(axis=0) >= max(MIN_DETECTED * n_cells, 1)
+    genes = np.flatnonzero(is_tested)
 
-    def by_sample(at: int, layer: int) -> np.ndarray:
-        pieces = (Totals(piece.groups, piece.sums[:, at, layer].take(genes, axis=1)) for piece in sums.by_sample)
-        return merge(*pieces).for_all(len(sizes))
+    def summed(groups: tuple[int, ...]) -> np.ndarray:
+        at = -1 if len(groups) == len(moments) else layout.totals.index((pool.labelling, groups))
+        pieces = (Totals(piece.groups, piece.sums[:, at].take(genes, axis=1)) for piece in sums.by_sample)
+        return merge(*pieces).for_all(layout.n_samples)
 
-    def pooled(pool: tuple[int, ...]) -> Profile:
-        at, n = layout.pools.index(pool) if pool in layout.pools else -1, sizes[:, pool].sum(axis=1)
-        summed = by_sample(at, 0)
-        means = summed / np.maximum(n, 1)[:, None]
-        within = squares[list(pool)][:, genes].sum(axis=0) - (summed * means).sum(axis=0)
-        spread = np.maximum(within, 0) / max(n.sum() - np.count_nonzero(n), 1)
-        return Profile(genes, n, means, spread, by_sample(at, 1) if layout.is_counts else None)
+    def pooled(groups: tuple[int, ...], totals: np.ndarray) -> Profile:
+        return _pooled(genes, totals, moments[np.ix_(groups, genes)], depths[:, groups])
 
-    profile, rest = pooled(own), np.isin(everyone, own, invert=True)
-    if not rest.any():
-        return profile
-    n = sizes[:, rest].sum(axis=1)
-    state_means = totals[rest][:, genes] / np.maximum(sizes[:, rest].sum(axis=0), 1)[:, None]
-    excess = by_sample(-1, 0) - profile.sizes[:, None] * profile.means - sizes[:, rest] @ state_means
-    spread = np.maximum(squares[rest][:, genes] - totals[rest][:, genes] * state_means, 0).sum(axis=0) / max(n.sum(), 1)
-    others = Profile(genes, n, excess / np.maximum(n, 1)[:, None], spread, None)
-    return replace(profile, others=others, peers=pooled(peers) if peers else None)
+    own = summed(pool.members)
+    everyone = tuple(range(len(moments)))
+    rest = tuple(group for group in everyone if group not in pool.members)
+    return replace(
+        pooled(pool.members, own),
+        others=pooled(rest, summed(everyone) - own) if rest else None,
+        peers=pooled(pool.peers, summed(pool.peers)) if pool.peers else None,
+        n_incomplete=int((~is_complete).sum()),
+    )
+
+
+def _pooled(genes: np.ndarray, sums: np.ndarray, moments: np.ndarray, depths: np.ndarray) -> Profile:
+    """From the samples' sums over some groups, and those groups' parts of `_Sums`."""
+    sizes, exposure, counts_as = depths.sum(axis=1).T
+    between_samples = (sums * _ratio(sums, exposure[:, None])).sum(axis=0)
+    within_samples = np.maximum(moments[:, :, 1].sum(axis=0) - between_samples, 0)
+    spread = within_samples / max(sizes.sum() - np.count_nonzero(sizes), 1)
+
+    group_means = _ratio(moments[:, :, 0], depths[:, :, 1].sum(axis=0)[:, None])
+    if len(group_means) == 1:
+        expected = np.broadcast_to(group_means, sums.shape)
+    else:
+        expected = _ratio(depths[:, :, 1], exposure[:, None]) @ group_means
+
+    # Normalised values become counts again, on average, so that their noise shows. For all others this is 1.
+    to_counts = _ratio(sizes, counts_as)
+    spread = spread * _ratio(sizes.sum(), counts_as.sum())
+    return Profile(genes, sizes.astype(int), sums * to_counts[:, None], exposure * to_counts, spread, expected)
+
+
+def _ratio(numerator: np.ndarray, denominator: np.ndarray) -> np.ndarray:
+    """0 where the denominator is."""
+    return numerator / np.where(denominator > 0, denominator, np.inf)

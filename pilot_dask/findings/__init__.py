@@ -3,7 +3,18 @@
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 
-from pilot_dask.findings import abundance, condition, genes, samples, scores, states, subgroups, survival, trajectory
+from pilot_dask.findings import (
+    abundance,
+    condition,
+    expression,
+    samples,
+    scores,
+    states,
+    subgroups,
+    survival,
+    trajectory,
+    trends,
+)
 from pilot_dask.findings.finding import Finding, as_table
 from pilot_dask.findings.wording import count
 from pilot_dask.io.results import Results
@@ -17,7 +28,8 @@ WRITERS: tuple[Callable[[Results], Iterable[Finding]], ...] = (
     subgroups.findings,
     samples.findings,
     states.findings,
-    genes.findings,
+    expression.findings,
+    trends.findings,
     survival.findings,
     scores.findings,
 )

@@ -2,7 +2,17 @@
 
 from collections.abc import Callable, Iterable
 
-from pilot_dask.findings import abundance, condition, distance, genes, states, subgroups, survival, trajectory
+from pilot_dask.findings import (
+    abundance,
+    condition,
+    distance,
+    expression,
+    states,
+    subgroups,
+    survival,
+    trajectory,
+    trends,
+)
 from pilot_dask.findings.references import REFERENCES
 from pilot_dask.io.results import Results
 
@@ -14,7 +24,8 @@ WRITERS: tuple[Callable[[Results], Iterable[str]], ...] = (
     trajectory.methods,
     condition.methods,
     abundance.methods,
-    genes.methods,
+    expression.methods,
+    trends.methods,
     survival.methods,
 )
 

@@ -2,11 +2,12 @@
 
 import numpy as np
 
-from pilot_dask.kernels import vector_kernel
+from pilot_dask.kernels import inlined, vector_kernel
 from pilot_dask.kernels.regression import (
     CONVERGED,
     HUBER_DELTA,
     MAX_STEPS,
+    Fit,
     explained,
     fit,
     huber_fit,
@@ -17,6 +18,11 @@ from pilot_dask.kernels.regression import (
 
 # Patients always differ a little, so no sample outweighs a typical one more than this many times.
 MAX_WEIGHT = 10.0
+# Clipped residuals vary at least this share of what the sampling of cells alone would give.
+LEAST_NOISE = 0.3
+# The test clips later than the curves do. Low counts are skewed, so that clipping shifts the shallow samples.
+TEST_DELTA = 2.0
+TINY = 1e-100
 
 
 @vector_kernel
@@ -36,39 +42,34 @@ def fit_trends(
     model's intercept and coefficients of t and t squared. No row may be constant.
     """
     n_features, n = means.shape
-    full, n_tested = models[2], len(models[2]) - len(null)
-    statistic, losses, curves = np.zeros(n_features), np.ones((n_features, 3)), np.zeros((n_features, 3, 3))
+    full = models[2]
+    n_tested = len(full) - len(null)
+    statistic = np.zeros(n_features)
+    losses = np.ones((n_features, 3))
+    curves = np.zeros((n_features, 3, 3))
+
     null_fit = new_fit(null, groups)
     fits = new_fit(models[0], groups), new_fit(models[1], groups), new_fit(full, groups)
-    precision, root, scores = np.empty(n), np.empty(n), np.empty(n)
+    precision = np.empty(n)
+    root = np.empty(n)
+    scores = np.empty(n)
     for feature in range(n_features):
-        y, sampling = means[feature], variances[feature]
-
-        # Paule and Mandel's variance between samples, to which each sample's own sampling variance is added.
-        typical = 0.0
+        y = means[feature]
+        _weigh(null_fit, null, groups, y, variances[feature], residual_df + n_tested, precision)
+        noise = 0.0
         for unit in range(n):
-            typical += 1 / (n * (sampling[unit] + 1e-100))
-            precision[unit] = 1.0
-        spread = fit(null_fit, null, groups, y, precision) / (residual_df + n_tested)
-        floor = between = max(1 / (MAX_WEIGHT * typical), 1e-6 * spread, 1e-100)
-        for _ in range(5):
-            for unit in range(n):
-                precision[unit] = 1 / (between + sampling[unit])
-                root[unit] = np.sqrt(precision[unit])
-            squares, slope = fit(null_fit, null, groups, y, precision), 1e-300
-            for unit in range(n):
-                slope += (precision[unit] * null_fit.basis[-1, unit]) ** 2
-            between = max(between + squares * (squares / (residual_df + n_tested) - 1) / slope, floor)
+            root[unit] = np.sqrt(precision[unit])
+            noise += precision[unit] * variances[feature, unit] / n
 
         # One test of both terms, on the null model's clipped residuals: no choice of model enters it.
         for _ in range(2):
-            limit = HUBER_DELTA * robust_scale(null_fit.basis[-1], root)
+            limit = TEST_DELTA * robust_scale(null_fit.basis[-1], root)
             huber_fit(null_fit, null, groups, y, root, limit)
         for unit in range(n):
             scores[unit] = min(max(null_fit.basis[-1, unit], -limit / root[unit]), limit / root[unit])
-        unexplained = fit(fits[2], full, groups, scores, precision)
-        signal = explained(fits[2], n_tested)
-        statistic[feature] = signal / n_tested / (max(unexplained, 1e-16 * signal, 1e-20) / residual_df)
+        unexplained = fit(fits[2], full, groups, scores, precision) / residual_df
+        signal = explained(fits[2], n_tested) / n_tested
+        statistic[feature] = signal / max(unexplained, LEAST_NOISE * noise, 1e-16 * signal, TINY)
         if not with_curves:
             continue
 
@@ -77,47 +78,88 @@ def fit_trends(
         for _ in range(2):
             limit = HUBER_DELTA * robust_scale(fits[2].basis[-1], root) * np.sqrt(n / residual_df)
             huber_fit(fits[2], full, groups, y, root, limit)
-        null_loss = huber_fit(null_fit, null, groups, y, root, limit)
+        null_loss = max(huber_fit(null_fit, null, groups, y, root, limit), TINY)
         for model in range(3):
-            work, columns = fits[model], models[model]
-            losses[feature, model] = huber_fit(work, columns, groups, y, root, limit) / max(null_loss, 1e-300)
-            level = 0.0
-            for unit in range(n):
-                level += (y[unit] - work.basis[-1, unit]) / n
-            for term in range(len(columns) - len(null)):
-                at = len(null) + term
-                curves[feature, model, 1 + term + (model == 1)] = work.coefficients[at]
-                for unit in range(n):
-                    level -= work.coefficients[at] * columns[at, unit] / n
-            curves[feature, model, 0] = level
+            losses[feature, model] = huber_fit(fits[model], models[model], groups, y, root, limit) / null_loss
+            first_power = 2 if model == 1 else 1
+            _store_curve(fits[model], models[model], len(null), y, first_power, curves[feature, model])
     return statistic, losses, curves
+
+
+@inlined
+def _weigh(
+    work: Fit, null: np.ndarray, groups: np.ndarray, y: np.ndarray, sampling: np.ndarray, df: int, precision: np.ndarray
+) -> None:
+    """Set each unit's `precision`, from its sampling variance plus Paule and Mandel's variance between units."""
+    n = len(y)
+    typical_precision = 0.0
+    for unit in range(n):
+        typical_precision += 1 / (n * (sampling[unit] + TINY))
+        precision[unit] = 1.0
+    spread = fit(work, null, groups, y, precision) / df
+    floor = max(1 / (MAX_WEIGHT * typical_precision), 1e-6 * spread, TINY)
+
+    # Newton's method, until the weighted squares equal their degrees of freedom.
+    between = floor
+    for _ in range(5):
+        for unit in range(n):
+            precision[unit] = 1 / (between + sampling[unit])
+        squares = fit(work, null, groups, y, precision)
+        slope = TINY
+        for unit in range(n):
+            slope += (precision[unit] * work.basis[-1, unit]) ** 2
+        between = max(between + squares * (squares / df - 1) / slope, floor)
+
+
+@inlined
+def _store_curve(
+    work: Fit, columns: np.ndarray, n_nuisance: int, y: np.ndarray, first_power: int, curve: np.ndarray
+) -> None:
+    """The fitted powers of t, and the intercept that they have at the mean of the nuisance and of the patients."""
+    n = len(y)
+    for unit in range(n):
+        curve[0] += (y[unit] - work.basis[-1, unit]) / n
+    for at in range(n_nuisance, len(columns)):
+        curve[first_power + at - n_nuisance] = work.coefficients[at]
+        for unit in range(n):
+            curve[0] -= work.coefficients[at] * columns[at, unit] / n
 
 
 @vector_kernel
 def fit_cells(
-    values: np.ndarray, owners: np.ndarray, sizes: np.ndarray, columns: np.ndarray, limit: float
+    values: np.ndarray, chances: np.ndarray, owners: np.ndarray, sizes: np.ndarray, columns: np.ndarray, limit: float
 ) -> tuple[float, np.ndarray, np.ndarray]:
-    """Huber's fit to the single cells of one gene: its non-zero `values`, whose samples are `owners`, and the zeros
-    that make up each sample's size. Returns the loss, the coefficients and each sample's fitted value."""
+    """Huber's fit to the single cells of one gene. Returns the loss, the coefficients and each sample's fitted value.
+
+    The non-zero `values` count for their `chances` of a cell each, and their samples are `owners`. Zeros make up the
+    rest of each sample's size.
+    """
     n = len(sizes)
-    groups, zeros = np.zeros(n, np.int64), np.empty(n)
-    work, fitted, weights, means = new_fit(columns, groups), np.zeros(n), np.empty(n), np.empty(n)
-    for sample in range(n):
-        zeros[sample] = sizes[sample]
-    for owner in owners:
-        zeros[owner] -= 1
+    groups = np.zeros(n, np.int64)
+    work = new_fit(columns, groups)
+    fitted = np.zeros(n)
+    weights = np.empty(n)
+    means = np.empty(n)
+    zeros = sizes.copy()
+    for at in range(len(values)):
+        zeros[owners[at]] -= chances[at]
+
     loss = np.inf
     for step in range(MAX_STEPS):
-        reach, before, loss = limit if step else 1e100, loss, 0.0
+        # The first step is least squares.
+        reach = limit if step else 1 / TINY
+        before = loss
+        loss = 0.0
         for sample in range(n):
-            weights[sample], means[sample] = zeros[sample] * reach / max(abs(fitted[sample]), reach), 0.0
+            weights[sample] = zeros[sample] * reach / max(abs(fitted[sample]), reach)
+            means[sample] = 0.0
             loss += zeros[sample] * huber_loss(fitted[sample], reach)
         for at in range(len(values)):
             residual = values[at] - fitted[owners[at]]
-            weight = reach / max(abs(residual), reach)
+            weight = chances[at] * reach / max(abs(residual), reach)
             weights[owners[at]] += weight
             means[owners[at]] += weight * values[at]
-            loss += huber_loss(residual, reach)
+            loss += chances[at] * huber_loss(residual, reach)
         if step > 1 and before - loss <= CONVERGED**2 * loss:
             break
         for sample in range(n):

@@ -30,4 +30,5 @@ STATE_SPACE = ModelPart("states.space", "The coordinates in which those were fou
 MEASURES = ModelPart("measures", "What the method measured of each sample; the first axis is the sample.")
 METHOD = ModelPart("method", "What the method learnt from the whole cohort, such as the cost between states.")
 TRAJECTORY = ModelPart("trajectory", "The map of the samples, and the curve or tree through it.")
+GENES = ModelPart("genes", "After `genes`: the `values` of `states` x samples x `features`, in the curves' units.")
 COHORT = ModelPart("cohort", "After `project`: the cohort's samples on that map, as `embedding`.")

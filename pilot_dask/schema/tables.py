@@ -68,17 +68,24 @@ MEDOIDS = _declare("medoids", "Each cluster's most central cell.", keys="state",
 STATE_TYPES = _declare(
     "state_types", "The annotated cell types in each computed state.", keys="state cell_type", values="n_cells share"
 )
+MARKERS = _declare(
+    "markers",
+    "The features that set each state apart from all other cells.",
+    keys="state feature",
+    values="symbol mean mean_elsewhere score",
+)
 TRAINING = _declare("training", "The GM-VAE's loss as it learns.", keys="epoch")
 
 # Trends, and genes
+_TREND = "r2 pattern change p p_adj p_descriptive n_patients n_cells"
 
 STATE_TRENDS = _declare("state_trends", "Each state's share along the trajectory.", keys="state", values="r2")
 SUBGROUP_STATES = _declare("subgroup_states", "Each state's share between the subgroups.", keys="state")
 FEATURE_MEANS = _declare("feature_means", "Each sample's mean of every feature, up to 100 features.", keys="sample")
-FEATURE_TRENDS = _declare("feature_trends", "Each feature along the trajectory.", keys="state feature", values="r2 p")
+FEATURE_TRENDS = _declare("feature_trends", "Each feature along the trajectory.", keys="state feature", values=_TREND)
 FEATURE_TREND_POINTS = _declare("feature_trend_points", "The samples behind the strongest.", keys="state feature")
 SUBGROUP_FEATURES = _declare("subgroup_features", "Each feature's mean between the subgroups.", keys="feature")
-GENE_TRENDS = _declare("gene_trends", "Each gene along the trajectory.", keys="state feature", values="r2 p p_adj")
+GENE_TRENDS = _declare("gene_trends", "Each gene along the trajectory.", keys="state feature", values=_TREND)
 GENE_TREND_POINTS = _declare("gene_trend_points", "The samples behind the strongest.", keys="state feature")
 GENE_SPECIFICITY = _declare(
     "gene_specificity", "Whether a gene's trend in a state differs from that elsewhere.", keys="state feature"
@@ -87,10 +94,10 @@ DIFFERENTIAL_EXPRESSION = _declare(
     "differential_expression",
     "How each gene changes with the tested term, in each state.",
     keys="state contrast feature",
-    values="log2_fc p p_adj",
+    values="log2_fc low high p p_adj p_descriptive p_adj_without_one n_patients n_cells",
 )
 GENE_MODULES = _declare("gene_modules", "The module of each gene with a trend.", keys="state feature")
-MODULES = _declare("modules", "Groups of genes whose curves are alike.", keys="state module")
+MODULES = _declare("modules", "Groups of genes whose curves are alike.", keys="state module", values="shape direction")
 ENRICHMENT = _declare("enrichment", "Gene sets that overlap a module or the differential genes.", keys="")
 
 # Survival

@@ -16,7 +16,7 @@ from pilot_dask import InputError
 from pilot_dask.cells.medians import grouped_medians
 from pilot_dask.cells.moments import grouped_means, grouped_scatter
 from pilot_dask.cells.pca import principal_axes
-from pilot_dask.cells.profiles import state_profiles
+from pilot_dask.cells.profiles import Labels, Pool, Reading, profile_passes
 from pilot_dask.cells.variable_genes import variable_genes
 from pilot_dask.engine import Engine, as_blocks, share, task
 
@@ -29,10 +29,9 @@ ON_LOOPBACK = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "schedul
 
 
 def gene_pass(engine):
-    samples = np.arange(4000) % 7
-    sizes = np.bincount(samples * 5 + GROUPS).reshape(7, 5)
-    [profiles] = state_profiles(as_blocks(COUNTS, 250), True, samples, GROUPS, sizes, {0: ()}, engine)
-    return engine.compute([profiles[0]])[0].means
+    labels = Labels(np.arange(4000) % 7, 7, [GROUPS], [5])
+    passes = profile_passes(as_blocks(COUNTS, 250), Reading("counts", 200), labels, [Pool("first", 0, (0,))], engine)
+    return engine.compute([next(passes)["first"]])[0].means
 
 
 def moments(engine):

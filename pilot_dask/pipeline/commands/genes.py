@@ -1,41 +1,70 @@
 """`pilot-dask genes`: trends, specificity, differential expression, modules and gene sets."""
 
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
 from pilot_dask import schema
-from pilot_dask.analysis.abundance import Hypothesis, level_contrast, whole_term
 from pilot_dask.analysis.cell_trends import refit_to_cells
-from pilot_dask.analysis.design import with_p_values
 from pilot_dask.analysis.enrichment import GeneSets
-from pilot_dask.analysis.gene_lists import Tables, enrichment_tables, module_tables
-from pilot_dask.analysis.genes import GeneStudy, analyse_state
-from pilot_dask.analysis.hypotheses import adjustment_of
-from pilot_dask.analysis.trends import finish_trends
-from pilot_dask.cells.profiles import ALL, state_profiles
+from pilot_dask.analysis.gene_lists import Tables, enrichment_table, module_tables
+from pilot_dask.analysis.genes import (
+    EXPRESSION,
+    MOST_VALUES,
+    SPECIFICITY,
+    TRENDS,
+    GeneStudy,
+    PoolGenes,
+    analyse_pool,
+    gathered,
+    plotted_points,
+    stored_values,
+)
+from pilot_dask.analysis.hypotheses import Hypothesis, adjustment_of, plan_tests, whole_term
+from pilot_dask.analysis.orderings import Orderings, Trajectory, independent_orderings
+from pilot_dask.cells.profiles import Pool, Reading, profile_passes
 from pilot_dask.cells.space import feature_names
-from pilot_dask.engine import ClientLike, Engine, engine_for, share, task
-from pilot_dask.errors import InputError, listing, require_known
+from pilot_dask.engine import Blocks, ClientLike, Engine, engine_for, share, task
+from pilot_dask.errors import InputError, listing
+from pilot_dask.facts import Facts
 from pilot_dask.io.atlas import AtlasLike
 from pilot_dask.io.results import Results, ResultsLike
 from pilot_dask.io.tables.gene_sets import keys_for, read_gene_sets, symbols
+from pilot_dask.labels import as_labels
 from pilot_dask.options import GeneOptions, with_keywords
 from pilot_dask.pipeline.amend import Addition, amend
 from pilot_dask.pipeline.parts import Part
-from pilot_dask.pipeline.stages.revisit import revisit
-from pilot_dask.pipeline.study import revised_roster
+from pilot_dask.pipeline.stages.cohort import cell_types_of
+from pilot_dask.pipeline.stages.pools import Pools, expression_facts, pools_of, trajectory_of
+from pilot_dask.pipeline.stages.revisit import Revisited, revisit
+from pilot_dask.pipeline.study import Roster, revised_roster
+from pilot_dask.schema import models, tables
 
-SCALES = {"counts": "counts", "log": "logs", "log2": "logs", "linear": "linear", "as-is": "signed"}
+TABLE_OF = {
+    TRENDS: tables.GENE_TRENDS,
+    SPECIFICITY: tables.GENE_SPECIFICITY,
+    EXPRESSION: tables.DIFFERENTIAL_EXPRESSION,
+}
+
+
+@dataclass(frozen=True)
+class _Names:
+    """Of the matrix's columns: their `ids`, the `symbols` to show, and their `keys` in the gene sets."""
+
+    ids: np.ndarray
+    symbols: np.ndarray
+    keys: np.ndarray
 
 
 @with_keywords
 def genes(
     results: ResultsLike, *, atlas: AtlasLike | None = None, client: ClientLike = None, options: GeneOptions
 ) -> Results:
-    """Find the genes behind the trajectory, the subgroups and the condition, with samples as the replicates.
+    """Find the genes behind the condition, the trajectory and the subgroups, with samples as the replicates.
+
+    Each state is tested, and so are whole samples. Where the states were computed, the annotated types are too.
 
     Parameters
     ----------
@@ -47,7 +76,7 @@ def genes(
     Returns
     -------
     Results
-        With the tables `gene_trends`, `gene_specificity`, `differential_expression`, `gene_modules`, `modules`
+        With the tables `differential_expression`, `gene_trends`, `gene_specificity`, `gene_modules`, `modules`
         and `enrichment`.
 
     Examples
@@ -60,94 +89,155 @@ def genes(
 
 
 def _find_genes(results: Results, atlas: AtlasLike | None, options: GeneOptions, engine: Engine) -> Addition:
-    samples = results.require_samples(schema.N_CELLS)
+    results.require_samples(schema.N_CELLS)
     roster = revised_roster(results, options)
-    notes = list(roster.notes)
-    codes = {schema.ALL_CELLS: ALL} | {state: code for code, state in enumerate(samples.var_names)}
-    default = list(codes) if samples.n_vars > 1 else list(samples.var_names)
-    wanted = {codes[require_known(state, codes, "state")]: state for state in options.state or default}
-    obs = roster.covariates
-    study = adjustment_of(obs, roster.study)
-    is_circular = results.facts.distance is not None and not results.facts.distance.only_counts
-    contrasts = list(_contrasts(obs, roster.study.condition, is_circular))
-    if not contrasts and schema.PSEUDOTIME not in obs:
+    pseudotime = roster.covariates.get(schema.PSEUDOTIME)
+    hypotheses = _hypotheses(roster, _is_from_expression(results))
+    if not hypotheses and pseudotime is None:
         raise InputError("These results have neither a trajectory nor a condition. Use those of `run`.")
     sets = read_gene_sets(options.gene_sets)
     cells = revisit(results, atlas, engine, options.layer, options.scale)
-    var, universe = cells.atlas.source.features(cells.expression.matrix), set().union(*sets.values())
-    keys = keys_for(var, universe)
-    if sets and universe.isdisjoint(keys):
-        raise InputError(
-            f"No gene of the gene sets ({listing(sorted(universe), 3)}) is among the atlas's ({listing(var.index, 3)}) "
-            "or in a column of its var. Use sets with the same kind of ids."
-        )
-    scale = SCALES[cells.expression.scale]
-    notes.append(cells.expression.sentence)
+    names = _names(cells, sets)
+    pools = _pools(results, cells)
+    wanted = pools.called(options.state) if options.state else pools.usual
 
-    about = GeneStudy(obs.index, obs.get(schema.PSEUDOTIME), study, contrasts, scale)
-    peers, shared, found = _peers(results), share(about), []
-    layout = cells.samples, cells.states, samples.layers[schema.COUNTS], {code: peers.get(code, ()) for code in wanted}
-    for profiles in state_profiles(cells.blocks, cells.expression.is_counts, *layout, engine):
-        tasks = [task(analyse_state, profile, wanted[code], code == ALL, shared) for code, profile in profiles.items()]
-        found += engine.compute(tasks, "Testing genes")
-    for what in dict.fromkeys(what for _, skipped in found for what in skipped):
-        states = [state for state, (_, skipped) in zip(wanted.values(), found) if what in skipped]
-        notes.append(f"No test of {what} in {listing(states)}: too few cells, counts or independent samples.")
-    names = dict.fromkeys(name for each, _ in found for name in each)
-    tables = {name: pd.concat([each[name] for each, _ in found if name in each], ignore_index=True) for name in names}
-    if not tables:
+    blocks = cells.blocks
+    reading = Reading(cells.expression.scale, blocks.n_features)
+    adjustment = adjustment_of(roster.covariates, roster.study)
+    most_genes = max(MOST_VALUES // (len(wanted) * len(roster.ids)), 1)
+    study = GeneStudy(reading, adjustment, pseudotime, hypotheses, with_specificity=True, most_genes=most_genes)
+    trajectory = None
+    if pseudotime is not None:
+        trajectory = trajectory_of(pseudotime, roster, pools, _is_from_expression(results), results.facts)
+    found, orderings = _test_pools(blocks, pools, wanted, study, names.ids, trajectory, engine)
+
+    notes = (*roster.notes, cells.expression.sentence, *_what_was_left_out(found))
+    if not any(pool.tables for pool in found.values()):
         raise InputError(" ".join(["No gene could be tested.", *notes]))
+    if options.level == "cell" and pseudotime is not None:
+        found = refit_to_cells(found, wanted, blocks, reading, pools.labels, pseudotime, adjustment, engine)
 
-    if options.level == "cell" and "gene_trends" in tables:
-        trends, labels = tables["gene_trends"], (cells.samples, cells.states, obs[schema.PSEUDOTIME], study)
-        rows = trends[["feature", "model"]].assign(code=trends["state"].map(codes))
-        tables["gene_trends"] = trends.assign(
-            **refit_to_cells(rows, cells.blocks, cells.expression.is_counts, *labels, engine)
-        )
-    tables = _with_p_values(tables, is_circular, overall=wanted.get(ALL))
-    shown, ids = symbols(var), feature_names(cells.atlas, cells.expression.matrix).astype(object)
-    tables = {name: table.assign(symbol=shown[table["feature"]]) for name, table in tables.items()}
-    tables |= module_tables(tables)
-    if sets:
-        tables |= enrichment_tables(tables, GeneSets(sets), keys)
-    named = {
-        name: each.assign(feature=ids[each["feature"]]) if "feature" in each else each for name, each in tables.items()
-    }
-    return Addition(Part(tables=named), roster.study, options.values(), tuple(notes))
+    values, columns = stored_values(found, len(roster.ids), most_genes)
+    arrays = {"values": values, "states": np.array(list(found)), "features": names.ids[columns].astype(str)}
+    part = Part(
+        tables=_tables(found, names, sets, roster),
+        facts=Facts(genes=expression_facts(reading, orderings)),
+        model=models.GENES.stored(arrays),
+    )
+    return Addition(part, roster.study, options.values(), notes)
 
 
-def _contrasts(obs: pd.DataFrame, condition: str | None, is_circular: bool) -> Iterator[Hypothesis]:
-    """`is_circular` says that the subgroups were learnt from expression."""
-    if condition:
-        baseline, *levels = obs[condition].cat.categories
-        yield from (level_contrast(obs[condition], level, baseline) for level in levels[:12])
-    groups = obs[schema.SUBGROUP].cat.categories if schema.SUBGROUP in obs else []
-    if len(groups) == 2:
-        yield replace(whole_term(obs[schema.SUBGROUP]), is_circular=is_circular)
+def _is_from_expression(results: Results) -> bool:
+    """Whether the genes had a part in the distances, and so in the trajectory and the subgroups."""
+    facts = results.facts
+    has_computed_states = facts.states is not None and facts.states.are_computed
+    return has_computed_states or (facts.distance is not None and not facts.distance.only_counts)
+
+
+def _hypotheses(roster: Roster, is_from_expression: bool) -> list[Hypothesis]:
+    """The study's, and then the subgroups'."""
+    obs = roster.covariates
+    learnt = (schema.SUBGROUP, schema.PSEUDOTIME) if is_from_expression else ()
+    planned = plan_tests(obs, roster.study, learnt)
+    if schema.SUBGROUP not in obs or any(each.name == schema.SUBGROUP for each in planned):
+        return planned
+
+    adjustment = adjustment_of(obs, roster.study)
+    groups = obs[schema.SUBGROUP].cat.categories
+    between_groups = [whole_term(obs[schema.SUBGROUP], adjustment)] if len(groups) == 2 else []
     for group in groups if len(groups) > 2 else []:
         is_member = (obs[[schema.SUBGROUP]] == group).astype(float)
-        yield Hypothesis(schema.SUBGROUP, f"subgroup: {group} vs rest", is_member, obs[[]], is_circular=is_circular)
+        label = f"{schema.SUBGROUP}: {group} vs rest"
+        between_groups.append(Hypothesis(schema.SUBGROUP, label, "contrast", is_member, obs[[]], adjustment))
+    return planned + [replace(each, is_circular=is_from_expression) for each in between_groups]
+
+
+def _names(cells: Revisited, sets: Mapping[str, set[str]]) -> _Names:
+    matrix = cells.expression.matrix
+    var = cells.atlas.source.features(matrix)
+    in_sets = set().union(*sets.values())
+    keys = keys_for(var, in_sets)
+    if sets and in_sets.isdisjoint(keys):
+        raise InputError(
+            f"No gene of the gene sets ({listing(sorted(in_sets), 3)}) is among the atlas's ({listing(var.index, 3)}) "
+            "or in a column of its var. Use sets with the same kind of ids."
+        )
+    return _Names(feature_names(cells.atlas, matrix).astype(object), symbols(var), keys)
+
+
+def _pools(results: Results, cells: Revisited) -> Pools:
+    samples = results.require_samples()
+    states = pd.Categorical.from_codes(cells.states, samples.var_names)
+    are_computed = results.facts.states is not None and results.facts.states.are_computed
+    cell_types = cell_types_of(cells.atlas) if are_computed else None
+    kept_types = None if cell_types is None else as_labels(cell_types[cells.keep])
+    return pools_of(cells.samples, samples.n_obs, states, are_computed, kept_types, _peers(results))
 
 
 def _peers(results: Results) -> dict[int, tuple[int, ...]]:
     """For each computed state whose abundance changes: the unchanged states of the same main cell type."""
-    if "state_types" not in results.tables or "abundance" not in results.tables:
+    if tables.STATE_TYPES not in results.tables:
         return {}
-    states, types = results.require_samples().var_names, results.tables["state_types"]
-    main = types.sort_values("n_cells").groupby("state")["cell_type"].last().reindex(states).to_numpy()
-    changes = states.isin(results.tables["abundance"].query(schema.SIGNIFICANT)["state"])
+    states = results.require_samples().var_names
+    by_size = results.tables[tables.STATE_TYPES].sort_values("n_cells")
+    main_types = by_size.groupby("state")["cell_type"].last().reindex(states).to_numpy()
+    changes = states.isin(results.table(tables.ABUNDANCE).query(schema.SIGNIFICANT)["state"])
     return {
-        int(code): tuple(np.flatnonzero((main == main[code]) & ~changes).tolist()) for code in np.flatnonzero(changes)
+        int(code): tuple(np.flatnonzero((main_types == main_types[code]) & ~changes).tolist())
+        for code in np.flatnonzero(changes)
     }
 
 
-def _with_p_values(tables: Tables, is_circular: bool, overall: str | None) -> Tables:
-    tables = dict(tables)
-    if "gene_trends" in tables:
-        tables["gene_trends"] = finish_trends([tables["gene_trends"]], lambda states: (states == overall) | is_circular)
-    if "gene_specificity" in tables:
-        rows = tables["gene_specificity"]
-        tables["gene_specificity"] = with_p_values(rows, rows["p"].to_numpy(), is_circular)
-    for name in {"gene_specificity", "differential_expression"} & set(tables):
-        tables[name] = tables[name].sort_values(["p", "p_descriptive"], kind="stable", ignore_index=True)
-    return tables
+def _test_pools(
+    blocks: Blocks,
+    pools: Pools,
+    wanted: Sequence[Pool],
+    study: GeneStudy,
+    ids: np.ndarray,
+    trajectory: Trajectory | None,
+    engine: Engine,
+) -> tuple[dict[str, PoolGenes], Orderings | None]:
+    """The profiles stay on the workers, and only those of one pass at a time."""
+    shared = share(study)
+    found: dict[str, PoolGenes] = {}
+    orderings = None
+    for profiles in profile_passes(blocks, study.reading, pools.labels, wanted, engine):
+        if trajectory is not None and not found:
+            arguments = study.reading, ids, trajectory
+            [orderings] = engine.compute([task(independent_orderings, profiles[schema.ALL_CELLS], *arguments)])
+        names = [pool.name for pool in wanted if pool.name in profiles and pool.name not in found]
+        tested = engine.compute(
+            [task(analyse_pool, profiles[name], name, shared, pools.orderings_of(name, orderings)) for name in names],
+            f"Testing genes, states {len(found) + 1} to {len(found) + len(names)} of {len(wanted)}",
+        )
+        found |= zip(names, tested)
+    return {pool.name: found[pool.name] for pool in wanted}, orderings
+
+
+def _what_was_left_out(found: Mapping[str, PoolGenes]) -> list[str]:
+    notes = []
+    for test in dict.fromkeys(test for pool in found.values() for test in pool.untested):
+        states = [name for name, pool in found.items() if test in pool.untested]
+        notes.append(f"No test of {test} in {listing(states)}: too few cells, counts or independent samples.")
+    if n_incomplete := max(pool.n_incomplete for pool in found.values()):
+        notes.append(f"Genes that some cells have no value for are not tested: {n_incomplete:,}.")
+    return notes
+
+
+def _tables(found: Mapping[str, PoolGenes], names: _Names, sets: Mapping[str, set[str]], roster: Roster) -> Tables:
+    """Until the last step, a `feature` is a column of the matrix."""
+    made = {name: table for kind, name in TABLE_OF.items() if (table := gathered(found, kind)) is not None}
+    if tables.GENE_TRENDS in made:
+        made[tables.GENE_TREND_POINTS] = plotted_points(made[tables.GENE_TRENDS], found, roster.ids)
+    made = {name: table.assign(symbol=names.symbols[table["feature"]]) for name, table in made.items()}
+
+    if tables.GENE_TRENDS in made:
+        pseudotime = roster.covariates[schema.PSEUDOTIME].to_numpy()
+        times = {name: pseudotime[pool.has_values] for name, pool in found.items() if TRENDS in pool.tables}
+        made |= module_tables(made[tables.GENE_TRENDS], times)
+    if sets:
+        made[tables.ENRICHMENT] = enrichment_table(made, GeneSets(sets), names.keys)
+    return {
+        name: table.assign(feature=names.ids[table["feature"]]) if "feature" in table else table
+        for name, table in made.items()
+    }

@@ -1,45 +1,48 @@
-"""What changes along the trajectory and between the subgroups: states, and the features of a narrow X."""
+"""What marks the states, and what changes along the trajectory and between the subgroups."""
 
-from collections.abc import Iterator
-from contextlib import suppress
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import reduce
 
 import numpy as np
 import pandas as pd
 
 from pilot_dask import schema
 from pilot_dask.analysis.design import UntestableError
+from pilot_dask.analysis.genes import TRENDS, GeneStudy, analyse_pool, corrected, gathered, plotted_points
 from pilot_dask.analysis.hypotheses import adjustment_of
-from pilot_dask.analysis.trends import finish_trends, top_points, trend_design, trends, trends_of_means
+from pilot_dask.analysis.orderings import independent_orderings
+from pilot_dask.analysis.pseudobulk import Values, levels
+from pilot_dask.analysis.trends import course_of, trends
 from pilot_dask.analysis.welch import welch_tests
-from pilot_dask.cells.moments import finite_rows, grouped_means
-from pilot_dask.cells.normalize import normalized
+from pilot_dask.cells.markers import find_markers
+from pilot_dask.cells.moments import finite_rows
+from pilot_dask.cells.profiles import Profile, Reading, profile_passes
 from pilot_dask.cells.space import feature_names
-from pilot_dask.io.atlas import NARROW
+from pilot_dask.engine import task
+from pilot_dask.errors import InputError
+from pilot_dask.facts import Facts
+from pilot_dask.io.scale import NARROW
+from pilot_dask.io.tables.gene_sets import symbols
 from pilot_dask.pipeline.parts import Part
 from pilot_dask.pipeline.stages.comparison import Comparison
 from pilot_dask.pipeline.stages.counts import Counted
 from pilot_dask.pipeline.stages.interpretation import Interpretation
+from pilot_dask.pipeline.stages.pools import Pools, expression_facts, pools_of, trajectory_of
 from pilot_dask.pipeline.workspace import Workspace
 from pilot_dask.schema import tables
 
 
 @dataclass(frozen=True)
-class Moments:
-    """The features' `means` and `squares` about them, samples x states x features, of `sizes` cells each."""
+class Markers:
+    table: pd.DataFrame
 
-    means: np.ndarray
-    squares: np.ndarray
-    sizes: np.ndarray
 
-    def of_state(self, code: int) -> "Moments":
-        return Moments(self.means[:, code], self.squares[:, code], self.sizes[:, code])
+@dataclass(frozen=True)
+class FeatureSums:
+    """The profiles of all cells and of each state; none if every cell misses a value."""
 
-    def of_all_cells(self) -> "Moments":
-        weights = self.sizes[..., None]
-        means = (self.means * weights).sum(axis=1) / np.maximum(weights.sum(axis=1), 1)
-        between_states = weights * (self.means - means[:, None]) ** 2
-        return Moments(means, (self.squares + between_states).sum(axis=1), self.sizes.sum(axis=1))
+    profiles: Mapping[str, Profile]
 
 
 def state_drivers(counted: Counted, interpretation: Interpretation, workspace: Workspace) -> Part:
@@ -50,14 +53,43 @@ def state_drivers(counted: Counted, interpretation: Interpretation, workspace: W
     found = {tables.SUBGROUP_STATES: differences}
     roster = interpretation.roster
     try:
-        design = trend_design(interpretation.pseudotime, adjustment_of(roster.covariates, roster.study))
-        share = proportions.mean().to_numpy()
-        sampling_variance = share * (1 - share) / counted.sizes.to_numpy()[:, None]
-        fits = trends(proportions.to_numpy(), sampling_variance, design).assign(state=proportions.columns, feature="")
-        found[tables.STATE_TRENDS] = finish_trends([fits], pd.notna).drop(columns="feature")
+        course = course_of(interpretation.pseudotime, adjustment_of(roster.covariates, roster.study))
     except UntestableError as error:
         workspace.note(str(error))
+        return Part(tables=found)
+
+    share = proportions.mean().to_numpy()
+    noise = share * (1 - share) / counted.sizes.to_numpy()[:, None]
+    fits = trends(Values(proportions.to_numpy(), noise, np.ones(len(noise), bool)), course, bounds=(0, 1))
+    # The trajectory was learnt from these proportions.
+    found[tables.STATE_TRENDS] = corrected(fits.assign(state=proportions.columns, is_circular=True))
     return Part(tables=found)
+
+
+def state_markers(comparison: Comparison, workspace: Workspace) -> Part:
+    atlas = comparison.cohort.atlas
+    keep = comparison.cohort.keep
+    states = comparison.states.labels
+    try:
+        expression = atlas.expression()
+    except InputError as error:
+        workspace.note(f"No markers. {error}")
+        return Part()
+    if expression is None:
+        return Part()
+
+    def compute() -> Markers:
+        blocks = atlas.blocks(expression.matrix).select(keep)
+        return Markers(find_markers(blocks, expression.scale, states.codes, len(states.categories), workspace.engine))
+
+    depends = [lambda: atlas.version(expression.matrix), expression.scale, np.packbits(keep), states.codes]
+    found = workspace.stage("markers", depends, Markers, compute).value.table
+    names = {
+        "state": np.asarray(states.categories, object)[found["group"]],
+        "feature": feature_names(atlas, expression.matrix).astype(object)[found["feature"]],
+        "symbol": symbols(atlas.source.features(expression.matrix))[found["feature"]],
+    }
+    return Part(tables={tables.MARKERS: pd.DataFrame(names).join(found[["mean", "mean_elsewhere", "score"]])})
 
 
 def feature_drivers(comparison: Comparison, interpretation: Interpretation, workspace: Workspace) -> Part:
@@ -65,67 +97,79 @@ def feature_drivers(comparison: Comparison, interpretation: Interpretation, work
     atlas = comparison.cohort.atlas
     if "X" not in atlas.source.matrices or atlas.source.matrices["X"].n_features > NARROW:
         return Part()
-    moments = _feature_moments(comparison, workspace)
-    n_lost = len(comparison.cells.samples) - moments.sizes.sum()
-    if not moments.sizes.any():
+    reading = Reading(atlas.scale_of("X"), atlas.source.matrices["X"].n_features)
+    roster = interpretation.roster
+    facts = reduce(Facts.updated, [part.facts for part in (comparison.states.part, *interpretation.parts)])
+    are_computed = facts.states is not None and facts.states.are_computed
+    cells = comparison.cells
+    pools = pools_of(
+        cells.samples, len(roster.ids), comparison.states.labels, are_computed, comparison.cohort.cell_types
+    )
+
+    profiles = _feature_profiles(comparison, pools, reading, workspace)
+    if not profiles:
         workspace.note("No feature trends: every cell misses a value of X.")
         return Part()
-    if n_lost:
+    everyone = profiles[schema.ALL_CELLS]
+    if n_lost := len(cells.samples) - everyone.sizes.sum():
         workspace.note(f"Feature trends leave out {n_lost:,} cells that miss a value of X.")
 
     names = feature_names(atlas, "X").astype(object)
-    overall = moments.of_all_cells()
-    means = pd.DataFrame(np.where(overall.sizes[:, None] > 0, overall.means, np.nan), interpretation.roster.ids, names)
+    means = pd.DataFrame(
+        levels(everyone, reading, everyone.exposure > 0).with_gaps(), roster.ids, names[everyone.genes]
+    )
     found = {
         tables.FEATURE_MEANS: means.rename_axis(schema.SAMPLE).reset_index(allow_duplicates=True),
         tables.SUBGROUP_FEATURES: welch_tests(means, interpretation.subgroup),
     }
-    return Part(tables=found | _feature_trends(moments, names, comparison, interpretation))
 
-
-def _feature_moments(comparison: Comparison, workspace: Workspace) -> Moments:
-    atlas, keep, cells = comparison.cohort.atlas, comparison.cohort.keep, comparison.cells
-    normalize = "log1p" if atlas.scale_of("X") == "counts" else "none"
-
-    def compute() -> Moments:
-        blocks = normalized(atlas.blocks("X").select(keep), normalize)
-        is_finite = finite_rows(blocks, workspace.engine)
-        groups = cells.groups[is_finite]
-        sizes = np.bincount(groups, minlength=cells.counts.size).reshape(cells.counts.shape)
-        shape = (*sizes.shape, blocks.n_features)
-        if not is_finite.any():
-            return Moments(np.zeros(shape), np.zeros(shape), sizes)
-        means, squares = grouped_means(blocks.select(is_finite), groups, sizes.size, workspace.engine)
-        return Moments(means.reshape(shape), squares.reshape(shape), sizes)
-
-    depends = [lambda: atlas.version("X"), normalize, np.packbits(keep), cells.groups]
-    return workspace.stage("feature_means", depends, Moments, compute).value
-
-
-def _feature_trends(
-    moments: Moments, names: np.ndarray, comparison: Comparison, interpretation: Interpretation
-) -> dict[str, pd.DataFrame]:
-    roster = interpretation.roster
-    adjustment = adjustment_of(roster.covariates, roster.study)
     pseudotime = interpretation.pseudotime
-    fits, points = [], []
-    for state, own in _by_state(moments, comparison.cells.counts.columns):
-        spread = own.squares.sum(axis=0) / max(own.sizes.sum() - np.count_nonzero(own.sizes), 1)
-        with suppress(UntestableError):
-            fit = trends_of_means(own.means, own.sizes, spread, pseudotime, adjustment)
-            fits.append(fit.assign(state=state, feature=names))
-            points.append(top_points(fits[-1], own.means, own.sizes, roster.ids))
-    if not fits:
-        return {}
-    shaped_the_ordering = not comparison.request.method.only_counts
-    return {
-        tables.FEATURE_TRENDS: finish_trends(fits, lambda states: (states == schema.ALL_CELLS) | shaped_the_ordering),
-        tables.FEATURE_TREND_POINTS: pd.concat(points, ignore_index=True),
+    is_from_expression = are_computed or not comparison.request.method.only_counts
+    trajectory = trajectory_of(pseudotime, roster, pools, is_from_expression, facts)
+    orderings = independent_orderings(everyone, reading, names, trajectory)
+    study = GeneStudy(reading, adjustment_of(roster.covariates, roster.study), pseudotime)
+    tested = {
+        name: analyse_pool(profile, name, study, pools.orderings_of(name, orderings))
+        for name, profile in profiles.items()
     }
+    if (fits := gathered(tested, TRENDS)) is not None:
+        points = plotted_points(fits, tested, roster.ids)
+        found[tables.FEATURE_TRENDS] = fits.assign(feature=names[fits["feature"]])
+        found[tables.FEATURE_TREND_POINTS] = points.assign(feature=names[points["feature"]])
+    return Part(tables=found, facts=Facts(features=expression_facts(reading, orderings)))
 
 
-def _by_state(moments: Moments, states: pd.Index) -> Iterator[tuple[str, Moments]]:
-    yield schema.ALL_CELLS, moments.of_all_cells()
-    if len(states) > 1:
-        for code, state in enumerate(states):
-            yield state, moments.of_state(code)
+def _feature_profiles(
+    comparison: Comparison, pools: Pools, reading: Reading, workspace: Workspace
+) -> Mapping[str, Profile]:
+    atlas = comparison.cohort.atlas
+    keep = comparison.cohort.keep
+    labels = pools.labels
+    engine = workspace.engine
+    states = pools.states if len(pools.states) > 1 else []
+
+    def summed(is_kept: np.ndarray | None) -> dict[str, Profile]:
+        blocks = atlas.blocks("X").select(keep)
+        own = labels
+        if is_kept is not None:
+            blocks = blocks.select(is_kept)
+            own = replace(labels, samples=labels.samples[is_kept], groups=[each[is_kept] for each in labels.groups])
+        profiles: dict[str, Profile] = {}
+        for tasks in profile_passes(blocks, reading, own, states, engine):
+            profiles |= zip(tasks, engine.compute([task(_alone, each) for each in tasks.values()]))
+        return profiles
+
+    def compute() -> FeatureSums:
+        profiles = summed(None)
+        if profiles[schema.ALL_CELLS].n_incomplete:
+            is_finite = finite_rows(atlas.blocks("X").select(keep), engine)
+            profiles = summed(is_finite) if is_finite.any() else {}
+        return FeatureSums(profiles)
+
+    names = [pool.name for pool in states]
+    depends = [lambda: atlas.version("X"), reading.scale, np.packbits(keep), labels.samples, labels.groups, names]
+    return workspace.stage("feature_means", depends, FeatureSums, compute).value.profiles
+
+
+def _alone(profile: Profile) -> Profile:
+    return replace(profile, others=None)

@@ -12,7 +12,7 @@ from pilot_dask.pipeline.stages.cell_map import map_cells
 from pilot_dask.pipeline.stages.comparison import Comparison, compare_samples
 from pilot_dask.pipeline.stages.condition import abundance_tests
 from pilot_dask.pipeline.stages.counts import samples_of
-from pilot_dask.pipeline.stages.drivers import feature_drivers, state_drivers
+from pilot_dask.pipeline.stages.drivers import feature_drivers, state_drivers, state_markers
 from pilot_dask.pipeline.stages.interpretation import Interpretation, interpret
 from pilot_dask.pipeline.stages.plans import group_plans
 from pilot_dask.pipeline.stages.request import Request
@@ -42,6 +42,7 @@ def run_stages(request: Request, workspace: Workspace) -> WholeRun:
     parts.append(abundance)
     parts.append(group_plans(counted.proportions, comparison.cost, [roster.condition, interpretation.subgroup]))
     parts.append(bootstrap(comparison, interpretation, workspace))
+    parts.append(state_markers(comparison, workspace))
     parts.append(feature_drivers(comparison, interpretation, workspace))
     if abundance.tables and comparison.space is not None:
         parts.append(map_cells(comparison.space, workspace).part(comparison.states.labels))

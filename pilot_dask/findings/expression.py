@@ -1,0 +1,260 @@
+"""Which genes change with the tested term, and which describe the subgroups."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import PurePath
+
+import numpy as np
+import pandas as pd
+
+from pilot_dask import schema
+from pilot_dask.findings import gene_wording as words
+from pilot_dask.findings.finding import Finding, Verdict
+from pilot_dask.findings.wording import count, design, replicates, some
+from pilot_dask.io.results import Results
+from pilot_dask.schema import ALPHA, tables
+
+TOPIC = "expression"
+TABLE = tables.DIFFERENTIAL_EXPRESSION
+N_CONTRASTS = 4
+# A level such as "2" or "yes" says nothing without the name of its column.
+BARE_LEVEL = re.compile(r"[\W\d]+|.|yes|no|true|false|pos(itive)?|neg(ative)?|high|low", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """A test in words: genes `verb` `how`. Some are `up` and some `down`, by so much `per` something."""
+
+    verb: str
+    how: str
+    up: str = "higher"
+    down: str = "lower"
+    per: str = ""
+
+
+def findings(results: Results) -> Iterator[Finding]:
+    if "genes" not in results.record.additions:
+        return
+    table = results.table(TABLE)
+    is_subgroup = table["contrast"].astype(str).str.startswith(f"{schema.SUBGROUP}: ")
+    is_peers = table["contrast"].astype(str).str.endswith(" vs its unchanged peers")
+    study = results.record.additions["genes"].study
+    if study.condition is not None or study.design is not None:
+        yield from _tested_term(results, table[~is_subgroup & ~is_peers])
+    yield from _subgroups(results, table[is_subgroup])
+
+
+def _tested_term(results: Results, table: pd.DataFrame) -> Iterator[Finding]:
+    noun = words.noun_of(results, results.facts.genes)
+    if table["p"].isna().all():
+        reason = "the tested term was learnt from these cells" if len(table) else "too few patients or cells"
+        yield Finding(TOPIC, Verdict.CANNOT_TELL, f"No {noun} could be tested: {reason}.", TABLE, reason=reason)
+        return
+
+    # A joint test only repeats its parts.
+    table = table.dropna(subset="log2_fc") if table["log2_fc"].notna().any() else table
+    table = table.assign(firm_p=np.maximum(table["p_adj"], table["p_adj_without_one"].fillna(0)))
+    # Whole samples speak for the cells only where they cannot be following the cell types' proportions.
+    is_decisive = (table["state"] != schema.ALL_CELLS) | (not words.has_types(results))
+    table = table.assign(decisive_p=table["firm_p"].where(is_decisive, 1))
+    contrasts = [rows for _, rows in table.groupby("contrast", sort=False)]
+    level = ALPHA / len(contrasts)
+    contrasts.sort(key=lambda rows: (rows["decisive_p"].min() >= level, -_n_hits(rows)))
+
+    first = contrasts[0]
+    if first["decisive_p"].min() >= level:
+        yield _nothing_firm(results, table, level, noun)
+        return
+    headline, *details = _contrast(results, first, noun, is_first=True)
+    yield replace(headline, verdict=Verdict.FOUND)
+    yield from details
+    for rows in contrasts[1:N_CONTRASTS]:
+        yield from _contrast(results, rows, noun, is_first=False)
+
+
+def _n_hits(rows: pd.DataFrame) -> int:
+    return int((rows["p_adj"] < ALPHA).sum())
+
+
+def _nothing_firm(results: Results, table: pd.DataFrame, level: float, noun: str) -> Finding:
+    best = table.loc[table["p_adj"].idxmin()]
+    n_contrasts = table["contrast"].nunique()
+    rows = table[table["contrast"] == best["contrast"]]
+    comparison = _comparison(results, rows)
+    names = words.names_of(rows[rows["p_adj"] < ALPHA]).unique()
+    largest = rows.loc[rows["n_cells"].fillna(0).idxmax()]
+    evidence = _evidence(results, largest)
+
+    if not len(names):
+        how = comparison.how if n_contrasts == 1 else f"in any of the {n_contrasts} comparisons"
+        basis = words.basis(results, TABLE, largest)
+        text = f"No {noun} clearly {comparison.verb}s {how}, of {table['feature'].nunique():,} tested ({basis})."
+        return replace(evidence, verdict=Verdict.NOT_FOUND, text=text)
+
+    verdict = Verdict.CANNOT_TELL
+    if table["firm_p"].min() < level:
+        reason = "that holds only for whole samples, which also follow the proportions of their cell types"
+    elif best["p_adj"] < level:
+        unit = "patient" if results.study_of(TABLE).subject else "sample"
+        reason = f"no {noun} passes without its most influential {unit}"
+    else:
+        verdict = Verdict.NOT_FOUND
+        reason = f"chance gives as much in {n_contrasts} comparisons"
+    seem = "seems" if len(names) == 1 else "seem"
+    text = f"{count(len(names), noun)} {seem} to {comparison.verb} {comparison.how} ({some(names, 3)}), but {reason}."
+    return replace(evidence, verdict=verdict, text=text, reason=reason, names=names)
+
+
+def _evidence(results: Results, row: pd.Series) -> Finding:
+    adjusted_for = results.study_of(TABLE).adjusted_for
+    return Finding(
+        TOPIC, None, "", TABLE, n_patients=row["n_patients"], n_cells=row["n_cells"], adjusted_for=adjusted_for
+    )
+
+
+def _contrast(results: Results, rows: pd.DataFrame, noun: str, is_first: bool) -> Iterator[Finding]:
+    comparison = _comparison(results, rows)
+    hits = rows[rows["p_adj"] < ALPHA]
+    firm = hits[hits["firm_p"] < ALPHA]
+    if firm.empty:
+        yield Finding(TOPIC, None, f"No {noun} clearly {comparison.verb}s {comparison.how}.", TABLE)
+        return
+
+    sizes = words.by_state(results, hits)
+    state = next(name for name in sizes.index if name in set(firm["state"]))
+    own = _surest_first(firm[firm["state"] == state])
+    top = own.iloc[0]
+    how_many = words.agreeing(sizes[state], noun, (rows["state"] == state).sum(), comparison.verb)
+    text = f"In {words.place(results, state)}, {how_many} {comparison.how} ({words.basis(results, TABLE, top)})."
+    if pd.isna(top["log2_fc"]):
+        text += f" First: {some(words.names_of(own.head(words.N_LEADING)))}."
+    else:
+        sides = words.leading({comparison.up: own[own["log2_fc"] > 0], comparison.down: own[own["log2_fc"] < 0]})
+        text += f" {sides[0].upper()}{sides[1:]}.{_size(results, own, comparison)}"
+    yield replace(_evidence(results, top), text=text, effect=top["log2_fc"], low=top["low"], high=top["high"])
+    if not is_first:
+        return
+
+    others = sizes.drop(state)
+    if len(others):
+        text = f"Elsewhere, {noun}s {comparison.verb} too: {words.elsewhere(results, others)}."
+        if schema.ALL_CELLS in others.index[: words.N_STATES] and words.has_types(results):
+            text += " Whole samples also follow the proportions of their cell types."
+        yield Finding(TOPIC, None, text, TABLE, names=list(others.index))
+    label = top["contrast"]
+    lists = {f"up in {label}": f"those {comparison.up}", f"down in {label}": f"those {comparison.down}"}
+    yield from words.pathways(results, TOPIC, state, lists)
+
+
+def _surest_first(rows: pd.DataFrame) -> pd.DataFrame:
+    """By the end of the interval that is nearer to no change. The smallest p-values are those of abundant genes."""
+    least = np.minimum(rows["low"].abs(), rows["high"].abs())
+    return rows.loc[least.fillna(0).sort_values(ascending=False, kind="stable").index]
+
+
+def _size(results: Results, rows: pd.DataFrame, comparison: Comparison) -> str:
+    """The first row's effect. Values that are used as they are have differences, and no fold changes."""
+    row = rows.iloc[0]
+    if results.facts.genes is None:
+        return ""
+    direction = "higher" if row["log2_fc"] > 0 else "lower"
+    sizes = np.abs([row["log2_fc"], *sorted([row["low"], row["high"]], key=abs)])
+    if results.facts.genes.scale == "as-is":
+        size, low, high = map(_number, sizes)
+        amount = f"{direction} by {size}"
+    else:
+        size, low, high = map(_fold, 2**sizes)
+        amount = f"{size}-fold {direction}"
+    return f" {words.names_of(rows).iloc[0]} is {amount}{comparison.per} (95% interval {low} to {high})."
+
+
+def _number(value: float) -> str:
+    return f"{value:,.0f}" if value >= 10 else f"{value:.2g}"
+
+
+def _fold(ratio: float) -> str:
+    """With two digits of its excess over 1, which is small for each year of an age."""
+    if ratio >= 10:
+        return _number(ratio)
+    return f"{ratio:.{max(1, 1 - int(np.floor(np.log10(max(ratio - 1, 1e-6)))))}f}"
+
+
+def _comparison(results: Results, rows: pd.DataFrame) -> Comparison:
+    label = rows["contrast"].iloc[0]
+    if trend := re.fullmatch(r".*?: trend over (.*)", label):
+        return Comparison("change", f"along {trend[1]}", "rising", "falling", " at each step")
+    if contrast := re.fullmatch(r"(.*?): (.*) vs (.*)", label):
+        name, level, reference = contrast.groups()
+        if BARE_LEVEL.fullmatch(level) or BARE_LEVEL.fullmatch(reference):
+            level, reference = f"{name} {level}", f"{name} {reference}"
+        return Comparison("differ", f"between {level} and {reference}", f"higher in {level}", f"lower in {level}")
+    if rows["log2_fc"].isna().all():
+        return Comparison("differ", f"by {label}")
+    if label in results.study_of(TABLE).numeric:
+        return Comparison("change", f"with {label}", "rising", "falling", f" for each unit of {label}")
+    return Comparison("differ", f"in the effect of {label}")
+
+
+def _subgroups(results: Results, table: pd.DataFrame) -> Iterator[Finding]:
+    """A description, and only of subgroups that passed their control."""
+    if table.empty or subgroups_doubt(results) is not None:
+        return
+    noun = words.noun_of(results, results.facts.genes)
+    p = table["p"].fillna(table["p_descriptive"])
+    strong = table[p < ALPHA / len(table)]
+    for label, hits in list(strong.groupby("contrast"))[:N_CONTRASTS]:
+        level, reference = str(label).partition(": ")[2].split(" vs ")
+        against = "the others" if reference == "rest" else f"subgroup {reference}"
+        state = words.by_state(results, hits).index[0]
+        own = _surest_first(hits[hits["state"] == state])
+        sides = words.leading({"higher": own[own["log2_fc"] > 0], "lower": own[own["log2_fc"] < 0]})
+        text = f"What sets subgroup {level} apart from {against}, in {words.place(results, state)}, is {sides}."
+        if own["p"].isna().all():
+            text += f" That is a description: these {noun}s helped to make the subgroups."
+        yield Finding("subgroups", None, text, TABLE)
+
+
+def methods(results: Results) -> Iterator[str]:
+    if TABLE in results.tables:
+        study = results.study_of(TABLE)
+        yield (
+            f"Differential expression was tested on each sample's pseudobulk of {_pools(results)} by moderated t-tests "
+            f"(Smyth 2004){design(study)}, {replicates(study)}."
+        )
+        facts = results.facts.genes
+        if facts is not None:
+            yield _treatment(facts.scale, facts.is_wide)
+            yield "Each comparison was corrected once, over all states together."
+    if tables.ENRICHMENT in results.tables:
+        paths = results.record.additions["genes"].parameters["gene_sets"]
+        files = some((PurePath(path).name for path in paths), len(paths))
+        yield (
+            f"The gene sets of {files} were tested by Fisher's exact test, with the tested genes as the background "
+            "and one correction for each list of genes."
+        )
+
+
+def _pools(results: Results) -> str:
+    tested = set(results.tables[TABLE]["state"])
+    states = set(results.require_samples().var_names) - {schema.ALL_CELLS}
+    kinds = {
+        "all its cells": schema.ALL_CELLS in tested,
+        "each state": bool(tested & states),
+        "each annotated type": bool(tested - states - {schema.ALL_CELLS}),
+    }
+    return some(kind for kind, was_tested in kinds.items() if was_tested)
+
+
+def _treatment(scale: str, is_wide: bool) -> str:
+    if scale == "as-is":
+        return "Values were used as they are, so effects are differences of means."
+    if scale == "linear" and not is_wide:
+        return "Effects are log2 ratios of means."
+    values = {"counts": "Counts", "linear": "Values"}.get(scale, "Values, with their logarithm undone,")
+    normalised = "normalised by TMM and " if scale == "counts" or is_wide else ""
+    return f"{values} were summed over at least 10 cells, {normalised}weighted by voom (Law et al. 2014)."
+
+
+def subgroups_doubt(results: Results) -> str | None:
+    return None

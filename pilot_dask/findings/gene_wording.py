@@ -1,0 +1,90 @@
+"""What the findings on expression and on trends share."""
+
+import re
+from collections.abc import Iterator, Mapping
+
+import pandas as pd
+
+from pilot_dask import schema
+from pilot_dask.facts import ExpressionFacts
+from pilot_dask.findings.finding import Finding
+from pilot_dask.findings.wording import count, some
+from pilot_dask.io.results import Results
+from pilot_dask.marking import state_label
+from pilot_dask.schema import tables
+
+N_LEADING = 4
+N_STATES = 4
+PROTEINS = re.compile(r"adt|prot|antibod|cite", re.IGNORECASE)
+
+
+def noun_of(results: Results, facts: ExpressionFacts | None) -> str:
+    """A panel may hold proteins or measurements, and only a transcriptome is sure to hold genes."""
+    if PROTEINS.search(results.parameters.get("modality") or ""):
+        return "protein"
+    return "gene" if facts is None or facts.is_wide else "feature"
+
+
+def has_types(results: Results) -> bool:
+    """Whether several cell types were annotated, so that whole samples follow their proportions."""
+    states = results.facts.states
+    if states is not None and states.are_computed:
+        return results.table(tables.STATE_TYPES)["cell_type"].nunique() > 1
+    return results.require_samples().n_vars > 1
+
+
+def place(results: Results, state: str) -> str:
+    return "whole samples" if state == schema.ALL_CELLS else state_label(results.tables.get(tables.MARKERS), state)
+
+
+def by_state(results: Results, hits: pd.DataFrame) -> pd.Series:
+    """The number of hits in each state, most first. A cell type goes before the whole samples that it is part of."""
+    sizes = hits.groupby("state", sort=False).size()
+    is_whole = sizes.index == schema.ALL_CELLS
+    order = pd.DataFrame({"last": is_whole & has_types(results), "size": -sizes, "whole": is_whole})
+    return sizes[order.sort_values(["last", "size", "whole"], kind="stable").index]
+
+
+def elsewhere(results: Results, sizes: pd.Series) -> str:
+    """As `B cells (12), T cells (5) and 3 more`."""
+    return some((f"{size:,} in {place(results, state)}" for state, size in sizes.items()), N_STATES)
+
+
+def agreeing(n: int, noun: str, of: int, verb: str) -> str:
+    """As `3 of 900 genes differ`."""
+    return f"{n:,} of {count(of, noun)} {verb}s" if n == 1 else f"{n:,} of {count(of, noun)} {verb}"
+
+
+def basis(results: Results, table: str, row: pd.Series) -> str:
+    """As `adjusted p < 0.05; 8 patients, 2,573 cells`."""
+    study = results.study_of(table)
+    parts = [f"adjusted p < {schema.ALPHA}"]
+    if pd.notna(row["n_cells"]):
+        units = count(int(row["n_patients"]), "patient" if study.subject else "sample")
+        parts.append(f"{units}, {count(int(row['n_cells']), 'cell')}")
+    if study.adjusted_for:
+        parts.append(f"allowing for {some(study.adjusted_for)}")
+    return "; ".join(parts)
+
+
+def names_of(rows: pd.DataFrame) -> pd.Series:
+    return rows["symbol"].fillna(rows["feature"]) if "symbol" in rows else rows["feature"]
+
+
+def leading(groups: Mapping[str, pd.DataFrame]) -> str:
+    """As `higher: A, B and C; lower: D`, from the first rows of each group that has any."""
+    return "; ".join(f"{words}: {some(names_of(rows.head(N_LEADING)))}" for words, rows in groups.items() if len(rows))
+
+
+def pathways(results: Results, topic: str, state: str, lists: Mapping[str, str]) -> Iterator[Finding]:
+    """The leading gene set of each list of genes. `lists` has their words, by their name in the table."""
+    if tables.ENRICHMENT not in results.tables:
+        return
+    rich = results.tables[tables.ENRICHMENT]
+    rich = rich[(rich["state"] == state) & (rich["p_adj"] < schema.ALPHA) & rich["genes"].isin(list(lists))]
+    for row in rich.sort_values("p", kind="stable").drop_duplicates("genes").head(2).itertuples():
+        text = (
+            f"The leading gene set among {lists[row.genes]} is {row.gene_set}: {row.overlap:,} of its "
+            f"{row.set_size:,} tested genes, where chance gives {row.expected:.1f}."
+        )
+        yield Finding(topic, None, text, tables.ENRICHMENT)

@@ -1,0 +1,119 @@
+"""Which genes or features change along the trajectory."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import pandas as pd
+
+from pilot_dask.curves import units
+from pilot_dask.facts import ExpressionFacts
+from pilot_dask.findings import gene_wording as words
+from pilot_dask.findings.finding import Finding, Verdict
+from pilot_dask.findings.wording import replicates
+from pilot_dask.io.results import Results
+from pilot_dask.schema import ALPHA, tables
+
+TOPIC = "trends"
+MOVES = {"up": "rising", "down": "falling", "peak": "highest midway", "dip": "lowest midway"}
+ORDERINGS = {"composition": "the proportions of the cell types alone", "other genes": "the other genes"}
+# An ordering that agrees less with the pseudotime is another trajectory, and cannot vouch for this one.
+LEAST_AGREEMENT = 0.5
+
+
+def findings(results: Results) -> Iterator[Finding]:
+    name, facts = _source(results)
+    if name not in results.tables:
+        return
+    noun = words.noun_of(results, facts) if name == tables.GENE_TRENDS else "feature"
+    table = results.table(name).dropna(subset="p")
+    hits = table[table["p_adj"] < ALPHA]
+
+    reason = trajectory_doubt(results) or _why_untested(table, hits, facts, noun)
+    if reason is not None:
+        text = f"No {noun} is said to change along the trajectory: {reason}."
+        yield Finding(TOPIC, Verdict.CANNOT_TELL, text, name, reason=reason)
+        return
+    if hits.empty:
+        largest = table.loc[table["n_cells"].fillna(0).idxmax()]
+        text = (
+            f"No {noun} clearly changes along the trajectory, of {table['feature'].nunique():,} tested "
+            f"({words.basis(results, name, largest)})."
+        )
+        yield replace(_evidence(results, name, largest), verdict=Verdict.NOT_FOUND, text=text)
+        return
+
+    sizes = words.by_state(results, hits)
+    state = sizes.index[0]
+    own = hits[hits["state"] == state]
+    top = own.iloc[0]
+    how_many = words.agreeing(len(own), noun, (table["state"] == state).sum(), "change")
+    moves = words.leading({move: own[own["pattern"] == pattern] for pattern, move in MOVES.items()})
+    text = f"In {words.place(results, state)}, {how_many} along the trajectory ({words.basis(results, name, top)})."
+    if moves:
+        text += f" {moves[0].upper()}{moves[1:]}."
+    yield replace(_evidence(results, name, top), verdict=Verdict.FOUND, text=text, effect=top["change"])
+
+    if len(sizes) > 1:
+        text = f"Elsewhere, {noun}s change along it too: {words.elsewhere(results, sizes.iloc[1:])}."
+        yield Finding(TOPIC, None, text, name, names=list(sizes.index[1:]))
+    modules = results.table(tables.MODULES)
+    lists = {
+        f"module {row.module} ({row.shape})": f"the genes of module {row.module} ({MOVES.get(row.shape, row.shape)})"
+        for row in modules[modules["state"] == state].itertuples()
+    }
+    yield from words.pathways(results, TOPIC, state, lists)
+
+
+def _source(results: Results) -> tuple[str, ExpressionFacts | None]:
+    if tables.GENE_TRENDS in results.tables:
+        return tables.GENE_TRENDS, results.facts.genes
+    return tables.FEATURE_TRENDS, results.facts.features
+
+
+def _why_untested(table: pd.DataFrame, hits: pd.DataFrame, facts: ExpressionFacts | None, noun: str) -> str | None:
+    if table.empty:
+        return f"it was learnt from the same {noun}s, so their curves only describe it"
+    if facts is not None and facts.ordering in ORDERINGS and facts.agreement < LEAST_AGREEMENT and hits.empty:
+        return (
+            f"it was learnt from the same {noun}s, and {ORDERINGS[facts.ordering]} order the samples differently "
+            f"(Spearman {facts.agreement:.2f})"
+        )
+    return None
+
+
+def _evidence(results: Results, table: str, row: pd.Series) -> Finding:
+    adjusted_for = results.study_of(table).adjusted_for
+    return Finding(
+        TOPIC, None, "", table, n_patients=row["n_patients"], n_cells=row["n_cells"], adjusted_for=adjusted_for
+    )
+
+
+def methods(results: Results) -> Iterator[str]:
+    name, facts = _source(results)
+    if name in results.tables or tables.STATE_TRENDS in results.tables:
+        yield "Trends were linear or quadratic Huber regressions of the samples' values, with one F test of both terms."
+    if name not in results.tables:
+        return
+    noun = words.noun_of(results, facts) if name == tables.GENE_TRENDS else "feature"
+    yield f"The {noun}s' trends were tested {replicates(results.study_of(name))}."
+    if facts is not None and units(facts.scale, facts.is_wide) != "mean":
+        yield (
+            f"Their values were {units(facts.scale, facts.is_wide)} of each sample's pseudobulk, in expectation at "
+            "the depth of the smallest library."
+        )
+    if results.tables[name]["p"].isna().all():
+        yield f"Their p-values are descriptive, since the same {noun}s shaped the pseudotime."
+    elif facts is not None and facts.ordering in ORDERINGS:
+        yield (
+            f"Since the {noun}s shaped the pseudotime, each was also tested against an ordering from "
+            f"{ORDERINGS[facts.ordering]} (Spearman {facts.agreement:.2f} with the pseudotime), and the larger "
+            "p-value was kept."
+        )
+    if name == tables.GENE_TRENDS and results.record.additions["genes"].parameters.get("level") == "cell":
+        yield "The curves were then fitted to single cells."
+    if tables.GENE_MODULES in results.tables:
+        yield f"Modules were complete-linkage clusters of the significant {noun}s' scaled curves."
+
+
+def trajectory_doubt(results: Results) -> str | None:
+    return None
