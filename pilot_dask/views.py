@@ -22,6 +22,11 @@ class View(StrEnum):
     DENSITY = "density"
 
 
+# How many cells each state has; and what the cells of a state are like.
+BETWEEN_STATES = frozenset({View.COMPOSITION, View.TRANSPORT})
+WITHIN_STATES = frozenset({View.EXPRESSION, View.DENSITY})
+
+
 @dataclass(frozen=True)
 class Views:
     """Each sample's coordinates, about the cohort's centre, with each view scaled to its weight.

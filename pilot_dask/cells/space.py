@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from anndata.utils import make_index_unique
 
+from pilot_dask.cells.depth import thinned_logs
 from pilot_dask.cells.normalize import normalized
 from pilot_dask.cells.pca import principal_axes, projected
 from pilot_dask.cells.variable_genes import variable_genes
@@ -22,7 +23,8 @@ PCA_GENES, PCA_COMPONENTS = 2_000, 50
 class Space:
     """A recipe: read `matrix`, normalise it, keep the features named `genes`, and project them on `axes`.
 
-    `width` is that of a stored embedding, by which another atlas's is checked.
+    `width` is that of a stored embedding, by which another atlas's is checked. `depths` are those to which
+    each state's counts are thinned, if they are.
     """
 
     matrix: str
@@ -31,10 +33,13 @@ class Space:
     mean: np.ndarray | None = None
     axes: np.ndarray | None = None
     width: int | None = None
+    depths: np.ndarray | None = None
 
-    def blocks(self, atlas: Atlas, keep: np.ndarray) -> Blocks:
+    def blocks(self, atlas: Atlas, keep: np.ndarray, rates: np.ndarray | None = None) -> Blocks:
+        """`rates` are the shares of its reads that each cell keeps."""
         columns = None if self.genes is None else feature_columns(atlas, self.matrix, self.genes)
-        blocks = normalized(atlas.blocks(self.matrix).select(keep), self.normalize, columns)
+        stored = atlas.blocks(self.matrix).select(keep)
+        blocks = normalized(stored, self.normalize, columns) if rates is None else thinned_logs(stored, rates, columns)
         return blocks if self.axes is None or self.mean is None else projected(blocks, self.mean, self.axes)
 
     def describe(self) -> str:
@@ -42,6 +47,8 @@ class Space:
         if self.genes is None or (self.normalize == "none" and self.axes is None):
             return name
         scaled = {"none": "", "log1p": ", as log counts per 10,000"}.get(self.normalize, f", as {self.normalize}")
+        if self.depths is not None:
+            scaled += " after thinning the deeper samples"
         genes = f"{len(self.genes):,} features of {name}{scaled}"
         return genes if self.axes is None else f"{self.axes.shape[1]} principal components of {genes}"
 

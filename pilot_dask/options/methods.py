@@ -7,6 +7,7 @@ from pilot_dask.options.atlas import MAX_STATES
 from pilot_dask.options.base import Options, option
 
 METHOD_NAMES = (
+    "multiview",
     "pilot",
     "pilot-gm-vae",
     "pilot-gm",
@@ -35,7 +36,11 @@ class StateOptions(Options):
     """States"""
 
     k: int | None = option(
-        None, "K", "Find K states, by PAM or by the method's own mixture model.", least=1, most=MAX_STATES
+        None,
+        "K",
+        "Find K states, by PAM or the method's own mixture model. With no annotation, `multiview` finds 10.",
+        least=1,
+        most=MAX_STATES,
     )
 
 
@@ -53,7 +58,7 @@ class PamOptions(Options):
         None,
         "N",
         "Learn the states on N cells drawn evenly from the samples, and assign the rest. Default: 50,000 in "
-        "`run`, all in `pam`.",
+        "`run` with -k, 10,000 without, and all in `pam`.",
         least=1,
     )
 
@@ -76,7 +81,7 @@ class GmvaeOptions(Options):
 class MethodOptions(Options):
     """The distance between samples"""
 
-    method: str = option("pilot", "NAME", "How samples are compared.", choices=METHOD_NAMES)
+    method: str = option("multiview", "NAME", "How samples are compared.", choices=METHOD_NAMES)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,10 +1,10 @@
 """What a method is: a way to measure each sample, and a way to compare two measures."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 from functools import cached_property
-from typing import Generic, Literal, TypeVar
+from typing import Generic, Literal, Self, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -13,7 +13,7 @@ from pilot_dask.cells.draw import pair_codes
 from pilot_dask.engine import Blocks, Engine
 from pilot_dask.engine.pairs import Arrays
 from pilot_dask.options import CostOptions, Options
-from pilot_dask.views import View
+from pilot_dask.views import WITHIN_STATES, View
 
 Own = TypeVar("Own", bound=Options)
 
@@ -79,6 +79,9 @@ class Method(Generic[Own]):
         The matrices that it reads only for its model.
     states
         They are `needed` (annotated, or by PAM), learnt by the `gmvae`, only `counted` for K, or `optional`.
+    adapts
+        Whether it suits itself to the atlas: it finds states where none are annotated, does without features where
+        there are none, and has a PCA of counts made at an even depth.
     """
 
     description: str
@@ -90,21 +93,28 @@ class Method(Generic[Own]):
     measures: frozenset[Matrix] = frozenset()
     learns_from: frozenset[Matrix] = frozenset()
     states: Literal["needed", "gmvae", "counted", "optional"] = "needed"
+    adapts: bool = False
 
     @property
     def only_counts(self) -> bool:
         """Whether a sample's counts of states are all that it measures."""
         return not self.measures
 
+    def without_features(self) -> Self:
+        """What is left of it for cells that have only their labels."""
+        if not self.adapts:
+            return self
+        return replace(self, measures=frozenset(), views=self.views - WITHIN_STATES)
+
     def reads(self, options: Own) -> frozenset[Matrix]:
         """The matrices that a cohort must have."""
         has_metric_cost = isinstance(options, CostOptions) and options.cost in COST_METRICS
-        for_cost = {Matrix.EMBEDDING} if has_metric_cost else set()
+        for_cost = {Matrix.EMBEDDING} if has_metric_cost and not self.adapts else set()
         return self.measures | self.learns_from | for_cost
 
 
 OF_COUNTS = frozenset({View.COMPOSITION})
-OF_CELLS = frozenset({View.COMPOSITION, View.EXPRESSION, View.DENSITY})
+OF_CELLS = OF_COUNTS | WITHIN_STATES
 EMBEDDING = frozenset({Matrix.EMBEDDING})
 COST_METRICS = {
     "cosine": "cosine",

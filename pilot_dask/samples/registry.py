@@ -2,10 +2,11 @@
 
 from typing import Any
 
-from pilot_dask.samples import composition, gaussians, gloscope, phemd, pilot, pseudobulk
+from pilot_dask.samples import composition, gaussians, gloscope, multiview, phemd, pilot, pseudobulk
 from pilot_dask.samples.method import Method
 
 METHODS: dict[str, Method[Any]] = {
+    "multiview": multiview.MULTIVIEW,
     "pilot": pilot.PILOT,
     "pilot-gm-vae": gaussians.PILOT_GM_VAE,
     "pilot-gm": gaussians.PILOT_GM,

@@ -92,8 +92,8 @@ def _entries(dataset: Dataset, methods: list[str]) -> list[Entry]:
     settings = Settings.taken_from(dataset.options)
     if not settings.condition_key:
         raise InputError(f"Scores are against the condition, so {dataset.name} needs --condition-key.")
-    # Opened as for a method that only counts, so that a count table is one.
-    atlas = open_cells(dataset.source, dataset.atlas_options, replace(settings, method="clr"))
+    # Opened as for the default method, which takes every kind of input.
+    atlas = open_cells(dataset.source, dataset.atlas_options, settings)
 
     def entry(method: str) -> Entry:
         try:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from pilot_dask.cells.subset import stratified_subset
 from pilot_dask.engine import ClientLike, engine_for
 from pilot_dask.errors import InputError
 from pilot_dask.facts import Facts
@@ -84,9 +85,9 @@ def cluster_atlas(
             chosen = _choose(opened, options, requirements)
         workspace.note(*chosen.notes)
         space = recipe.coordinates(opened, chosen.keep, workspace)
-        n_fitted = options.fit_cells or len(chosen.keep)
-        search = PamSearch(ks, n_fitted, PamOptions.taken_from(options), options.seed, silhouette_filter)
-        clusters = pam_clusters(space, chosen.sample_codes, search, workspace)
+        is_fitted = stratified_subset(chosen.sample_codes, options.fit_cells or len(chosen.keep), options.seed)
+        search = PamSearch(ks, PamOptions.taken_from(options), options.seed, silhouette_filter)
+        clusters = pam_clusters(space, is_fitted, search, workspace)
         workspace.note(*clusters.notes)
         cell_types = cell_types_of(opened)
         states = computed_states(

@@ -18,7 +18,6 @@ from pilot_dask.io.results import Results, ResultsLike, open_results
 from pilot_dask.options import AtlasOptions, CovariateOptions, FileOptions, with_keywords
 from pilot_dask.pipeline.parts import Part
 from pilot_dask.pipeline.stages.cohort import Cohort, CohortChoice, load_cohort, sample_labels
-from pilot_dask.pipeline.stages.comparison import cells_of
 from pilot_dask.pipeline.stages.coordinates import Recipe, screen_cells
 from pilot_dask.pipeline.stages.counts import Counted, samples_of
 from pilot_dask.pipeline.stages.frozen import FrozenCohort
@@ -112,11 +111,7 @@ def _place(
     frozen: FrozenCohort, new: Cohort, embedding: Recipe | None, state_space: Recipe | None, workspace: Workspace
 ) -> Results:
     engine = workspace.engine
-    if state_space is None:
-        states = frozen.annotated_states(new)
-    else:
-        states = frozen.assigned_states(state_space.coordinates(new.atlas, new.keep, workspace), engine)
-    cells = cells_of(new, states, embedding.coordinates(new.atlas, new.keep, workspace) if embedding else None)
+    cells = frozen.cells(new, embedding, state_space, workspace)
 
     method, options = frozen.method, frozen.method_options
     model = models.METHOD.read(frozen.results.model)

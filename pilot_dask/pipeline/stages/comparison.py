@@ -13,10 +13,11 @@ from pilot_dask.errors import InputError
 from pilot_dask.facts import DistanceFacts, Facts
 from pilot_dask.pipeline.parts import Part
 from pilot_dask.pipeline.stages.cohort import Cohort, load_cohort, require_samples
-from pilot_dask.pipeline.stages.coordinates import Coordinates, require_expression, screen_cells
+from pilot_dask.pipeline.stages.coordinates import Coordinates, has_features, require_expression, screen_cells
 from pilot_dask.pipeline.stages.counts import Counted
+from pilot_dask.pipeline.stages.depth import at_even_depth
 from pilot_dask.pipeline.stages.request import Request
-from pilot_dask.pipeline.stages.state_names import States
+from pilot_dask.pipeline.stages.state_names import States, annotated_states
 from pilot_dask.pipeline.stages.states import STATE_SOURCES
 from pilot_dask.pipeline.workspace import Stage, Workspace
 from pilot_dask.samples.method import Cells, Matrix, Measured
@@ -104,17 +105,22 @@ def compare_samples(request: Request, workspace: Workspace) -> Comparison:
 
 
 def cells_of(cohort: Cohort, states: pd.Categorical, embedding: Coordinates | None) -> Cells:
-    def open_embedding() -> Blocks:
-        assert embedding is not None
-        return embedding.blocks
-
     def open_expression() -> tuple[Blocks, np.ndarray, bool]:
         expression = require_expression(cohort.atlas, "The atlas has no X.")
         blocks = cohort.atlas.blocks(expression.matrix).select(cohort.keep)
         return blocks, feature_names(cohort.atlas, expression.matrix), expression.is_counts
 
     counts = cohort.count(states)
+    open_embedding = None if embedding is None else lambda: embedding.blocks
     return Cells(counts, cohort.samples.codes, states.codes, open_embedding, open_expression)
+
+
+def evened_for(request: Request, cohort: Cohort, embedding: Coordinates, workspace: Workspace) -> Coordinates:
+    """At an even depth within each annotated state. States that are found in the embedding can have no say."""
+    states = None
+    if request.states == "annotation":
+        states = annotated_states(cohort.cell_types, len(cohort.samples), cohort.atlas.options.cell_type_key).codes
+    return at_even_depth(embedding, cohort.samples.codes, states, workspace)
 
 
 def _usable_cohort(request: Request, workspace: Workspace) -> Cohort:
@@ -133,6 +139,8 @@ def _coordinates(
     embedding = None
     if request.embedding:
         embedding = request.embedding.coordinates(request.atlas, cohort.keep, workspace)
+        if request.method.adapts:
+            embedding = evened_for(request, cohort, embedding, workspace)
         origin = "" if embedding.space.axes is None else ", computed here"
         workspace.note(f"Embedding: {embedding.space.describe()}{origin}.")
     if request.state_space is None:
@@ -147,9 +155,11 @@ def _measure(
 ) -> Stage[Measured]:
     method = request.method
     if method.only_counts and cells.counts.shape[1] < 2:
+        remedy = "Find several with -k, or use --method multiview."
+        if not has_features(request.atlas):
+            remedy = "The cells have no features either: check --cell-type-key."
         raise InputError(
-            f"There is only one state, {cells.counts.columns[0]!r}, so every distance would be 0. "
-            "Find several with -k, or compare the cells within it by --method bures."
+            f"There is only one state, {cells.counts.columns[0]!r}, so every distance would be 0. {remedy}"
         )
     matrices: list[object] = [embedding.stage] if embedding else []
     expression = request.atlas.expression() if Matrix.EXPRESSION in method.measures else None

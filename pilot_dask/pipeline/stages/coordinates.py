@@ -21,12 +21,16 @@ FLOAT32_BYTES = 4
 
 @dataclass(frozen=True)
 class Coordinates:
-    """The chosen cells of an atlas in a space. `stage` stands for both, in the keys of later stages."""
+    """The chosen cells of an atlas in a space. `stage` stands for both, in the keys of later stages.
+
+    `rates` are the shares of its reads that each cell keeps, where counts are thinned.
+    """
 
     atlas: Atlas
     keep: np.ndarray
     stage: Stage[Space]
     engine: Engine
+    rates: np.ndarray | None = None
 
     @property
     def space(self) -> Space:
@@ -34,7 +38,7 @@ class Coordinates:
 
     @cached_property
     def blocks(self) -> Blocks:
-        blocks = self.space.blocks(self.atlas, self.keep)
+        blocks = self.space.blocks(self.atlas, self.keep, self.rates)
         # A projection is dear to repeat and small to keep.
         is_projected = self.space.axes is not None
         fits_in_memory = FLOAT32_BYTES * blocks.n_rows * blocks.n_features < self.engine.worker_memory / 2
@@ -80,6 +84,10 @@ def screen_cells(atlas: Atlas, recipes: Iterable[Recipe | None], workspace: Work
     return [Requirement("a missing or infinite coordinate", is_finite)]
 
 
+def has_features(atlas: Atlas) -> bool:
+    return atlas.embedding() is not None or atlas.expression() is not None
+
+
 def embedding_recipe(atlas: Atlas) -> Recipe:
     matrix = atlas.embedding()
     if matrix is not None:
@@ -87,7 +95,7 @@ def embedding_recipe(atlas: Atlas) -> Recipe:
     expression = require_expression(
         atlas,
         "The atlas has no embedding and no X, so cells cannot be compared. With annotated cell types, "
-        "use --cost uniform or a cost table, or a method that only counts: --method clr.",
+        "use the default method, --method clr, or --method pilot with --cost uniform or a cost table.",
     )
     return Recipe(expression.matrix, "pca", lambda keep, engine: pca_space(atlas, expression, keep, engine))
 

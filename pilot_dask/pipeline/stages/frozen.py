@@ -15,10 +15,13 @@ from pilot_dask.io.digest import digest
 from pilot_dask.io.results import Results
 from pilot_dask.options import Options, Settings
 from pilot_dask.pipeline.stages.cohort import Cohort
+from pilot_dask.pipeline.stages.comparison import cells_of
 from pilot_dask.pipeline.stages.coordinates import Coordinates, Recipe, require_expression
+from pilot_dask.pipeline.stages.depth import at_even_depth
 from pilot_dask.pipeline.stages.state_names import annotated_states, as_states
 from pilot_dask.pipeline.stages.states import STATE_SOURCES, uses_annotation
-from pilot_dask.samples.method import Matrix, Method
+from pilot_dask.pipeline.workspace import Workspace
+from pilot_dask.samples.method import Cells, Matrix, Method
 from pilot_dask.samples.registry import METHODS
 from pilot_dask.schema import models
 from pilot_dask.schema.models import ModelPart
@@ -38,7 +41,8 @@ class FrozenCohort:
 
     @property
     def method(self) -> Method[Any]:
-        return METHODS[self.settings.method]
+        method = METHODS[self.settings.method]
+        return method if models.EMBEDDING.read(self.results.model) else method.without_features()
 
     @property
     def method_options(self) -> Options:
@@ -69,7 +73,17 @@ class FrozenCohort:
             )
         return labels.set_categories(states)
 
-    def assigned_states(self, space: Coordinates, engine: Engine) -> pd.Categorical:
+    def cells(self, new: Cohort, embedding: Recipe | None, state_space: Recipe | None, workspace: Workspace) -> Cells:
+        """The new samples' cells, with the cohort's states and in its embedding."""
+        annotated = self.annotated_states(new) if state_space is None else None
+        spaces = {}
+        for recipe in filter(None, (embedding, state_space)):
+            if recipe.name not in spaces:
+                spaces[recipe.name] = _coordinates(recipe, new, annotated, workspace)
+        states = annotated if state_space is None else self._assigned_states(spaces[state_space.name], workspace.engine)
+        return cells_of(new, states, spaces[embedding.name] if embedding else None)
+
+    def _assigned_states(self, space: Coordinates, engine: Engine) -> pd.Categorical:
         assign = STATE_SOURCES[self.states.origin].assign
         assert assign is not None
         model = models.STATES.read(self.results.model)
@@ -78,6 +92,13 @@ class FrozenCohort:
     def _recipe(self, atlas: Atlas, stored: ModelPart) -> Recipe:
         space = _found_in(atlas, Space.from_arrays(stored.read(self.results.model)))
         return Recipe(space.matrix, f"space_{digest(space.to_arrays())}", lambda keep, engine: space)
+
+
+def _coordinates(recipe: Recipe, new: Cohort, states: pd.Categorical | None, workspace: Workspace) -> Coordinates:
+    coordinates = recipe.coordinates(new.atlas, new.keep, workspace)
+    if coordinates.space.depths is None:
+        return coordinates
+    return at_even_depth(coordinates, new.samples.codes, None if states is None else states.codes, workspace)
 
 
 def _found_in(atlas: Atlas, space: Space) -> Space:

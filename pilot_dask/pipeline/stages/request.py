@@ -12,9 +12,10 @@ from pilot_dask.io.atlas import Atlas, AtlasLike, open_atlas, open_counts
 from pilot_dask.io.record import Input
 from pilot_dask.io.sources.counts import STATE_COLUMN
 from pilot_dask.io.tables.grid import TABLE_SUFFIXES
+from pilot_dask.io.tables.rows import lists_cells
 from pilot_dask.options import AtlasOptions, DistanceOptions, Options, Settings, flag
 from pilot_dask.pipeline.stages.cohort import Cohort, CohortChoice, load_cohort, require_samples
-from pilot_dask.pipeline.stages.coordinates import Recipe, embedding_recipe, require_expression
+from pilot_dask.pipeline.stages.coordinates import Recipe, embedding_recipe, has_features, require_expression
 from pilot_dask.pipeline.stages.states import STATE_SOURCES, state_origin, uses_annotation
 from pilot_dask.pipeline.workspace import location_of
 from pilot_dask.samples.method import Matrix, Method
@@ -42,7 +43,7 @@ class Request:
 
     @property
     def method(self) -> Method[Any]:
-        return METHODS[self.settings.method]
+        return _method_for(self.atlas, self.settings)
 
     @property
     def method_options(self) -> Options:
@@ -80,10 +81,8 @@ def request_for(
 
 
 def open_cells(source: AtlasLike, options: AtlasOptions, settings: Settings) -> Atlas:
-    """An atlas, or a count table. A table of cells needs states to be counted, so one without is counted already."""
-    is_table = isinstance(source, pd.DataFrame) or str(location_of(source)).lower().endswith(TABLE_SUFFIXES)
-    has_no_states = options.cell_type_key in (None, "", STATE_COLUMN) and not settings.k
-    if is_table and has_no_states and METHODS[settings.method].only_counts:
+    """An atlas, or a count table."""
+    if _is_count_table(source, options, settings):
         return open_counts(source, **options.changed())  # type: ignore[arg-type]
     return open_atlas(source, **options.changed())
 
@@ -98,7 +97,7 @@ def check_request(
     require_samples(cohort.roster.ids, fewest_samples)
     cost_file(settings.cost)
 
-    method = METHODS[settings.method]
+    method = _method_for(atlas, settings)
     matrices = method.reads(method.options.taken_from(settings))
     if Matrix.EXPRESSION in matrices:
         require_expression(atlas, f"--method {settings.method} compares expression, and the atlas has no X.")
@@ -118,6 +117,20 @@ def refuse_idle(settings: Settings, idle: Collection[str], what: str) -> None:
 
 def input_of(atlas: Atlas, **identity: Any) -> Input:
     return Input(atlas.source.location, atlas.source.fingerprint, identity)
+
+
+def _is_count_table(source: Any, options: AtlasOptions, settings: Settings) -> bool:
+    is_table = isinstance(source, pd.DataFrame) or str(location_of(source)).lower().endswith(TABLE_SUFFIXES)
+    if not is_table or options.cell_type_key not in (None, "", STATE_COLUMN) or settings.k:
+        return False
+    method = METHODS[settings.method]
+    # A method that finds its own states takes either kind of table, so the rows must tell.
+    return not lists_cells(source, options.sample_key) if method.adapts else method.only_counts
+
+
+def _method_for(atlas: Atlas, settings: Settings) -> Method[Any]:
+    method = METHODS[settings.method]
+    return method.without_features() if method.adapts and not has_features(atlas) else method
 
 
 def _where_it_belongs(name: str) -> str:

@@ -13,7 +13,6 @@ from pilot_dask.cells.gmvae import fit as gmvae
 from pilot_dask.cells.gmvae.model import Gmvae
 from pilot_dask.cells.pam.clustering import Clustering, Medoids, cluster
 from pilot_dask.cells.pam.silhouette import filter_cells, tiled_silhouettes
-from pilot_dask.cells.subset import stratified_subset
 from pilot_dask.engine import Blocks, Engine
 from pilot_dask.options import GmvaeOptions, PamOptions
 from pilot_dask.pipeline.stages.coordinates import Coordinates
@@ -51,18 +50,16 @@ class Clusters:
 
 @dataclass(frozen=True)
 class PamSearch:
-    """PAM on `n_fitted` cells at each of the `ks`. With `filters`, poorly placed cells are marked as not kept."""
+    """PAM at each of the `ks`. With `filters`, poorly placed cells are marked as not kept."""
 
     ks: Sequence[int]
-    n_fitted: int
     options: PamOptions
     seed: int
     filters: bool = False
 
 
-def pam_clusters(space: Coordinates, samples: np.ndarray, search: PamSearch, workspace: Workspace) -> Clusters:
+def pam_clusters(space: Coordinates, is_fitted: np.ndarray, search: PamSearch, workspace: Workspace) -> Clusters:
     """The clusters of the k with the best silhouette."""
-    is_fitted = stratified_subset(samples, search.n_fitted, search.seed)
     options = search.options
     depends = [space.stage, np.packbits(is_fitted), sorted(search.ks), options.metric, options.init, search.seed]
 

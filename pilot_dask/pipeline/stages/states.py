@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from pilot_dask.cells.draw import draw_cells
 from pilot_dask.cells.gmvae.fit import require_torch
 from pilot_dask.cells.subset import stratified_subset
 from pilot_dask.engine import Blocks, Engine
@@ -14,7 +15,7 @@ from pilot_dask.io.atlas import Atlas
 from pilot_dask.options import DEFAULT_FIT_CELLS, GmvaeOptions, PamOptions, Settings
 from pilot_dask.pipeline.parts import Part
 from pilot_dask.pipeline.stages.cohort import Cohort
-from pilot_dask.pipeline.stages.coordinates import Coordinates, Recipe, embedding_recipe, pam_recipe
+from pilot_dask.pipeline.stages.coordinates import Coordinates, Recipe, embedding_recipe, has_features, pam_recipe
 from pilot_dask.pipeline.stages.state_models import (
     PamSearch,
     assign_to_components,
@@ -25,6 +26,16 @@ from pilot_dask.pipeline.stages.state_models import (
 from pilot_dask.pipeline.stages.state_names import UNLABELLED, States, annotated_states, computed_states
 from pilot_dask.pipeline.workspace import Workspace
 from pilot_dask.samples.registry import METHODS
+
+# States that nobody asked for only divide the work: the views within them see whatever they leave together.
+STATES_UNASKED = 10
+FIT_CELLS_UNASKED = 10_000
+CELLS_PER_STATE = 20
+
+
+@dataclass(frozen=True)
+class DrawnRows:
+    rows: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -51,9 +62,14 @@ class StateSource:
 
 def state_origin(atlas: Atlas, settings: Settings) -> StateOrigin:
     """Which entry of the registry serves this method and these options."""
-    wanted = METHODS[settings.method].states
+    method = METHODS[settings.method]
+    wanted = method.states
     is_annotated = atlas.options.cell_type_key is not None
     if wanted != "optional" and not is_annotated and settings.k is None:
+        if not has_features(atlas):
+            raise InputError("The cells have no features, so they need their annotation: give --cell-type-key.")
+        if method.adapts:
+            return "pam"
         raise InputError(
             "The cells need states. Name their annotation with --cell-type-key, or find K states with -k K."
         )
@@ -77,12 +93,35 @@ def _from_annotation(cohort: Cohort, space: Coordinates | None, settings: Settin
 
 
 def _by_pam(cohort: Cohort, space: Coordinates | None, settings: Settings, workspace: Workspace) -> States:
-    assert space is not None and settings.k is not None
-    n_fitted = settings.fit_cells or DEFAULT_FIT_CELLS
-    search = PamSearch([settings.k], n_fitted, PamOptions.taken_from(settings), settings.seed)
-    clusters = pam_clusters(space, cohort.samples.codes, search, workspace)
+    assert space is not None
+    samples = cohort.samples.codes
+    k = settings.k
+    n_fitted = settings.fit_cells or (DEFAULT_FIT_CELLS if k else FIT_CELLS_UNASKED)
+    if k is None:
+        k = int(np.clip(min(len(samples), n_fitted) // CELLS_PER_STATE, 1, STATES_UNASKED))
+        workspace.note(
+            f"No --cell-type-key was given, so the cells were clustered into {k} states by PAM. -k sets another number."
+        )
+    if METHODS[settings.method].adapts and not space.blocks.is_sparse:
+        is_fitted = _drawn_by_value(space, samples, n_fitted, workspace)
+    else:
+        is_fitted = stratified_subset(samples, n_fitted, settings.seed)
+    clusters = pam_clusters(space, is_fitted, PamSearch([k], PamOptions.taken_from(settings), settings.seed), workspace)
     workspace.note(*clusters.notes)
     return computed_states(clusters, "pam", space, cohort.cell_types)
+
+
+def _drawn_by_value(space: Coordinates, samples: np.ndarray, size: int, workspace: Workspace) -> np.ndarray:
+    """A mask of cells drawn evenly from the samples, which neither the seed nor the order of the rows changes."""
+    if len(samples) <= size:
+        return np.ones(len(samples), bool)
+
+    def draw() -> DrawnRows:
+        return DrawnRows(draw_cells(space.blocks, samples, None, size, workspace.engine).rows)
+
+    is_drawn = np.zeros(len(samples), bool)
+    is_drawn[workspace.stage("draw", [space.stage, samples, size], DrawnRows, draw).value.rows] = True
+    return is_drawn
 
 
 def _by_gmvae(cohort: Cohort, space: Coordinates | None, settings: Settings, workspace: Workspace) -> States:

@@ -49,4 +49,5 @@ MULTIVIEW = Method(
     options=CostOptions,
     views=frozenset(View),
     measures=EMBEDDING,
+    adapts=True,
 )
