@@ -7,14 +7,13 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from pilot_dask.analysis import hypotheses
-from pilot_dask.analysis.design import Adjustment, Design, UntestableError, benjamini_hochberg, encode, with_p_values
+from pilot_dask.analysis.design import Design, UntestableError, benjamini_hochberg, with_p_values
+from pilot_dask.analysis.hypotheses import Hypothesis
 from pilot_dask.analysis.moderated import effect_without_one, moderated_test, precision_weights
 from pilot_dask.analysis.negative_binomial import negative_binomial_model
 from pilot_dask.analysis.shares import fold_change_curves
-from pilot_dask.errors import InputError, listing, require_known
+from pilot_dask.errors import InputError, listing
 from pilot_dask.kernels.thinning import expected_logits
-from pilot_dask.labels import is_categorical
 
 # A sample is near-empty under this share of the median number of cells.
 NEAR_EMPTY = 1 / 20
@@ -25,6 +24,7 @@ FEWEST_FOR_TYPICAL = 3
 # The width of a 95% interval, in standard errors.
 INTERVAL_WIDTH = 3.92
 MODE_STEPS = 50
+WITHOUT_CELLS = {"low": -np.inf, "high": np.inf, "p": 1.0, "relative_p": 1.0}
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ class _Tested:
     p_against: Callable[[float], np.ndarray] | None = None
 
 
-def compare_abundance(counts: pd.DataFrame, hypothesis: hypotheses.Hypothesis, test: str = "moderated") -> Abundance:
+def compare_abundance(counts: pd.DataFrame, hypothesis: Hypothesis, test: str = "moderated") -> Abundance:
     """Test each state of samples x states `counts`."""
     if counts.shape[1] < 2:
         raise UntestableError("Abundance is a share among states, and there is only one.")
@@ -65,20 +65,23 @@ def compare_abundance(counts: pd.DataFrame, hypothesis: hypotheses.Hypothesis, t
     else:
         tested = _negative_binomial(totals[:, is_seen].T, design, is_quasi=test == "qlf")
 
-    # A state without any cells shows no change.
+    # A state without any cells shows no change, and could hide any.
     found = _with_relative(tested).set_axis(np.flatnonzero(is_seen)).reindex(range(len(is_seen)))
-    found.loc[~is_seen] = 0.0
-    found.loc[~is_seen, ["p", "relative_p"]] = 1.0
-    if design.n_tested > 1:
-        found.loc[:, found.columns.drop(["statistic", "p"])] = np.nan
+    for name in found.columns[found.notna().any()]:
+        found.loc[~is_seen, name] = WITHOUT_CELLS.get(name, 0.0)
+    return Abundance(_table(found, counts.columns, totals, hypothesis, design), design, tuple(notes))
 
-    names = pd.DataFrame({"state": counts.columns, "term": hypothesis.label})
+
+def _table(
+    found: pd.DataFrame, states: pd.Index, totals: np.ndarray, hypothesis: Hypothesis, design: Design
+) -> pd.DataFrame:
+    names = pd.DataFrame({"state": states, "term": hypothesis.label})
     table = names.join(found[["log2_fc", "low", "high", "statistic"]])
     table = with_p_values(table, found["p"].to_numpy(), hypothesis.is_circular)
     if not hypothesis.is_circular:
         table = table.drop(columns="p_descriptive")
     relative_p = found["relative_p"].where(np.full(len(found), not hypothesis.is_circular))
-    table = table.assign(
+    return table.assign(
         relative_log2_fc=found["relative_log2_fc"],
         relative_p=relative_p,
         relative_p_adj=benjamini_hochberg(relative_p),
@@ -88,8 +91,20 @@ def compare_abundance(counts: pd.DataFrame, hypothesis: hypotheses.Hypothesis, t
         n_samples=design.n_samples,
         n_patients=design.n_patients,
         n_cells=totals.sum(axis=0).round().astype(np.int64),
+        smallest_p=design.smallest_p,
+        covariate=hypothesis.name,
+        kind=hypothesis.kind,
+        level=hypothesis.level or "",
+        reference=hypothesis.reference or "",
+        adjusted_for=", ".join(hypothesis.adjusted_for),
+        model=_model_of(design),
     )
-    return Abundance(table, design, tuple(notes))
+
+
+def _model_of(design: Design) -> str:
+    if design.random is not None:
+        return "mixed"
+    return "paired" if design.n_groups > 1 else "independent"
 
 
 def _fewest_cells(sizes: np.ndarray) -> float:
@@ -98,7 +113,7 @@ def _fewest_cells(sizes: np.ndarray) -> float:
     return max(np.percentile(ordinary, 10) / 2, ordinary.min(), 1)
 
 
-def _design(hypothesis: hypotheses.Hypothesis, usable: np.ndarray, test: str) -> Design:
+def _design(hypothesis: Hypothesis, usable: np.ndarray, test: str) -> Design:
     if test != "moderated" and hypothesis.adjustment.is_random:
         raise InputError(f"--test {test} cannot fit a random intercept. Use the default test, or --subject-key.")
     design = hypothesis.design(usable) if test == "moderated" else hypothesis.exchangeable_design(usable)
@@ -181,55 +196,3 @@ def _mode(values: np.ndarray, errors: np.ndarray) -> float:
     for _ in range(MODE_STEPS):
         peak = np.average(values, weights=heights(peak) / widths**2)
     return float(peak)
-
-
-@dataclass(frozen=True)
-class Hypothesis:
-    """That the `tested` columns have no effect, given the `held` ones. `name` is the covariate; `label` the row."""
-
-    name: str
-    label: str
-    tested: pd.DataFrame
-    held: pd.DataFrame
-    compared: np.ndarray | None = None
-    is_circular: bool = False
-
-    def design(self, study: Adjustment, usable: np.ndarray) -> Design:
-        """Where patients repeat, two levels are `compared` alone: a third may be paired in another way."""
-        if study.subjects is not None and self.compared is not None:
-            usable = usable & self.compared
-        return study.design(self.tested, self.name, usable, self.held)
-
-
-def whole_term(column: pd.Series) -> Hypothesis:
-    """A slope, or any difference between the levels."""
-    if is_categorical(column) and len(column.cat.categories) == 2:
-        return level_contrast(column, *column.cat.categories[::-1])
-    return Hypothesis(str(column.name), str(column.name), encode(column), column.to_frame()[[]])
-
-
-def level_contrast(column: pd.Series, level: str, baseline: str) -> Hypothesis:
-    for each in (level, baseline):
-        require_known(each, column.cat.categories, f"{column.name} level")
-    if level == baseline:
-        raise InputError(f"The contrast compares {level!r} with itself.")
-    levels = encode(column.cat.reorder_categories([baseline, *column.cat.categories.drop(baseline)]))
-    return Hypothesis(
-        str(column.name),
-        f"{column.name}: {level} vs {baseline}",
-        levels[[level]],
-        levels.drop(columns=level),
-        column.isin([level, baseline]).to_numpy(),
-    )
-
-
-def abundance_table(
-    counts: pd.DataFrame, hypothesis: Hypothesis, study: Adjustment, test: str, notes: list[str]
-) -> pd.DataFrame:
-    old = hypothesis
-    new = hypotheses.Hypothesis(
-        old.name, old.label, "contrast", old.tested, old.held, study, old.compared, old.is_circular
-    )
-    found = compare_abundance(counts, new, test)
-    notes += found.notes
-    return found.table

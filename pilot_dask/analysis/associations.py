@@ -10,7 +10,7 @@ from scipy import linalg, special
 
 from pilot_dask import schema
 from pilot_dask.analysis.design import Adjustment, Design, UntestableError, benjamini_hochberg, encode
-from pilot_dask.analysis.geometry import Geometry, geometry_of
+from pilot_dask.analysis.geometry import Geometry
 from pilot_dask.analysis.permanova import permanova_of_factors
 from pilot_dask.engine import Engine, share, task
 from pilot_dask.labels import is_categorical
@@ -53,6 +53,7 @@ class Shuffling:
 class _Cohort:
     """What every covariate is tested against, and how."""
 
+    geometry: Geometry
     subgroup: pd.Series
     pseudotime: pd.Series
     n_cells: np.ndarray | None
@@ -61,7 +62,7 @@ class _Cohort:
 
 
 def associations(
-    distances: np.ndarray,
+    geometry: Geometry,
     covariates: pd.DataFrame,
     subgroup: pd.Series,
     pseudotime: pd.Series,
@@ -76,9 +77,9 @@ def associations(
     `root_choices` says, of a covariate that picked the trajectory's root, how many orderings it could pick from:
     its p-value against pseudotime becomes that of the best of so many.
     """
-    geometry = task(geometry_of, distances)
-    cohort = share(_Cohort(subgroup, pseudotime, cell_numbers(covariates), study, Shuffling(permutations, seed)))
-    tasks = [task(_test_covariate, column, geometry, cohort) for _, column in covariates.items() if is_testable(column)]
+    shuffling = Shuffling(permutations, seed)
+    cohort = share(_Cohort(geometry, subgroup, pseudotime, cell_numbers(covariates), study, shuffling))
+    tasks = [task(_test_covariate, column, cohort) for _, column in covariates.items() if is_testable(column)]
     rows = [row for rows in engine.compute(tasks, "Covariates") for row in rows]
     table = pd.DataFrame(rows, columns=COLUMNS).astype(dict.fromkeys(MEASURES, float))
 
@@ -102,14 +103,14 @@ def is_testable(column: pd.Series) -> bool:
     return n_levels > 1 and not is_identifier
 
 
-def _test_covariate(column: pd.Series, geometry: Geometry, cohort: _Cohort) -> list[dict[str, Any]]:
+def _test_covariate(column: pd.Series, cohort: _Cohort) -> list[dict[str, Any]]:
     name = str(column.name)
     shuffling = cohort.shuffling
     try:
         design = cohort.adjustment.design(encode(column), name)
     except UntestableError:
         return []
-    whole = geometry.permanova(design, shuffling.permutations, shuffling.seed, cohort.n_cells)
+    whole = cohort.geometry.permanova(design, shuffling.permutations, shuffling.seed, cohort.n_cells)
     tests: dict[str, Association | None] = {"distances": Association("permanova", df=design.n_tested, **asdict(whole))}
 
     subgroups = encode(cohort.subgroup).to_numpy()

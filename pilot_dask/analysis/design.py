@@ -213,7 +213,7 @@ class Adjustment:
     def _samples(
         self, tested: pd.DataFrame, name: str, usable: np.ndarray | None, held: pd.DataFrame | None
     ) -> "_Samples":
-        frames = [encode(column, few_are_levels=True) for key, column in self.adjust.items() if key != name]
+        frames = [encode(column) for key, column in self.adjust.items() if key != name]
         if held is not None:
             frames.insert(0, held)
         values = tested.to_numpy(float)
@@ -305,8 +305,6 @@ class _Samples:
 
 def encode(column: pd.Series, few_are_levels: bool = False) -> pd.DataFrame:
     """A number as itself, and a categorical as an indicator of each level but the first. NaN where missing."""
-    if few_are_levels and not is_categorical(column) and not (column % 1).any():
-        column = column.astype("category") if column.nunique() <= min(10, len(column) // 4) else column
     if not is_categorical(column):
         return column.astype(float).to_frame()
     levels = column.cat.categories

@@ -204,21 +204,3 @@ def _numbered(column: pd.Series) -> pd.Categorical | np.ndarray:
 def _spelling(name: str, columns: Sequence[str]) -> str:
     alike = [column for column in columns if column.casefold() == name.casefold()]
     return alike[0] if len(alike) == 1 else require_known(name, columns, "sample column")
-
-
-def parse_formula(formula: str, samples: pd.DataFrame) -> tuple[list[Term], pd.DataFrame]:
-    read = read_formula(formula, samples)
-    if read.random:
-        raise InputError(f"A design has only a right side, as '~ batch + condition', unlike {formula!r}.")
-    return read.terms, read.covariates
-
-
-def term_columns(term: Sequence[str], samples: pd.DataFrame) -> pd.DataFrame:
-    from functools import reduce
-
-    from pilot_dask.analysis.design import encode
-
-    def cross(left: pd.DataFrame, right: pd.DataFrame) -> pd.DataFrame:
-        return pd.DataFrame({f"{a}:{b}": left[a] * right[b] for a in left for b in right}, samples.index)
-
-    return reduce(cross, (encode(samples[name]) for name in term))

@@ -44,6 +44,13 @@ def geometry_of(distances: np.ndarray) -> Geometry:
     return Geometry(factors, to_centroid - (factors**2).sum(axis=1))
 
 
+def geometry_of_counts(counts: np.ndarray) -> Geometry:
+    """For samples x states that have no distances: their centred log-ratios."""
+    sizes = np.maximum(counts.sum(axis=1, keepdims=True), 1)
+    logs = np.log(counts / sizes + 0.5 / np.median(sizes))
+    return Geometry(logs - logs.mean(axis=1, keepdims=True), np.zeros(len(counts)))
+
+
 def _gram_times(distances: np.ndarray, columns: np.ndarray) -> np.ndarray:
     """`gower(distances) @ columns`, a block of rows at a time."""
     centred = columns - columns.mean(axis=0)

@@ -32,8 +32,8 @@ class Hypothesis:
     kind
         What the effect is: one level against another, a slope for each unit of a number, a trend for each step
         along ordered levels, or a part of an interaction. A joint test of several columns has no one effect.
-    compared
-        Which samples have one of a contrast's two levels.
+    level, reference, compared
+        The two levels of a contrast, and which samples have one of them.
     is_circular
         Whether the term was learnt from the data that it is tested on.
     """
@@ -46,6 +46,8 @@ class Hypothesis:
     adjustment: Adjustment
     compared: np.ndarray | None = None
     is_circular: bool = False
+    level: str | None = None
+    reference: str | None = None
 
     @property
     def has_effect(self) -> bool:
@@ -85,7 +87,8 @@ def plan_tests(covariates: pd.DataFrame, study: Study, learnt: Collection[str] =
     adjustment = adjustment_of(covariates, study)
     if study.design is not None:
         formula = read_formula(study.design, covariates)
-        term = _tested_term(formula, study)
+        term = tested_term(formula, study)
+        _require_one_effect(term, formula, study)
         adjustment = _adjustment_beside(term, formula, adjustment, covariates)
         hypotheses = _formula_hypotheses(term, formula, study, adjustment)
     elif study.condition is not None:
@@ -96,6 +99,12 @@ def plan_tests(covariates: pd.DataFrame, study: Study, learnt: Collection[str] =
         return []
     is_circular = any(name in learnt for name in term)
     return [replace(hypothesis, is_circular=is_circular) for hypothesis in hypotheses]
+
+
+def tested_term(formula: Formula, study: Study) -> Term:
+    """The one that the study names, or else the last."""
+    wanted = study.contrast[0] if study.contrast else study.term
+    return formula.terms[-1] if wanted is None else formula.term_called(wanted)
 
 
 def adjustment_of(covariates: pd.DataFrame, study: Study) -> Adjustment:
@@ -135,6 +144,8 @@ def level_contrast(column: pd.Series, level: str, baseline: str, adjustment: Adj
         indicators.drop(columns=level),
         adjustment,
         compared=column.isin([level, baseline]).to_numpy(),
+        level=level,
+        reference=baseline,
     )
 
 
@@ -150,16 +161,11 @@ def _column_hypotheses(column: pd.Series, study: Study, adjustment: Adjustment) 
     if study.contrast:
         _, level, baseline = study.contrast
         return [level_contrast(_as_levels(column), level, baseline, adjustment)]
-    if study.control is not None and study.condition is None:
-        column = _with_reference(_as_levels(column), study.control)
-
     hypotheses = [whole_term(column, adjustment)]
     if hypotheses[0].kind == "joint":
         hypotheses += level_hypotheses(column, adjustment)
-        is_ordered = study.condition in (None, column.name)
-        order = [level for level in study.order if level in column.cat.categories]
-        if is_ordered and len(order) > 2:
-            hypotheses.append(trend_over(column, order, adjustment))
+        if study.order and column.name == study.condition:
+            hypotheses.append(trend_over(column, study.order, adjustment))
     return hypotheses
 
 
@@ -172,9 +178,7 @@ def _require_condition_is_tested(study: Study) -> None:
         )
 
 
-def _tested_term(formula: Formula, study: Study) -> Term:
-    wanted = study.contrast[0] if study.contrast else study.term
-    term = formula.terms[-1] if wanted is None else formula.term_called(wanted)
+def _require_one_effect(term: Term, formula: Formula, study: Study) -> None:
     containing = [":".join(other) for other in formula.terms if set(term) < set(other)]
     if containing:
         raise InputError(
@@ -182,8 +186,7 @@ def _tested_term(formula: Formula, study: Study) -> Term:
             "Test that, or drop it."
         )
     if study.contrast and len(term) > 1:
-        raise InputError(f"--contrast compares two levels of one column. For an interaction, give --term {wanted}.")
-    return term
+        raise InputError("--contrast compares two levels of one column. For an interaction, give --term.")
 
 
 def _adjustment_beside(term: Term, formula: Formula, adjustment: Adjustment, covariates: pd.DataFrame) -> Adjustment:

@@ -1,4 +1,7 @@
-"""Kaplan-Meier curves, log-rank tests and Cox models. The tests run on many permutations at once."""
+"""Kaplan-Meier curves, log-rank tests and Cox models. The tests run on many permutations at once.
+
+In every array of more than one axis, the patients (or the events) run along the second, after the permutations.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -6,17 +9,23 @@ from functools import cached_property
 
 import numpy as np
 import pandas as pd
-from scipy import special
+from scipy import sparse, special
 
 from pilot_dask.analysis.design import shuffles_within
 
 # With fewer patients or events the chi-squared p-values are too small, so permutations give them.
 FEWEST_PATIENTS, FEWEST_EVENTS, PERMUTATIONS = 20, 10, 999
-MAX_STEPS = 60
+MAX_BATCH_SIZE = 2**21
+MAX_STEPS, MAX_HALVINGS, LONGEST_STEP, TOLERANCE = 60, 12, 3, 1e-9
+# A standardised coefficient with a larger error than this has run off to infinity.
+LARGEST_ERROR = 100
+Z_95 = float(special.ndtri(0.975))
 
 
 @dataclass(frozen=True)
 class FollowUp:
+    """For each patient, how long they were followed, and whether that ended in the event."""
+
     time: np.ndarray
     event: np.ndarray
 
@@ -24,103 +33,243 @@ class FollowUp:
     def is_small(self) -> bool:
         return len(self.time) < FEWEST_PATIENTS or self.event.sum() < FEWEST_EVENTS
 
+    def among(self, is_kept: np.ndarray) -> "FollowUp":
+        return FollowUp(self.time[is_kept], self.event[is_kept])
+
+    def at_risk(self, values: np.ndarray) -> np.ndarray:
+        """For each event, in order of time, the sum of the values of those still at risk."""
+        from_the_end = values[:, self._order[::-1]].cumsum(axis=1)[:, ::-1]
+        return from_the_end[:, np.searchsorted(self.time[self._order], self.event_times)]
+
+    def at_risk_by_efron(self, values: np.ndarray) -> np.ndarray:
+        """The same, but tied events leave each other's risk sets a share at a time."""
+        by_time, share_gone = self._ties
+        return self.at_risk(values) - _apply(share_gone, _apply(by_time, values))
+
+    def while_at_risk(self, values: np.ndarray) -> np.ndarray:
+        """For each patient, the sum of the values of the events at which they were at risk, by Efron's rule."""
+        by_time, share_gone = self._ties
+        running = np.concatenate([np.zeros_like(values[:, :1]), values.cumsum(axis=1)], axis=1)
+        so_far = running[:, np.searchsorted(self.event_times, self.time, "right")]
+        return so_far - _apply(by_time.T, _apply(share_gone.T, values))
+
     @cached_property
-    def risk_sets(self) -> np.ndarray:
-        """Events x patients. By Efron's rule, tied events leave each other's risk sets a share at a time."""
-        times = np.sort(self.time[self.event])
-        first, after = np.searchsorted(times, times), np.searchsorted(times, times, "right")
-        share = ((np.arange(len(times)) - first) / (after - first))[:, None]
-        return (self.time >= times[:, None]) - share * ((self.time == times[:, None]) & self.event)
+    def event_times(self) -> np.ndarray:
+        return np.sort(self.time[self.event])
+
+    @cached_property
+    def _order(self) -> np.ndarray:
+        return np.argsort(self.time, kind="stable")
+
+    @cached_property
+    def _ties(self) -> tuple[sparse.csr_matrix, sparse.csr_matrix]:
+        """Distinct times x patients: who had the event then. Events x times: the share of those already gone."""
+        times, first, which, n_tied = np.unique(self.event_times, True, True, True)
+        patients = np.flatnonzero(self.event)
+        places = np.searchsorted(times, self.time[patients]), patients
+        by_time = sparse.csr_matrix((np.ones(len(patients)), places), (len(times), len(self.time)))
+        events = np.arange(len(which))
+        shares = (events - first[which]) / n_tied[which]
+        return by_time, sparse.csr_matrix((shares, (events, which)), (len(events), len(times)))
+
+
+@dataclass(frozen=True)
+class ChiSquared:
+    statistic: float
+    df: int
+    p: float
+
+
+@dataclass(frozen=True)
+class HazardRatio:
+    """With its 95% Wald interval, and what it is without the one patient who adds most to it.
+
+    Where one group has no event, or has them all first, the ratio is 0 or infinite and its interval says nothing.
+    """
+
+    hazard_ratio: float
+    low: float
+    high: float
+    hazard_ratio_without_one: float
+
+
+@dataclass(frozen=True)
+class _CoxFit:
+    """For each design of a stack, in standardised columns."""
+
+    log_likelihood: np.ndarray
+    coefficients: np.ndarray
+    risks: np.ndarray
+    totals: np.ndarray
 
 
 def kaplan_meier(follow_up: FollowUp) -> pd.DataFrame:
     """One row for each time of an event or censoring, with Greenwood's error and 95% limits on the log scale."""
-    times, which, leaving = np.unique(follow_up.time, return_inverse=True, return_counts=True)
-    events, at_risk = np.bincount(which, follow_up.event).astype(int), leaving[::-1].cumsum()[::-1]
-    alive = (1 - events / at_risk).cumprod()
-    error = np.sqrt((events / (at_risk * np.maximum(at_risk - events, 1))).cumsum())
-    reach = np.exp(special.ndtri(0.975) * error)
-    counts = {"time": times, "n_at_risk": at_risk, "n_events": events, "n_censored": leaving - events}
-    limits = {"standard_error": alive * error, "low": alive / reach, "high": np.minimum(alive * reach, 1)}
-    return pd.DataFrame({**counts, "survival": alive, **limits})
+    times, which, n_leaving = np.unique(follow_up.time, return_inverse=True, return_counts=True)
+    n_events = np.bincount(which, follow_up.event).astype(int)
+    n_at_risk = n_leaving[::-1].cumsum()[::-1]
+    surviving = (1 - n_events / n_at_risk).cumprod()
+    log_error = np.sqrt((n_events / (n_at_risk * np.maximum(n_at_risk - n_events, 1))).cumsum())
+    reach = np.exp(Z_95 * log_error)
+    return pd.DataFrame(
+        {
+            "time": times,
+            "n_at_risk": n_at_risk,
+            "n_events": n_events,
+            "n_censored": n_leaving - n_events,
+            "survival": surviving,
+            "standard_error": surviving * log_error,
+            "low": surviving / reach,
+            "high": np.minimum(surviving * reach, 1),
+        }
+    )
 
 
-def log_rank(follow_up: FollowUp, groups: np.ndarray, strata: np.ndarray, seed: int) -> dict[str, float]:
+def log_rank(follow_up: FollowUp, groups: np.ndarray, strata: np.ndarray, seed: int) -> ChiSquared:
     """`groups` and `strata` are codes from 0. Groups are compared within each stratum."""
-    stratum, time = np.unique(np.column_stack([strata, follow_up.time])[follow_up.event], axis=0).T[:, :, None]
-    at_risk = ((strata == stratum) & (follow_up.time >= time)).astype(float)
-    n, d = at_risk.sum(axis=1), (at_risk * (follow_up.time == time)) @ follow_up.event
-    surprise, spread = follow_up.event - (d / n) @ at_risk, d * (n - d) / np.maximum(n - 1, 1)
     members = np.eye(groups.max() + 1)[groups]
+    in_strata = [strata == stratum for stratum in np.unique(strata[follow_up.event])]
 
-    def evaluate(orders: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        shares, score = at_risk @ members[orders] / n[:, None], surprise @ members[orders]
-        variance = (spread @ shares)[:, None] * np.eye(len(members.T)) - (shares.mT * spread) @ shares
+    def statistics_and_dfs(orders: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        parts = [_log_rank_sums(follow_up.among(is_in), members[orders[:, is_in]]) for is_in in in_strata]
+        excess, variance = (np.sum(each, axis=0) for each in zip(*parts))
+        # The groups' excesses sum to 0, so the variance is singular.
         values, vectors = np.linalg.eigh(variance)
-        is_real = values > 1e-9
-        terms = (score[:, None] @ vectors)[:, 0] ** 2 * is_real / np.maximum(values, 1e-9)
-        return terms.sum(axis=1), is_real.sum(axis=1)
+        is_real = values > TOLERANCE
+        squares = (excess[:, None] @ vectors)[:, 0] ** 2 / np.maximum(values, TOLERANCE)
+        return squares.sum(axis=1, where=is_real), is_real.sum(axis=1)
 
-    [statistic], [df] = evaluate(np.arange(len(groups))[None])
-    return _tested(statistic, df, follow_up, lambda orders: evaluate(orders)[0], strata, seed)
+    [statistic], [df] = statistics_and_dfs(np.arange(len(groups))[None])
+    return _chi_squared(statistic, df, follow_up, lambda orders: statistics_and_dfs(orders)[0], strata, seed)
 
 
-def cox(follow_up: FollowUp, tested: np.ndarray, nuisance: np.ndarray, seed: int) -> dict[str, float]:
-    """The likelihood ratio of the `tested` columns, given the `nuisance`; with a hazard ratio if there is one."""
-    null = _fit_cox(follow_up, nuisance[None])[0][0]
+def _log_rank_sums(follow_up: FollowUp, members: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each group's observed less its expected events, and their covariance."""
+    at_risk = follow_up.at_risk(members)
+    n_at_risk = at_risk[0].sum(axis=1)
+    shares = at_risk / n_at_risk[:, None]
+    excess = follow_up.event @ members - shares.sum(axis=1)
 
-    def fit(orders: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    # Tied events are drawn without replacement, so they vary less.
+    _, which, n_tied = np.unique(follow_up.event_times, return_inverse=True, return_counts=True)
+    spread = (n_at_risk - n_tied[which]) / np.maximum(n_at_risk - 1, 1)
+    diagonal = (spread @ shares)[:, None] * np.eye(members.shape[2])
+    return excess, diagonal - (shares.mT * spread) @ shares
+
+
+def cox_test(follow_up: FollowUp, tested: np.ndarray, nuisance: np.ndarray, seed: int) -> ChiSquared:
+    """The likelihood ratio of the `tested` columns, given the `nuisance`."""
+    tested, nuisance = _standardised(tested), _standardised(nuisance)
+    null = _fit_cox(follow_up, nuisance[None]).log_likelihood
+
+    def statistics(orders: np.ndarray) -> np.ndarray:
         held = np.broadcast_to(nuisance, (len(orders), *nuisance.shape))
-        likelihood, coefficients = _fit_cox(follow_up, np.concatenate([held, tested[orders]], axis=2))
-        return np.maximum(2 * (likelihood - null), 0), coefficients[:, -1]
+        full = _fit_cox(follow_up, np.concatenate([held, tested[orders]], axis=2))
+        return np.maximum(2 * (full.log_likelihood - null), 0)
 
-    [statistic], [effect] = fit(np.arange(len(tested))[None])
-    test = _tested(statistic, tested.shape[1], follow_up, lambda orders: fit(orders)[0], np.zeros(len(tested)), seed)
-    return test | {"hazard_ratio": float(np.exp(np.clip(effect, -700, 700))) if tested.shape[1] == 1 else np.nan}
+    [statistic] = statistics(np.arange(len(tested))[None])
+    return _chi_squared(statistic, tested.shape[1], follow_up, statistics, np.zeros(len(tested)), seed)
 
 
-def _tested(
+def hazard_ratio(follow_up: FollowUp, columns: np.ndarray) -> HazardRatio:
+    """For one unit of the last of these columns, given the others."""
+    x = _standardised(columns)[None]
+    unit = 1 / columns[:, -1].std()
+    fit = _fit_cox(follow_up, x)
+    means = _mean_at_risk(follow_up, x, fit)
+    covariance = np.linalg.inv(_score_and_information(follow_up, x, fit)[1])[0]
+    effect = fit.coefficients[0, -1]
+    error = np.sqrt(abs(covariance[-1, -1]))
+    if error > LARGEST_ERROR:
+        limit = np.inf if effect > 0 else 0.0
+        return HazardRatio(limit, 0.0, np.inf, limit)
+
+    # Each patient's part in the score says about how far they pull the coefficient.
+    at_own_time = means[0, np.searchsorted(follow_up.event_times, follow_up.time).clip(max=means.shape[1] - 1)]
+    exposure = follow_up.while_at_risk(1 / fit.totals)[0, :, None]
+    exposed_means = follow_up.while_at_risk(means / fit.totals[..., None])[0]
+    observed = np.where(follow_up.event[:, None], x[0] - at_own_time, 0)
+    scores = observed - fit.risks[0, :, None] * (x[0] * exposure - exposed_means)
+    is_kept = np.arange(len(columns)) != np.argmax(np.sign(effect) * scores @ covariance[-1])
+    without_one = 0.0
+    if follow_up.event[is_kept].any():
+        without_one = _fit_cox(follow_up.among(is_kept), x[:, is_kept]).coefficients[0, -1]
+
+    logs = unit * np.array([effect, effect - Z_95 * error, effect + Z_95 * error, without_one])
+    return HazardRatio(*np.exp(logs.clip(-700, 700)).tolist())
+
+
+def _chi_squared(
     statistic: float,
     df: int,
     follow_up: FollowUp,
-    under: Callable[[np.ndarray], np.ndarray],
+    statistics_under: Callable[[np.ndarray], np.ndarray],
     strata: np.ndarray,
     seed: int,
-) -> dict[str, float]:
-    p = special.chdtrc(df, statistic) if df else 1.0
-    if follow_up.is_small:
-        orders = shuffles_within(strata, PERMUTATIONS, np.random.default_rng(seed))
-        p = (1 + (under(orders) >= statistic - 1e-6).sum()) / (1 + PERMUTATIONS)
-    return {"statistic": float(statistic), "df": int(df), "p": max(float(p), np.finfo(float).tiny)}
+) -> ChiSquared:
+    if not df:
+        return ChiSquared(0.0, 0, 1.0)
+    if not follow_up.is_small:
+        return ChiSquared(float(statistic), int(df), max(float(special.chdtrc(df, statistic)), np.finfo(float).tiny))
+
+    rng = np.random.default_rng(seed)
+    batch = max(MAX_BATCH_SIZE // (len(strata) * (df + 1)), 1)
+    n_reached = 0
+    for done in range(0, PERMUTATIONS, batch):
+        orders = shuffles_within(strata, min(batch, PERMUTATIONS - done), rng)
+        n_reached += int((statistics_under(orders) >= statistic - 1e-6).sum())
+    return ChiSquared(float(statistic), int(df), (1 + n_reached) / (1 + PERMUTATIONS))
 
 
-def _fit_cox(follow_up: FollowUp, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Newton's method on a stack of designs. Returns the partial log likelihoods and the coefficients."""
-    risk_sets, scale = follow_up.risk_sets, x.std(axis=1, keepdims=True)
-    x = (x - x.mean(axis=1, keepdims=True)) / scale
-
-    def evaluate(beta: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        log_risk = (x @ beta[..., None])[..., 0]
-        log_risk = np.maximum(log_risk - log_risk.max(axis=1, keepdims=True), -600)
-        risk = np.exp(log_risk)
-        totals = risk @ risk_sets.T
-        return log_risk @ follow_up.event - np.log(totals).sum(axis=1), risk, totals
-
-    beta = np.zeros((len(x), x.shape[2]))
-    likelihood, risk, totals = evaluate(beta)
-    for _ in range(MAX_STEPS if x.shape[2] else 0):
-        expected = risk * ((1 / totals) @ risk_sets)
-        means = risk_sets @ (risk[..., None] * x) / totals[..., None]
-        information = (x.mT * expected[:, None]) @ x - means.mT @ means + 1e-9 * np.eye(x.shape[2])
-        step = np.linalg.solve(information, x.mT @ (follow_up.event - expected)[..., None])[..., 0]
-        step /= np.maximum(np.abs(step).max(axis=1, keepdims=True) / 3, 1)
-        for _ in range(12):
-            is_worse = evaluate(beta + step)[0] < likelihood - 1e-10
+def _fit_cox(follow_up: FollowUp, x: np.ndarray) -> _CoxFit:
+    """Newton's method with step halving, on a stack of designs."""
+    fit = _evaluate(follow_up, x, np.zeros((len(x), x.shape[2])))
+    if not x.shape[2]:
+        return fit
+    for _ in range(MAX_STEPS):
+        score, information = _score_and_information(follow_up, x, fit)
+        step = np.linalg.solve(information, score)[..., 0]
+        step /= np.maximum(np.abs(step).max(axis=1, keepdims=True) / LONGEST_STEP, 1)
+        before = fit
+        for halving in range(1, MAX_HALVINGS + 2):
+            fit = _evaluate(follow_up, x, before.coefficients + step)
+            is_worse = fit.log_likelihood < before.log_likelihood - TOLERANCE
             if not is_worse.any():
                 break
-            step[is_worse] /= 2
-        beta, before = beta + step * ~is_worse[:, None], likelihood
-        likelihood, risk, totals = evaluate(beta)
-        if (likelihood - before).max() < 1e-9:
+            step[is_worse] *= 0.5 if halving < MAX_HALVINGS else 0
+        if (fit.log_likelihood - before.log_likelihood).max() < TOLERANCE:
             break
-    return likelihood, beta / scale[:, 0]
+    return fit
+
+
+def _evaluate(follow_up: FollowUp, x: np.ndarray, coefficients: np.ndarray) -> _CoxFit:
+    log_risks = (x @ coefficients[..., None])[..., 0]
+    # Only ratios of risks matter, so the largest is made 1, and none vanishes.
+    log_risks = np.maximum(log_risks - log_risks.max(axis=1, keepdims=True), -600)
+    risks = np.exp(log_risks)
+    totals = follow_up.at_risk_by_efron(risks)
+    return _CoxFit(log_risks @ follow_up.event - np.log(totals).sum(axis=1), coefficients, risks, totals)
+
+
+def _mean_at_risk(follow_up: FollowUp, x: np.ndarray, fit: _CoxFit) -> np.ndarray:
+    """At each event, the columns' means among those at risk, weighted by their risks."""
+    return follow_up.at_risk_by_efron(fit.risks[..., None] * x) / fit.totals[..., None]
+
+
+def _score_and_information(follow_up: FollowUp, x: np.ndarray, fit: _CoxFit) -> tuple[np.ndarray, np.ndarray]:
+    expected_events = fit.risks * follow_up.while_at_risk(1 / fit.totals)
+    means = _mean_at_risk(follow_up, x, fit)
+    score = x.mT @ (follow_up.event - expected_events)[..., None]
+    information = (x.mT * expected_events[:, None]) @ x - means.mT @ means
+    return score, information + TOLERANCE * np.eye(x.shape[2])
+
+
+def _standardised(columns: np.ndarray) -> np.ndarray:
+    return (columns - columns.mean(axis=0)) / columns.std(axis=0)
+
+
+def _apply(matrix: sparse.spmatrix, values: np.ndarray) -> np.ndarray:
+    """The product along the second axis of the values."""
+    moved = values.swapaxes(0, 1)
+    product = matrix @ moved.reshape(len(moved), -1)
+    return product.reshape(len(product), *moved.shape[1:]).swapaxes(0, 1)

@@ -6,6 +6,7 @@ from dataclasses import replace
 from pilot_dask.findings import (
     abundance,
     condition,
+    confounding,
     expression,
     samples,
     scores,
@@ -23,6 +24,7 @@ from pilot_dask.schema import tables
 # In the order in which they are read. Each says nothing of results that lack its table.
 WRITERS: tuple[Callable[[Results], Iterable[Finding]], ...] = (
     condition.findings,
+    confounding.findings,
     trajectory.findings,
     abundance.findings,
     subgroups.findings,

@@ -5,14 +5,14 @@ from collections.abc import Iterable, Sequence
 from pilot_dask.study import Study
 
 
-def some(names: Iterable[object], limit: int = 5) -> str:
+def some(names: Iterable[object], limit: int = 5, last: str = "and") -> str:
     """As `A, B and C`, or `A, B and 7 more`."""
     texts = [str(name) for name in names]
     if len(texts) > limit:
         texts[limit:] = [f"{len(texts) - limit:,} more"]
     if len(texts) < 2:
         return "".join(texts)
-    return f"{', '.join(texts[:-1])} and {texts[-1]}"
+    return f"{', '.join(texts[:-1])} {last} {texts[-1]}"
 
 
 def states(names: Sequence[object]) -> str:

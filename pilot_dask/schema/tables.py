@@ -45,6 +45,12 @@ ASSOCIATIONS = _declare(
     keys="covariate against",
     values="test statistic p p_adj r2 adjusted_r2 df n",
 )
+CONFOUNDERS = _declare(
+    "confounders",
+    "How far each covariate goes with the condition, and what allowing for it does to the condition's test.",
+    keys="covariate",
+    values="term concern overlap overlap_p r2_before p_before r2_after p_after n_levels n_samples",
+)
 TRANSPORT_PLANS = _declare(
     "transport_plans",
     "Which states give mass to which, between two groups or two samples.",
@@ -58,7 +64,8 @@ ABUNDANCE = _declare(
     "abundance",
     "How each state's share changes with the tested term.",
     keys="state term",
-    values="log2_fc statistic p p_adj",
+    values="log2_fc low high statistic p p_adj relative_log2_fc relative_p relative_p_adj log2_fc_without_one df "
+    "mean_proportion n_samples n_patients n_cells smallest_p covariate kind level reference adjusted_for model",
 )
 CELL_MAP = _declare("cell_map", "A draw of the cells, in two dimensions.", keys="state", values="x y")
 PAM = _declare(
@@ -103,10 +110,16 @@ ENRICHMENT = _declare("enrichment", "Gene sets that overlap a module or the diff
 # Survival
 
 SURVIVAL = _declare(
-    "survival", "Each predictor of the time to the event.", keys="predictor test", values="p p_adj hazard_ratio"
+    "survival",
+    "Each predictor of the time to the event.",
+    keys="predictor test",
+    values="statistic p p_adj df hazard_ratio low high term level reference hazard_ratio_without_one n n_events kind",
 )
 KAPLAN_MEIER = _declare(
-    "kaplan_meier", "The share of each group that is still without the event.", keys="predictor group"
+    "kaplan_meier",
+    "The share of each group that is still without the event.",
+    keys="predictor group",
+    values="time n_at_risk n_events n_censored survival standard_error low high time_unit",
 )
 
 # Methods side by side

@@ -91,7 +91,7 @@ def test_ways_to_say_the_same(study):
         ("~ arm", {"contrast": "arm,b,c"}, "no arm level 'c'"),
         ("~ arm * age", {"term": "arm"}, "interaction"),
         ("y ~ arm", {}, "right side"),
-        ("~ arm + (1 | donor)", {}, "right side"),
+        ("~ arm + (1 | donor)", {"test": "lrt"}, "cannot fit a random intercept"),
         ("~ arm +", {}, "Cannot read"),
         ("~ 1", {}, "no term"),
     ],

@@ -86,9 +86,9 @@ def test_the_other_tests_match_scipy():
     covariates = pd.DataFrame({"site": levels(rng.integers(0, 3, 200)), "age": rng.integers(20, 60, 200) - 9 * time})
     covariates = covariates.assign(age=covariates["age"].round().mask(time > 0.95), id=levels(np.arange(200)), same=1.0)
     distances = cdist(*[time.to_numpy()[:, None]] * 2)
-    table = associations(distances, covariates, group, time, Adjustment(covariates[[]]), Engine()).set_index(
-        ["covariate", "against"]
-    )
+    table = associations(
+        geometry.geometry_of(distances), covariates, group, time, Adjustment(covariates[[]]), Engine()
+    ).set_index(["covariate", "against"])
     age = covariates["age"].dropna()
     expected = {
         ("site", "subgroup"): stats.chi2_contingency(pd.crosstab(covariates["site"], group))[:2],
@@ -107,7 +107,13 @@ def test_patients_are_the_units():
     covariates = pd.DataFrame({"arm": levels(np.arange(48) // 24), "visit": levels(np.arange(48) % 2)})
     distances = cdist(*[time.to_numpy()[:, None]] * 2)
     table = associations(
-        distances, covariates, levels(time > 0), time, Adjustment(covariates[[]], patient), Engine(), 9_999
+        geometry.geometry_of(distances),
+        covariates,
+        levels(time > 0),
+        time,
+        Adjustment(covariates[[]], patient),
+        Engine(),
+        9_999,
     )
     p = table.set_index(["covariate", "against"])["p"]
     means = time.to_numpy().reshape(12, 2, 2).mean(axis=1)

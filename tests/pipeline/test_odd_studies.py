@@ -26,7 +26,8 @@ def test_unpaired_controls_beside_paired_patients(arms):
     test = found.tables["associations"].query("covariate == 'arm' and against == 'distances'").iloc[0]
     assert (test["df"], test["n"]) == (2, 16) and test["p"] < 0.01 and "one level from each patient" in found.notes[0]
     table = found.tables["abundance"].query("state == '0'").set_index("term")
-    assert len(table) == 3 and table["p"].max() < 1e-6 and (table["n_samples"] == 16).all()
+    assert len(table) == 3 and table["p"].max() < 1e-6
+    assert table["n_samples"].tolist() == [24, 16, 16]
 
 
 def test_samples_that_a_paired_test_cannot_use_are_named(arms):
@@ -96,7 +97,7 @@ def test_two_clumps_get_lines_and_no_impossible_p(arms):
     found = pilot_dask.run(arms, condition_key="arm", control="ctl", exclude="arm=post", **KEYS)
     assert set(found.tables["state_trends"]["model"]) == {"linear"}
     test = found.tables["associations"].query("covariate == 'arm' and against == 'pseudotime'")
-    assert test["p"].iloc[0] == pytest.approx(1 / math.comb(16, 8))
+    assert test["p"].iloc[0] == pytest.approx(2 / math.comb(16, 8))
 
 
 def test_a_cell_type_named_all_is_not_taken_for_all_cells(adata, roles):

@@ -9,8 +9,10 @@ from typing import Any
 import pandas as pd
 
 from pilot_dask import schema
-from pilot_dask.analysis.abundance import compare_abundance
-from pilot_dask.analysis.hypotheses import plan_tests
+from pilot_dask.analysis.associations import Shuffling
+from pilot_dask.analysis.confounding import confounders
+from pilot_dask.analysis.geometry import geometry_of_counts
+from pilot_dask.analysis.hypotheses import Hypothesis, plan_tests
 from pilot_dask.engine import ClientLike, Engine, engine_for
 from pilot_dask.engine.blocks import in_memory
 from pilot_dask.errors import InputError
@@ -20,8 +22,9 @@ from pilot_dask.io.record import Input
 from pilot_dask.io.results import Results, open_results
 from pilot_dask.io.tables.grid import TableLike
 from pilot_dask.io.tables.matrices import read_counts
-from pilot_dask.options import AbundanceOptions, PriorOptions, with_keywords
+from pilot_dask.options import AbundanceOptions, AnalysisOptions, PriorOptions, with_keywords
 from pilot_dask.pipeline.parts import Part
+from pilot_dask.pipeline.stages.condition import abundance_table
 from pilot_dask.pipeline.stages.counts import Counted, samples_of
 from pilot_dask.pipeline.study import Roster, load_sheet, make_roster, revised_roster, with_sheet, with_stored_names
 from pilot_dask.pipeline.workspace import Output, location_of, log, open_workspace
@@ -46,7 +49,9 @@ def differential_abundance(
     Returns
     -------
     DataFrame
-        `state`, `term`, `log2_fc`, `statistic`, `p` and `p_adj`. A joint test has no fold change.
+        A row for each `state`, with `log2_fc` and its 95% interval from `low` to `high`, `p` and `p_adj`, and the
+        same relative to the typical state. A joint test of several levels has no fold change: ask for a `contrast`.
+        With `condition_order`, each level and the trend follow the joint test, each under its own `term`.
 
     Examples
     --------
@@ -58,8 +63,9 @@ def differential_abundance(
     """
     table, roster = _counts_with_sheet(counts, options, engine_for(client))
     notes = list(roster.notes)
-    found = _test(table, roster, options.test, notes)
-    for note in notes:
+    hypotheses = _hypotheses(roster)
+    found = abundance_table(table, hypotheses if roster.study.order else hypotheses[:1], options.test, notes)
+    for note in dict.fromkeys(notes):
         log.warning(note)
     return found
 
@@ -75,14 +81,14 @@ def abundance(
         counts = earlier.require_samples(schema.N_CELLS).to_df(schema.COUNTS)
         roster = revised_roster(earlier, options)
         notes = list(roster.notes)
-        table = _test(counts, roster, options.test, notes, schema.LEARNT_COLUMNS)
-        parts = [_cell_map_of(earlier)]
+        table = abundance_table(counts, _hypotheses(roster, schema.LEARNT_COLUMNS), options.test, notes)
+        parts = [_inherited(earlier), _confounders(counts, roster, learnt=schema.SAMPLE_COLUMNS)]
     else:
         counts, roster = _counts_with_sheet(source, options, engine)
         notes = list(roster.notes)
-        table = _test(counts, roster, options.test, notes)
+        table = abundance_table(counts, _hypotheses(roster), options.test, notes)
+        parts = [_confounders(counts, roster)]
         roster = replace(roster, covariates=with_stored_names(roster.covariates))
-        parts = []
 
     counted = Counted.of(counts, PriorOptions.prior)
     parts += [counted.part, Part(tables={tables.ABUNDANCE: table})]
@@ -106,20 +112,21 @@ def _counts_with_sheet(counts: Any, options: AbundanceOptions, engine: Engine) -
     return table, make_roster(with_sheet(pd.DataFrame(index=table.index), sheet, notes), options, notes)
 
 
-def _test(
-    counts: pd.DataFrame, roster: Roster, test: str, notes: list[str], learnt: Collection[str] = ()
-) -> pd.DataFrame:
+def _hypotheses(roster: Roster, learnt: Collection[str] = ()) -> list[Hypothesis]:
     """The `learnt` columns came from the counts themselves."""
     hypotheses = plan_tests(roster.covariates, roster.study, learnt)
     if not hypotheses:
         raise InputError("--design is missing. Give a formula such as '~ condition' or '~ donor + condition'.")
-    compared = compare_abundance(counts, hypotheses[0], test)
-    notes += compared.notes
-    return compared.table
+    return hypotheses
 
 
-def _cell_map_of(earlier: Results) -> Part:
-    if tables.CELL_MAP not in earlier.tables:
-        return Part()
-    cell_map = earlier.tables[tables.CELL_MAP]
-    return Part(tables={tables.CELL_MAP: cell_map}, facts=Facts(cell_map_axes=earlier.facts.cell_map_axes))
+def _confounders(counts: pd.DataFrame, roster: Roster, learnt: Collection[str] = ()) -> Part:
+    geometry = geometry_of_counts(counts.to_numpy(float))
+    shuffling = Shuffling(AnalysisOptions.permutations, seed=0)
+    return Part(tables={tables.CONFOUNDERS: confounders(geometry, roster.covariates, roster.study, shuffling, learnt)})
+
+
+def _inherited(earlier: Results) -> Part:
+    """What shows the states, and says what marks them."""
+    kept = {name: earlier.tables[name] for name in (tables.CELL_MAP, tables.MARKERS) if name in earlier.tables}
+    return Part(tables=kept, facts=Facts(cell_map_axes=earlier.facts.cell_map_axes))

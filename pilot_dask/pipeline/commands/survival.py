@@ -1,16 +1,14 @@
 """`pilot-dask survival`: what predicts the time to an event, here or in an outside cohort."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from pilot_dask import schema
-from pilot_dask.analysis.design import UntestableError, benjamini_hochberg
-from pilot_dask.analysis.hypotheses import adjustment_of
-from pilot_dask.analysis.predictors import Predictor, assess_predictor
+from pilot_dask.analysis.design import UntestableError
+from pilot_dask.analysis.predictors import TOP_QUARTILE, Assessment, Predictor, assess_predictor, survival_table
 from pilot_dask.cells.moments import grouped_means
 from pilot_dask.cells.normalize import normalized
 from pilot_dask.engine import ClientLike, Engine, engine_for
@@ -18,17 +16,18 @@ from pilot_dask.errors import InputError, listing, require_known
 from pilot_dask.io.atlas import AtlasLike
 from pilot_dask.io.results import Results, ResultsLike
 from pilot_dask.io.tables.gene_sets import gene_key, keys_for
-from pilot_dask.labels import as_labels, as_text, is_categorical
+from pilot_dask.labels import is_categorical
 from pilot_dask.options import SurvivalOptions, with_keywords
 from pilot_dask.pipeline.amend import Addition, amend
 from pilot_dask.pipeline.parts import Part
+from pilot_dask.pipeline.stages.outcomes import by_patient, outcomes_of, time_unit
 from pilot_dask.pipeline.stages.revisit import revisit
-from pilot_dask.pipeline.study import load_sheet, make_roster, revised_roster
+from pilot_dask.pipeline.study import Roster, load_sheet, make_roster, revised_roster
+from pilot_dask.pipeline.study.roles import columns_called
+from pilot_dask.schema import tables
 
-EVENTS = dict.fromkeys(("1", "true", "yes", "dead", "deceased", "event"), 1.0)
-EVENTS |= dict.fromkeys(("0", "false", "no", "alive", "living", "censored"), 0.0)
 MAX_CURVES = 12
-COLUMNS = ["predictor", "test", "statistic", "p", "p_adj", "df", "hazard_ratio", "n", "n_events", "kind"]
+MAX_NOTES = 10
 
 
 @with_keywords
@@ -59,118 +58,123 @@ def survival(
 
 
 def _analyse(results: Results, atlas: AtlasLike | None, options: SurvivalOptions, engine: Engine) -> Addition:
-    outcome_keys = options.time_key, options.event_key
-    if options.cohort is None:
-        roster = revised_roster(results, options, outcome_keys)
-        notes = list(roster.notes)
-        predictors = list(_own_predictors(results, roster.covariates, atlas, options, engine))
-    else:
-        notes = []
-        sheet = load_sheet(replace(options, samples=options.cohort), None, notes, named=outcome_keys)
-        roster = make_roster(sheet, options, notes)
-        notes = list(roster.notes)
-        predictors = _cohort_genes(results, roster.covariates, options, notes)
-    table = roster.covariates
-    study = adjustment_of(table, roster.study)
-
-    patient = table.index if study.subjects is None else study.subjects.array
-    patients = _by_patient(study.adjust, patient)
-    outcomes = _outcomes(table, patient, options)
-    lacking = outcomes.index[outcomes.isna().any(axis=1) | patients.isna().any(axis=1)]
+    keys = str(options.time_key), str(options.event_key)
+    roster = revised_roster(results, options, keys) if options.cohort is None else _outside_cohort(options, keys)
+    notes = list(roster.notes)
+    time, event = (roster.covariates[columns_called((key,), roster.covariates)[0]] for key in keys)
+    outcomes = outcomes_of(time, event, roster.patients)
+    covariates = by_patient(roster.covariates[list(roster.study.adjusted_for)], roster.patients)
+    lacking = outcomes.index[outcomes.isna().any(axis=1) | covariates.isna().any(axis=1)]
     if len(lacking):
         notes.append(f"Survival leaves out {listing(lacking)}, which miss a time, an event or a covariate.")
-    rows, curves = [], {}
+
+    if options.cohort is None:
+        predictors = [
+            *_learnt(results, roster),
+            *_condition(roster, time, event, notes),
+            *_states(results, options.state),
+            *_genes(results, atlas, options.gene, engine),
+        ]
+    else:
+        genes = roster.covariates.drop(columns=[time.name, event.name, *covariates.columns])
+        predictors = _cohort_genes(results, genes.select_dtypes("number"), options.gene, notes)
+
+    assessed = {}
     with engine.progress("Survival", len(predictors)) as progress:
         for predictor in predictors:
             try:
-                values = _by_patient(pd.DataFrame(predictor.values), patient)
-                tests, curves[predictor.name] = assess_predictor(predictor, values, outcomes, patients, options.seed)
-                rows += tests
+                of_patients = _of_patients(predictor, roster.patients)
+                assessed[predictor.name] = assess_predictor(of_patients, outcomes, covariates, options.seed)
             except UntestableError as error:
-                notes += [str(error)] * (len(notes) < 10)
+                if len(notes) < MAX_NOTES or not assessed:
+                    notes.append(str(error))
             progress.advance()
-    if not rows:
-        raise InputError(" ".join(notes))
-    found = pd.DataFrame(rows, columns=COLUMNS)
-    found["p_adj"] = found.groupby(["kind", "test"])["p"].transform(benjamini_hochberg)
-    found = found.iloc[np.lexsort([found.groupby("predictor")["p"].transform("min") * (found["kind"] == "gene")])]
-    drawn = [curves[name] for name in found["predictor"].unique()[:MAX_CURVES] if curves[name] is not None]
-    tables = {"survival": found.reset_index(drop=True)}
-    if drawn:
-        tables["kaplan_meier"] = pd.concat(drawn, ignore_index=True)
-    return Addition(Part(tables=tables), roster.study, options.values(), tuple(notes))
+    if not assessed:
+        raise InputError(" ".join(notes[-MAX_NOTES:]))
+    return Addition(_part(assessed, time_unit(str(time.name))), roster.study, options.values(), tuple(notes))
 
 
-def _own_predictors(
-    results: Results, obs: pd.DataFrame, atlas: AtlasLike | None, options: SurvivalOptions, engine: Engine
-) -> Iterator[Predictor]:
-    samples = results.require_samples(schema.PSEUDOTIME)
-    for key in (options.time_key, options.event_key):
-        require_known(str(key), obs.columns, "sample column")
-    yield Predictor(schema.PSEUDOTIME, schema.PSEUDOTIME, obs[schema.PSEUDOTIME], 0.75)
-    for name in filter(None, (schema.SUBGROUP, results.study.condition)):
-        if name not in (options.event_key, *(options.adjust or ())):
-            yield Predictor(name, name, obs[name])
-    if "feature_means" in results.tables:
-        yield Predictor("mean features", "features", results.tables["feature_means"].iloc[:, 1:].set_axis(obs.index))
-    for state in options.state:
-        yield Predictor(
-            f"state {state}", "state", samples.to_df()[require_known(state, samples.var_names, "state")], 0.5
-        )
-    if options.gene:
-        cells, wanted = revisit(results, atlas, engine), [gene_key(gene) for gene in options.gene]
-        keys = list(keys_for(cells.atlas.source.features(cells.expression.matrix), wanted))
-        columns = np.array([keys.index(require_known(key, keys, "gene")) for key in wanted])
-        blocks = normalized(cells.blocks, "log1p" if cells.expression.is_counts else "none", columns)
-        for gene, means in zip(options.gene, grouped_means(blocks, cells.samples, len(obs), engine)[0].T):
-            yield Predictor(f"gene {gene}", "gene", pd.Series(means, obs.index), 0.5)
+def _outside_cohort(options: SurvivalOptions, keys: Sequence[str]) -> Roster:
+    notes: list[str] = []
+    sheet = load_sheet(replace(options, samples=options.cohort), None, notes, named=keys)
+    assert sheet is not None
+    return make_roster(sheet, options, notes)
 
 
-def _cohort_genes(results: Results, table: pd.DataFrame, options: SurvivalOptions, notes: list[str]) -> list[Predictor]:
+def _learnt(results: Results, roster: Roster) -> Iterator[Predictor]:
+    """What the run made of the cells."""
+    results.require_samples(schema.PSEUDOTIME)
+    obs = roster.covariates
+    yield Predictor(schema.PSEUDOTIME, schema.PSEUDOTIME, obs[schema.PSEUDOTIME], TOP_QUARTILE, is_slope=True)
+    if obs[schema.SUBGROUP].nunique() > 1 and schema.SUBGROUP not in roster.study.adjusted_for:
+        yield Predictor(schema.SUBGROUP, schema.SUBGROUP, obs[schema.SUBGROUP])
+    if tables.FEATURE_MEANS in results.tables:
+        means = results.tables[tables.FEATURE_MEANS].iloc[:, 1:].set_axis(obs.index)
+        yield Predictor("mean features", "features", means)
+
+
+def _condition(roster: Roster, time: pd.Series, event: pd.Series, notes: list[str]) -> Iterator[Predictor]:
+    condition = roster.condition
+    if condition is None or condition.name in (time.name, event.name):
+        return
+    name = str(condition.name)
+    has_levels = is_categorical(condition)
+    if has_levels and _have_one_value_each(event, condition) and _have_one_value_each(condition, event):
+        notes.append(f"Survival is not tested against {name!r}, which only says who had the event.")
+    elif has_levels and roster.patients is not None and not _have_one_value_each(condition, roster.patients):
+        notes.append(f"Survival is not tested against {name!r}, since some patients have several of its levels.")
+    else:
+        yield Predictor(name, "condition", condition, is_slope=not has_levels)
+
+
+def _have_one_value_each(values: pd.Series, groups: pd.Series) -> bool:
+    return bool((values.groupby(groups.array, observed=True).nunique() <= 1).all())
+
+
+def _states(results: Results, names: Sequence[str]) -> Iterator[Predictor]:
+    for name in names:
+        shares = results.require_samples().to_df()
+        yield Predictor(f"state {name}", "state", shares[require_known(name, shares.columns, "state")])
+
+
+def _genes(results: Results, atlas: AtlasLike | None, names: Sequence[str], engine: Engine) -> Iterator[Predictor]:
+    if not names:
+        return
+    cells = revisit(results, atlas, engine)
+    wanted = [gene_key(name) for name in names]
+    keys = list(keys_for(cells.atlas.source.features(cells.expression.matrix), wanted))
+    columns = np.array([keys.index(require_known(key, keys, "gene")) for key in wanted])
+    # A mean of logarithms would rise with the sequencing depth. A mean of shares does not.
+    blocks = normalized(cells.blocks, "rawn" if cells.expression.is_counts else "none", columns)
+    ids = results.require_samples().obs_names
+    means, _ = grouped_means(blocks, cells.samples, len(ids), engine)
+    for name, column in zip(names, means.T):
+        yield Predictor(f"gene {name}", "gene", pd.Series(column, ids))
+
+
+def _cohort_genes(results: Results, genes: pd.DataFrame, names: Sequence[str], notes: list[str]) -> list[Predictor]:
     """The named genes; else those with a trend in the results; else all."""
-    numeric = table.select_dtypes("number").columns.drop(
-        [options.time_key, options.event_key, *(options.adjust or ())], errors="ignore"
-    )
-    columns = {gene_key(name): name for name in numeric}
-    wanted = [require_known(gene_key(gene), columns, "gene in the cohort") for gene in options.gene]
-    if not wanted and "gene_trends" in results.tables:
-        trending = results.tables["gene_trends"].query(schema.SIGNIFICANT)[["feature", "symbol"]].to_numpy().ravel()
-        wanted = [key for key in dict.fromkeys(map(gene_key, trending)) if key in columns]
-        notes += [f"In the outside cohort, the {len(wanted):,} genes with a trend were tested."] * bool(wanted)
+    columns = {gene_key(name): name for name in genes}
     if not columns:
         raise InputError("The outside cohort has no numeric columns of genes. It needs one row for each patient.")
-    return [Predictor(f"gene {columns[key]}", "gene", table[columns[key]], 0.5) for key in wanted or columns]
+    wanted = [require_known(gene_key(name), columns, "gene in the cohort") for name in names]
+    if not wanted and tables.GENE_TRENDS in results.tables:
+        trending = results.tables[tables.GENE_TRENDS].query(schema.SIGNIFICANT)[["feature", "symbol"]]
+        wanted = [key for key in dict.fromkeys(map(gene_key, trending.to_numpy().ravel())) if key in columns]
+        if wanted:
+            notes.append(f"In the outside cohort, the {len(wanted):,} genes with a trend were tested.")
+    return [Predictor(f"gene {columns[key]}", "gene", genes[columns[key]]) for key in wanted or columns]
 
 
-def _by_patient(table: pd.DataFrame, patient: Any) -> pd.DataFrame:
-    """The mean of each number, and the commonest of each level."""
-    if isinstance(patient, pd.Index):
-        return table
-    grouped = table.groupby(patient, observed=True)
-    columns = {
-        name: as_labels(grouped[name].agg(lambda each: next(iter(each.mode()), None)))
-        if is_categorical(column)
-        else grouped[name].mean()
-        for name, column in table.items()
-    }
-    return pd.DataFrame(columns, grouped.size().index)
+def _of_patients(predictor: Predictor, patients: pd.Series | None) -> Predictor:
+    values = by_patient(pd.DataFrame(predictor.values), patients)
+    return replace(predictor, values=values.iloc[:, 0] if predictor.values.ndim == 1 else values)
 
 
-def _outcomes(table: pd.DataFrame, patient: Any, options: SurvivalOptions) -> pd.DataFrame:
-    time, event = (
-        table[require_known(str(key), table.columns, "sample column")] for key in (options.time_key, options.event_key)
-    )
-    if is_categorical(time) or (time < 0).any():
-        raise InputError(f"--time-key {time.name!r} must hold numbers that are not negative.")
-    spelt = event.astype(object).map(lambda value: as_text(value).casefold(), na_action="ignore")
-    if unknown := sorted(set(spelt.dropna()) - set(EVENTS)):
-        raise InputError(f"--event-key {event.name!r} holds {listing(unknown)}. Code an event as 1 and censoring as 0.")
-    outcomes = pd.DataFrame({"time": time.astype(float), "event": spelt.map(EVENTS).astype(float)})
-    grouped = outcomes.groupby(np.asarray(patient), sort=False)
-    for name in grouped.nunique().max(axis=1).loc[lambda counts: counts > 1].index[:1]:
-        raise InputError(
-            f"The samples of patient {name!r} differ in their time or event. Survival takes one for each patient."
-        )
-    if not outcomes.dropna()["event"].any():
-        raise InputError(f"--event-key {event.name!r} holds no event, so there is nothing to test.")
-    return _by_patient(outcomes, patient)
+def _part(assessed: dict[str, Assessment], unit: str) -> Part:
+    table = survival_table([row for assessment in assessed.values() for row in assessment.rows])
+    found = {tables.SURVIVAL: table}
+    curves = [assessed[name].curves for name in table["predictor"].unique()[:MAX_CURVES]]
+    if any(curve is not None for curve in curves):
+        found[tables.KAPLAN_MEIER] = pd.concat(curves, ignore_index=True).assign(time_unit=unit)
+    return Part(tables=found)

@@ -1,11 +1,13 @@
-"""The stage that tests each covariate against the distances, the subgroups and pseudotime."""
+"""The stage that tests each covariate against the distances, the subgroups, pseudotime and the condition."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 
 import pandas as pd
 
 from pilot_dask import schema
-from pilot_dask.analysis.associations import associations
+from pilot_dask.analysis.associations import Shuffling, associations
+from pilot_dask.analysis.confounding import confounders
+from pilot_dask.analysis.geometry import geometry_of
 from pilot_dask.analysis.hypotheses import adjustment_of
 from pilot_dask.options import AnalysisOptions
 from pilot_dask.pipeline.parts import Part
@@ -18,6 +20,7 @@ from pilot_dask.schema import tables
 @dataclass(frozen=True)
 class Associations:
     table: pd.DataFrame
+    confounders: pd.DataFrame
 
 
 def covariate_tests(
@@ -25,14 +28,15 @@ def covariate_tests(
 ) -> Part:
     roster = interpretation.roster
     study = roster.study
-    tested = roster.covariates.drop(columns=[study.subject] if study.subject else [])
+    covariates = roster.covariates
     if counted is not None:
-        tested = tested.assign(**{schema.N_CELLS: counted.sizes})
+        covariates = covariates.assign(**{schema.N_CELLS: counted.sizes})
 
     def compute() -> Associations:
+        geometry = geometry_of(interpretation.distances.value.matrix)
         table = associations(
-            interpretation.distances.value.matrix,
-            tested,
+            geometry,
+            covariates.drop(columns=[study.subject] if study.subject else []),
             interpretation.subgroup,
             interpretation.pseudotime,
             adjustment_of(roster.covariates, study),
@@ -41,12 +45,12 @@ def covariate_tests(
             options.seed,
             _root_choices(interpretation),
         )
-        return Associations(table)
+        shuffling = Shuffling(options.permutations, options.seed)
+        return Associations(table, confounders(geometry, covariates, study, shuffling))
 
-    roles = [study.condition, roster.patients, study.adjusted_for]
-    depends = [interpretation.subgroups, interpretation.ordering, tested, roles, options.permutations]
+    depends = [interpretation.subgroups, interpretation.ordering, covariates, asdict(study), options.permutations]
     found = workspace.stage("associations", depends, Associations, compute).value
-    return Part(tables={tables.ASSOCIATIONS: found.table})
+    return Part(tables={tables.ASSOCIATIONS: found.table, tables.CONFOUNDERS: found.confounders})
 
 
 def _root_choices(interpretation: Interpretation) -> dict[str, int] | None:

@@ -6,6 +6,7 @@ import pandas as pd
 
 from pilot_dask import schema
 from pilot_dask.analysis.formula import formula_columns, read_formula
+from pilot_dask.analysis.hypotheses import tested_term
 from pilot_dask.errors import InputError, require_known
 from pilot_dask.labels import as_text
 from pilot_dask.options import StudyOptions
@@ -44,8 +45,9 @@ def roles_of(study: Study, covariates: pd.DataFrame) -> dict[str, Role]:
     """The columns that the tests read as a number or as levels. Of a column's roles, the last here counts."""
     roles = dict.fromkeys(study.adjusted_for, Role.HELD)
     if study.design is not None:
-        roles |= dict.fromkeys(read_formula(study.design, covariates).covariates, Role.HELD)
-        roles |= dict.fromkeys(_tested_term(study, covariates), Role.TESTED)
+        formula = read_formula(study.design, covariates)
+        roles |= dict.fromkeys(formula.covariates, Role.HELD)
+        roles |= dict.fromkeys(tested_term(formula, study), Role.TESTED)
     if study.condition is not None:
         roles[study.condition] = Role.CONDITION
     return roles
@@ -87,17 +89,10 @@ def _with_condition(study: Study, condition: str | None) -> Study:
 def _with_reference(study: Study, options: StudyOptions, covariates: pd.DataFrame) -> Study:
     if options.design is not None and options.condition_key is None:
         # The levels that come with a design are those of its tested term.
-        term = _tested_term(study, covariates)
+        term = tested_term(read_formula(options.design, covariates), study)
         if len(term) == 1:
             study = replace(study, condition=term[0], adjust=tuple(name for name in study.adjust if name != term[0]))
     if study.condition is None:
         raise InputError("--control and --condition-order need --condition-key, the column that holds them.")
     order = tuple(map(as_text, options.condition_order))
     return replace(study, control=order[0] if order else as_text(options.control), order=order)
-
-
-def _tested_term(study: Study, covariates: pd.DataFrame) -> tuple[str, ...]:
-    assert study.design is not None
-    formula = read_formula(study.design, covariates)
-    wanted = study.contrast[0] if study.contrast else study.term
-    return formula.terms[-1] if wanted is None else formula.term_called(wanted)
