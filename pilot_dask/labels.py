@@ -12,6 +12,8 @@ R_MISSING = -(2**31)
 # What a missing value becomes when its column is turned into text. No one names a level so.
 NO_LABEL = frozenset({"", "nan", "NaN", "<NA>", "NaT", str(R_MISSING)})
 
+CELLS_AT_ONCE = 2**18
+
 
 def as_text(value: Any) -> str:
     """Whole numbers lose their `.0`, which a column with gaps gains when it is stored as floats."""
@@ -60,11 +62,20 @@ def is_categorical(values: pd.Series) -> bool:
     return isinstance(values.dtype, pd.CategoricalDtype)
 
 
+def _in_pieces(n_cells: int, n_groups: int) -> list[slice]:
+    """Counting and indexing widen every code to eight bytes, which for all cells at once would be a run's peak."""
+    size = max(CELLS_AT_ONCE, n_groups)
+    return [slice(start, start + size) for start in range(0, n_cells, size)]
+
+
 def cross_count(rows: pd.Categorical, columns: pd.Categorical, weights: np.ndarray | None = None) -> pd.DataFrame:
     """How often each pair of levels occurs, or the sum of its whole `weights`. Missing values do not count."""
     shape = len(rows.categories) + 1, len(columns.categories) + 1
-    pairs = (rows.codes.astype(np.intp) + 1) * shape[1] + columns.codes + 1
-    counts = np.bincount(pairs, weights, minlength=shape[0] * shape[1]).astype(np.int64).reshape(shape)
+    counts = np.zeros(shape, np.int64)
+    for cells in _in_pieces(len(rows), counts.size):
+        pairs = (rows.codes[cells].astype(np.intp) + 1) * shape[1] + columns.codes[cells] + 1
+        found = np.bincount(pairs, None if weights is None else weights[cells], counts.size)
+        counts += found.astype(np.int64).reshape(shape)
     return pd.DataFrame(counts[1:, 1:], rows.categories, columns.categories)
 
 
@@ -76,13 +87,16 @@ def per_sample(column: pd.Series, samples: pd.Categorical) -> pd.Series | None:
     else:
         values = pd.Categorical(column).codes
         is_known = values >= 0
-    rows = np.flatnonzero(is_known & (samples.codes >= 0))
-    owners = samples.codes[rows].astype(np.intp)
-    # Any one cell of each sample bears witness, and all the others must agree with it.
+    is_known &= samples.codes >= 0
+    # One cell of each sample bears witness, and all the others must agree with it.
     witness = np.full(len(samples.categories), -1)
-    witness[owners] = rows
-    if (values[witness][owners] != values[rows]).any():
-        return None
+    for cells in _in_pieces(len(values), len(witness)):
+        rows = cells.start + np.flatnonzero(is_known[cells])
+        owners = samples.codes[rows].astype(np.intp)
+        is_first = witness[owners] < 0
+        witness[owners[is_first]] = rows[is_first]
+        if (values[witness][owners] != values[rows]).any():
+            return None
     return column.iloc[witness].set_axis(samples.categories).where(witness >= 0)
 
 

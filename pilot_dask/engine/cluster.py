@@ -47,7 +47,7 @@ def connect(*, options: EngineOptions) -> Iterator[Engine]:
             check_cluster(client, options.wait)
             if report:
                 stack.enter_context(_performance_report(client, report))
-        yield Engine(client, threads, limit, not options.quiet, wait=options.wait)
+        yield Engine(client, threads, limit, not options.quiet, wait=options.wait, n_local_workers=options.workers or 0)
 
 
 def _open_client(options: EngineOptions, threads: int, limit: int, stack: ExitStack) -> "Client":

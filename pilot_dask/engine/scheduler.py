@@ -9,7 +9,7 @@ from dask import threaded
 from dask.system import CPU_COUNT
 
 from pilot_dask.engine.blas import limit_blas
-from pilot_dask.engine.memory import available_memory
+from pilot_dask.engine.memory import BASELINE_BYTES, available_memory
 from pilot_dask.engine.progress import Progress
 from pilot_dask.engine.tasks import Task, add, fold, graph_of, share, unfolded
 from pilot_dask.engine.workers import require_workers
@@ -23,7 +23,8 @@ if TYPE_CHECKING:
 class Engine:
     """Local threads, or the cluster behind `client`. `memory` bounds the whole local run, in bytes.
 
-    `wait` is how many seconds the cluster may be without workers.
+    `wait` is how many seconds the cluster may be without workers. `n_local_workers` are the processes that share
+    `memory` with this one, and `reserved` is how much of it the command holds outside its tasks.
     """
 
     client: "Client | None" = None
@@ -32,6 +33,8 @@ class Engine:
     show_progress: bool = True
     resources: Mapping[str, float] | None = None
     wait: float = WAIT_SECONDS
+    n_local_workers: int = 0
+    reserved: int = 0
 
     @property
     def slots(self) -> int:
@@ -48,10 +51,12 @@ class Engine:
     @property
     def worker_memory(self) -> int:
         """The bytes that all workers together may hold."""
+        left_here = self.memory - self.reserved
         if self.client is None:
-            return self.memory
+            return left_here
         workers = require_workers(self.client, self.wait).values()
-        return sum(worker["memory_limit"] or self.memory // len(workers) for worker in workers)
+        limits = sum(worker["memory_limit"] or self.memory // len(workers) for worker in workers)
+        return min(limits, left_here - BASELINE_BYTES) if self.n_local_workers else limits
 
     def on_resource(self, name: str) -> "Engine":
         """An engine whose tasks run on workers with this Dask resource, if the cluster has any."""

@@ -18,7 +18,7 @@ from pilot_dask.io.digest import digest, digest_column, digest_matrix
 from pilot_dask.io.features import chosen_features
 from pilot_dask.io.scale import NARROW, Expression, choose_expression, judge, layer_name
 from pilot_dask.io.sources.base import Scale, Source
-from pilot_dask.io.sources.counts import MAX_CELLS, STATE_COLUMN, CountSource
+from pilot_dask.io.sources.counts import STATE_COLUMN, CountSource
 from pilot_dask.io.sources.inputs import open_source
 from pilot_dask.io.sources.reading import Reading
 from pilot_dask.io.tables.grid import TableLike
@@ -193,8 +193,6 @@ def open_counts(table: TableLike, **options: Any) -> Atlas:
     empty = counts.index[~counts.any(axis=1)]
     if len(empty):
         raise InputError(f"The samples {listing(empty)} have no cells in the count table. Remove those rows.")
-    if counts.to_numpy().sum() > MAX_CELLS:
-        raise InputError(f"The table counts {counts.to_numpy().sum():,} cells; the limit is {MAX_CELLS:,}.")
     key = options.get("sample_key") or "sample"
     location = None if isinstance(table, pd.DataFrame) else os.path.realpath(table)
     chosen = AtlasOptions.parse(options | {"sample_key": key, "cell_type_key": STATE_COLUMN})

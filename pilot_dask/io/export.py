@@ -64,7 +64,11 @@ def storable(frame: pd.DataFrame) -> pd.DataFrame:
     """The frame as every version of anndata can write it: plain text, under keys that are safe as paths."""
     keys = _safe_keys(map(str, frame.columns))
     columns = {key: _plain_column(column).reset_index(drop=True) for key, (_, column) in zip(keys, frame.items())}
-    index = pd.Index(frame.index.astype(str), dtype=object).rename(None)
+    # Converting names that are text already would copy every one of them.
+    names = (
+        frame.index if frame.index.inferred_type == "string" and not frame.index.hasnans else frame.index.astype(str)
+    )
+    index = pd.Index(names, dtype=object).rename(None)
     return pd.DataFrame(columns, index=pd.RangeIndex(len(frame))).set_axis(index)
 
 

@@ -25,6 +25,8 @@ class CellColumns:
 
     def for_all_cells(self) -> pd.DataFrame:
         """The cells that took no part are there too, with their values missing."""
+        if self.keep.all():
+            return pd.DataFrame(dict(self.columns), self.names, copy=False)
         rows = np.where(self.keep, self.keep.cumsum() - 1, -1)
         filled = {}
         for name, values in self.columns.items():

@@ -10,7 +10,6 @@ from pilot_dask.io.digest import digest
 from pilot_dask.io.sources.base import EVERY, Source
 
 STATE_COLUMN = "cell type"
-MAX_CELLS = 200_000_000
 
 
 class CountSource(Source):

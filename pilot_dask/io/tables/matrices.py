@@ -3,12 +3,13 @@
 import re
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from pilot_dask.errors import InputError, listing
-from pilot_dask.io.tables.grid import TableLike, read_grid
+from pilot_dask.io.tables.grid import WORKBOOKS, TableLike, read_grid, text_rows
 from pilot_dask.io.tables.ids import ids_of, indexed_by_id, match_ids, with_ids_first
 from pilot_dask.io.tables.numbers import MISSING_NUMBER, is_number, require_numbers
 from pilot_dask.labels import as_text
@@ -18,6 +19,9 @@ TOTAL_NAME = re.compile(r".*(total|sum).*|all( cells)?|n([ _]?cells)?", re.IGNOR
 ROUNDING = 1e-5
 # A distance computed in single precision leaves more on the diagonal, since it is the root of a rounding error.
 DIAGONAL_ROUNDING = 1e-3
+# Enough of a text file for some rows of the widest matrix.
+HEAD_BYTES = 2**21
+ROWS_AT_ONCE = 256
 
 
 def read_counts(table: TableLike, notes: list[str] | None = None) -> pd.DataFrame:
@@ -39,15 +43,29 @@ def read_counts(table: TableLike, notes: list[str] | None = None) -> pd.DataFram
     return counts.astype(np.int64)
 
 
+def side_of_square(matrix: TableLike | np.ndarray) -> int:
+    """How many rows `read_square` will find, from no more than the head of a file. A workbook has no head."""
+    if isinstance(matrix, pd.DataFrame | np.ndarray):
+        return min(matrix.shape, default=0)
+    if is_array_file(matrix):
+        return side_of_square(_mapped_array(matrix))
+    if Path(matrix).suffix.lower() in WORKBOOKS or not Path(matrix).is_file():
+        return len(read_grid(Path(matrix)).cells)
+    rows, _ = text_rows(Path(matrix), HEAD_BYTES)
+    # Each row starts with its id.
+    return max((sum(map(is_number, row[1:])) for row in rows[-2:]), default=0)
+
+
+def is_array_file(matrix: TableLike | np.ndarray) -> bool:
+    return not isinstance(matrix, pd.DataFrame | np.ndarray) and Path(matrix).suffix.lower() == ".npy"
+
+
 def read_square(
     matrix: TableLike | np.ndarray, what: str, ids: Sequence[str] | None = None, notes: list[str] | None = None
 ) -> pd.DataFrame:
     """A matrix of distances or costs. One without ids (an array, a .npy file) takes `ids` in their order."""
-    if not isinstance(matrix, pd.DataFrame | np.ndarray) and Path(matrix).suffix.lower() == ".npy":
-        try:
-            matrix = np.load(matrix, allow_pickle=False)
-        except (OSError, ValueError, EOFError) as error:
-            raise InputError(f"Cannot read {matrix} as an array of numbers ({error}).") from None
+    if is_array_file(matrix):
+        matrix = _mapped_array(matrix)
     if isinstance(matrix, np.ndarray):
         frame = _named(matrix, what, ids)
     else:
@@ -60,7 +78,15 @@ def read_square(
     columns = match_ids(frame.index, frame.columns)
     if (columns < 0).any():
         raise InputError(f"{what.capitalize()} has rows but no columns for {listing(frame.index[columns < 0])}.")
-    return pd.DataFrame(_checked(frame.to_numpy()[:, columns], frame.index, what), frame.index, frame.index)
+    values = np.ascontiguousarray(frame.to_numpy().take(columns, axis=1), float)
+    return pd.DataFrame(_checked(values, frame.index, what), frame.index, frame.index, copy=False)
+
+
+def _mapped_array(path: Any) -> np.ndarray:
+    try:
+        return np.asarray(np.load(path, mmap_mode="r", allow_pickle=False))
+    except (OSError, ValueError, EOFError) as error:
+        raise InputError(f"Cannot read {path} as an array of numbers ({error}).") from None
 
 
 def _read_numbers(table: TableLike, what: str, notes: list[str], whole: bool = False) -> pd.DataFrame:
@@ -91,7 +117,7 @@ def _named(matrix: np.ndarray, what: str, ids: Sequence[str] | None) -> pd.DataF
     if ids is not None and len(ids) != len(matrix):
         raise InputError(f"{what.capitalize()} has {len(matrix)} rows, but the sheet has {len(ids)} samples.")
     names = pd.Index([str(at) for at in range(len(matrix))] if ids is None else ids, dtype=object)
-    return pd.DataFrame(matrix.astype(float), names, names if matrix.shape[1] == len(names) else None)
+    return pd.DataFrame(matrix, names, names if matrix.shape[1] == len(names) else None, copy=False)
 
 
 def _without_total(counts: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
@@ -103,21 +129,28 @@ def _without_total(counts: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
 
 
 def _checked(values: np.ndarray, ids: pd.Index, what: str) -> np.ndarray:
-    """Refuse what is no distance matrix, and clear away rounding noise."""
+    """Refuse what is no distance matrix, and clear away rounding noise, in place."""
 
-    def refuse(is_bad: np.ndarray, problem: str) -> None:
+    def refuse(is_bad: np.ndarray, problem: str, first_row: int = 0) -> None:
         if is_bad.any():
             row, column = np.unravel_index(is_bad.argmax(), is_bad.shape)
+            row += first_row
             raise InputError(
                 f"{what.capitalize()} {problem}: from {ids[row]!r} to {ids[column]!r} it is "
                 f"{values[row, column]:g}, and the other way {values[column, row]:g}."
             )
 
     refuse(~np.isfinite(values), "has a missing or infinite value")
-    largest = np.abs(values).max(initial=0)
+    largest = max(values.max(initial=0), -values.min(initial=0))
     refuse(values < -ROUNDING * largest, "has a negative value")
-    refuse(np.abs(values - values.T) > ROUNDING * largest, "is not symmetric")
+    # Some rows at a time, since a copy of the whole may take gigabytes.
+    for start in range(0, len(values), ROWS_AT_ONCE):
+        rows = slice(start, start + ROWS_AT_ONCE)
+        mirrored = values[:, rows].T
+        refuse(np.abs(values[rows] - mirrored) > ROUNDING * largest, "is not symmetric", start)
+        means = np.maximum(values[rows] + mirrored, 0) / 2
+        values[rows] = means
+        values[:, rows] = means.T
     refuse(np.diag(np.diag(values) > DIAGONAL_ROUNDING * largest), "is not zero on its diagonal (is it a similarity?)")
-    distances = np.maximum(values + values.T, 0) / 2
-    np.fill_diagonal(distances, 0)
-    return distances
+    np.fill_diagonal(values, 0)
+    return values
