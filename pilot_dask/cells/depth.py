@@ -9,7 +9,7 @@ from scipy import sparse
 
 from pilot_dask.cells.draw import pair_codes
 from pilot_dask.cells.normalize import COUNTS_PER_CELL
-from pilot_dask.engine import Block, Blocks, Engine, share
+from pilot_dask.engine import Block, Blocks, share
 from pilot_dask.engine.block import as_sparse
 from pilot_dask.kernels.depth import thinned_values
 
@@ -17,10 +17,6 @@ from pilot_dask.kernels.depth import thinned_values
 SHALLOW = 0.1
 # The depth of a state in a sample leans on that of the whole sample, as if by this many cells.
 PRIOR_CELLS = 20
-
-
-def cell_totals(counts: Blocks, engine: Engine) -> np.ndarray:
-    return np.concatenate(engine.compute(counts.each(_row_sums), "Depths"), dtype=np.float32)
 
 
 def target_depths(totals: np.ndarray, samples: np.ndarray, states: np.ndarray) -> np.ndarray:

@@ -14,23 +14,66 @@ def normalized(blocks: Blocks, kind: str, genes: np.ndarray | None = None) -> Bl
     """`rawn`: counts over the cell's total. `log1n`: log2(1 + x) over the cell's total of those.
     `log1p`: log(1 + counts per 10,000). `none`: as they are.
 
-    Totals are over all genes; `genes` are taken afterwards. An empty cell stays zero.
+    Totals are over all genes that are not NaN; `genes` are taken afterwards. An empty cell stays zero.
     """
     if kind == "none" and genes is None:
         return blocks
-    return blocks.map(
-        normalize_block, kind, share(genes), n_features=blocks.n_features if genes is None else len(genes)
-    )
+    n_features = blocks.n_features if genes is None else len(genes)
+    return blocks.map(normalize_block, kind, share(genes), n_features=n_features)
 
 
 def normalize_block(block: Block, kind: str, genes: np.ndarray | None = None) -> Block:
-    if kind != "none":
-        rows = as_sparse(block)
-        values = normalize_rows(rows.data, rows.indptr, kind == "log1n", float(COUNTS_PER_CELL * (kind == "log1p")))
-        rows = sparse.csr_matrix((values, rows.indices, rows.indptr), rows.shape)
-        block = rows.toarray() if isinstance(block, np.ndarray) else rows
-    return block if genes is None else _columns(block, genes)
+    if kind == "none":
+        return _columns(block, genes)
+    if kind == "log1p" and genes is not None and len(genes) < block.shape[1] / 2:
+        # The other genes matter only to the totals, which saves most of the logarithms.
+        block = with_rest(block, genes)
+        genes = np.arange(len(genes))
+    rows = as_sparse(block)
+    total_before_log = COUNTS_PER_CELL if kind == "log1p" else 0
+    values = normalize_rows(rows.data, rows.indptr, kind == "log1n", float(total_before_log))
+    rows = sparse.csr_matrix((values, rows.indices, rows.indptr), rows.shape)
+    return _columns(rows.toarray() if isinstance(block, np.ndarray) else rows, genes)
 
 
-def _columns(block: Block, genes: np.ndarray) -> Block:
-    return block.take(genes, axis=1) if isinstance(block, np.ndarray) else block[:, genes].sorted_indices()
+def without_features(blocks: Blocks, columns: np.ndarray) -> Blocks:
+    """With these columns 0 in every cell, so that they are in no cell's total."""
+    return blocks.map(_blank, columns) if len(columns) else blocks
+
+
+def with_rest(block: Block, genes: np.ndarray) -> Block:
+    """Some genes, and a last column with the sum of all others. Each cell keeps its total."""
+    chosen = _columns(block, genes)
+    rest = (_totals(block) - _totals(chosen)).astype(block.dtype)[:, None]
+    if isinstance(chosen, np.ndarray):
+        return np.hstack([chosen, rest])
+    return sparse.hstack([chosen, sparse.csr_matrix(rest)], format="csr")
+
+
+def _totals(block: Block) -> np.ndarray:
+    if isinstance(block, np.ndarray):
+        return np.nansum(block, axis=1, dtype=float)
+    is_filled = np.diff(block.indptr) > 0
+    values = np.nan_to_num(block.data) if np.isnan(block.data).any() else block.data
+    totals = np.zeros(block.shape[0])
+    totals[is_filled] = np.add.reduceat(values, block.indptr[:-1][is_filled], dtype=float)
+    return totals
+
+
+def _columns(block: Block, genes: np.ndarray | None) -> Block:
+    if genes is None:
+        return block
+    if isinstance(block, np.ndarray):
+        return block.take(genes, axis=1)
+    chosen = block[:, genes]
+    chosen.sort_indices()
+    return chosen
+
+
+def _blank(block: Block, columns: np.ndarray) -> Block:
+    blanked = block.copy()
+    if isinstance(blanked, np.ndarray):
+        blanked[:, columns] = 0
+    else:
+        blanked.data[np.isin(blanked.indices, columns)] = 0
+    return blanked

@@ -8,23 +8,38 @@ import pandas as pd
 from anndata.utils import make_index_unique
 
 from pilot_dask.cells.depth import thinned_logs
-from pilot_dask.cells.normalize import normalized
+from pilot_dask.cells.normalize import normalized, with_rest, without_features
 from pilot_dask.cells.pca import principal_axes, projected
+from pilot_dask.cells.screening import Tally
 from pilot_dask.cells.variable_genes import variable_genes
 from pilot_dask.engine import Blocks, Engine
 from pilot_dask.errors import InputError, listing
 from pilot_dask.io.atlas import Atlas, Expression
 from pilot_dask.io.features import chosen_features
 
-PCA_GENES, PCA_COMPONENTS = 2_000, 50
+PCA_GENES = 2_000
+PCA_COMPONENTS = 50
+
+
+@dataclass(frozen=True)
+class Usable:
+    """What a space may be learnt from: the cells to `keep`, and all features but the `absent`.
+
+    `tally` is that of those cells' counts, if it is known.
+    """
+
+    keep: np.ndarray
+    absent: np.ndarray
+    tally: Tally | None = None
 
 
 @dataclass(frozen=True)
 class Space:
     """A recipe: read `matrix`, normalise it, keep the features named `genes`, and project them on `axes`.
 
-    `width` is that of a stored embedding, by which another atlas's is checked. `depths` are those to which
-    each state's counts are thinned, if they are.
+    `width` is that of a stored embedding, and `scale` that of the genes; another atlas's are checked by them.
+    The features named `absent` were not measured in every sample, and are in no cell's total. `depths` are those to
+    which each state's counts are thinned, if they are.
     """
 
     matrix: str
@@ -33,14 +48,33 @@ class Space:
     mean: np.ndarray | None = None
     axes: np.ndarray | None = None
     width: int | None = None
+    scale: str | None = None
+    absent: np.ndarray | None = None
     depths: np.ndarray | None = None
 
-    def blocks(self, atlas: Atlas, keep: np.ndarray, rates: np.ndarray | None = None) -> Blocks:
-        """`rates` are the shares of its reads that each cell keeps."""
-        columns = None if self.genes is None else feature_columns(atlas, self.matrix, self.genes)
-        stored = atlas.blocks(self.matrix).select(keep)
+    def blocks(
+        self, atlas: Atlas, keep: np.ndarray, rates: np.ndarray | None = None, extract: Blocks | None = None
+    ) -> Blocks:
+        """`rates` are the shares of its reads that each cell keeps. An `extract` saves reading the atlas."""
+        if extract is None:
+            stored = self._stored(atlas, keep)
+            columns = self.columns(atlas)
+        else:
+            stored = extract
+            columns = np.arange(extract.n_features - 1)
         blocks = normalized(stored, self.normalize, columns) if rates is None else thinned_logs(stored, rates, columns)
         return blocks if self.axes is None or self.mean is None else projected(blocks, self.mean, self.axes)
+
+    def extract(self, atlas: Atlas, keep: np.ndarray) -> Blocks:
+        """All that a PCA needs of the matrix: its genes, and the sum of the rest."""
+        stored = self._stored(atlas, keep)
+        columns = self.columns(atlas)
+        if columns is None:
+            columns = np.arange(stored.n_features)
+        return stored.map(with_rest, columns, n_features=len(columns) + 1)
+
+    def columns(self, atlas: Atlas) -> np.ndarray | None:
+        return None if self.genes is None else feature_columns(atlas, self.matrix, self.genes)
 
     def describe(self) -> str:
         name = self.matrix.removeprefix("obsm/").removeprefix("layers/").removesuffix("/X")
@@ -52,6 +86,12 @@ class Space:
         genes = f"{len(self.genes):,} features of {name}{scaled}"
         return genes if self.axes is None else f"{self.axes.shape[1]} principal components of {genes}"
 
+    def _stored(self, atlas: Atlas, keep: np.ndarray) -> Blocks:
+        blocks = atlas.blocks(self.matrix).select(keep)
+        if self.absent is None:
+            return blocks
+        return without_features(blocks, np.flatnonzero(np.isin(feature_names(atlas, self.matrix), self.absent)))
+
     def to_arrays(self) -> dict[str, np.ndarray]:
         values = {field.name: getattr(self, field.name) for field in fields(self)}
         return {name: np.asarray(value) for name, value in values.items() if value is not None}
@@ -61,30 +101,31 @@ class Space:
         return cls(**{name: value if value.ndim else value.item() for name, value in arrays.items()})
 
 
-def stored_space(atlas: Atlas, matrix: str) -> Space:
+def stored_space(atlas: Atlas, matrix: str, usable: Usable) -> Space:
     if matrix != "X":
         return Space(matrix, width=atlas.blocks(matrix).n_features)
-    chosen = chosen_features(atlas.source.features(matrix), atlas.options.features)
-    return Space(matrix, genes=feature_names(atlas, matrix)[chosen], width=len(chosen))
+    allowed = _allowed_features(atlas, matrix, usable)
+    return Space(matrix, genes=feature_names(atlas, matrix)[allowed], width=len(allowed))
 
 
 def gene_space(
-    atlas: Atlas, expression: Expression, keep: np.ndarray, normalize: str, n_genes: int | None, engine: Engine
+    atlas: Atlas, expression: Expression, usable: Usable, normalize: str, n_genes: int | None, engine: Engine
 ) -> Space:
     """The most variable `n_genes` of those that `--features` allows."""
     names = feature_names(atlas, expression.matrix)
-    allowed = chosen_features(atlas.source.features(expression.matrix), atlas.options.features)
-    blocks = atlas.blocks(expression.matrix).select(keep)
+    allowed = _allowed_features(atlas, expression.matrix, usable)
+    blocks = atlas.blocks(expression.matrix).select(usable.keep)
     if len(allowed) < len(names):
         blocks = normalized(blocks, "none", allowed)
-    variable = variable_genes(blocks, n_genes or len(allowed), engine, expression.is_counts)
-    return Space(expression.matrix, normalize, names[allowed[variable]])
+    tally = usable.tally and usable.tally.among(allowed)
+    variable = variable_genes(blocks, n_genes or len(allowed), engine, expression.is_counts, tally)
+    absent = names[usable.absent] if len(usable.absent) else None
+    return Space(expression.matrix, normalize, names[allowed[variable]], scale=expression.scale, absent=absent)
 
 
-def pca_space(atlas: Atlas, expression: Expression, keep: np.ndarray, engine: Engine) -> Space:
-    genes = gene_space(atlas, expression, keep, "log1p" if expression.is_counts else "none", PCA_GENES, engine)
-    mean, axes = principal_axes(genes.blocks(atlas, keep), PCA_COMPONENTS, engine)
-    return replace(genes, mean=mean, axes=axes)
+def with_principal_axes(space: Space, gene_values: Blocks, engine: Engine) -> Space:
+    mean, axes = principal_axes(gene_values, PCA_COMPONENTS, engine)
+    return replace(space, mean=mean, axes=axes)
 
 
 def feature_names(atlas: Atlas, matrix: str) -> np.ndarray:
@@ -104,3 +145,11 @@ def feature_columns(atlas: Atlas, matrix: str, wanted: np.ndarray) -> np.ndarray
             f"that the cohort uses, such as {listing(missing[:3])}."
         )
     return places
+
+
+def _allowed_features(atlas: Atlas, matrix: str, usable: Usable) -> np.ndarray:
+    chosen = chosen_features(atlas.source.features(matrix), atlas.options.features)
+    allowed = np.setdiff1d(chosen, usable.absent)
+    if not len(allowed):
+        raise InputError("Every one of --features is missing (NaN) in whole samples. Leave those out with --exclude.")
+    return allowed

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from pilot_dask.cells.screening import Tally
 from pilot_dask.engine import Block, Blocks, Engine, share
 from pilot_dask.errors import InputError
 
@@ -10,19 +11,29 @@ SPANS = (0.3, 0.5, 0.75, 1.0)
 FEWEST_MEANS = 10
 
 
-def variable_genes(blocks: Blocks, n_genes: int, engine: Engine, is_counts: bool = True) -> np.ndarray:
-    """The indices, in order, of the top genes: by Seurat's vst for counts, else by plain variance."""
+def variable_genes(
+    blocks: Blocks, n_genes: int, engine: Engine, is_counts: bool = True, tally: Tally | None = None
+) -> np.ndarray:
+    """The indices, in order, of the top genes: by Seurat's vst for counts, else by plain variance.
+
+    With the `tally` of the counts, no cell is read.
+    """
     if n_genes >= blocks.n_features:
         return np.arange(blocks.n_features)
+
+    def gene_sums(ceiling: np.ndarray | None, label: str) -> tuple[np.ndarray, np.ndarray]:
+        if tally is not None:
+            return tally.sums(blocks.n_features, ceiling)
+        return engine.reduce(blocks.each(_gene_sums, share(ceiling)), label=label)
+
     n = blocks.n_rows
-    sums, squares = engine.reduce(blocks.each(_gene_sums, None), label="Gene means")
+    sums, squares = gene_sums(None, "Gene means")
     mean = sums / n
     score = np.maximum(squares - n * mean**2, 0) / max(n - 1, 1)
     if is_counts:
         # The variance again, with outliers clipped, over that expected of a gene with this mean.
         expected = _expected_variance(mean, score)
-        ceiling = share(mean + np.sqrt(n * expected))
-        sums, squares = engine.reduce(blocks.each(_gene_sums, ceiling), label="Gene variances")
+        sums, squares = gene_sums(mean + np.sqrt(n * expected), "Gene variances")
         score = (squares - 2 * mean * sums + n * mean**2) / expected
     return np.sort(np.argsort(-score, kind="stable")[:n_genes])
 

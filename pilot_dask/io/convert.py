@@ -26,7 +26,7 @@ from pilot_dask.io.tables.sheets import join_sheet, read_sheet
 from pilot_dask.io.writer import new_atlas, scratch_for, write_element, write_streamed
 from pilot_dask.labels import as_labels, is_categorical
 from pilot_dask.options import FileOptions, as_list, with_keywords
-from pilot_dask.schema import SAMPLE
+from pilot_dask.schema import PRODUCT, SAMPLE
 
 log = logging.getLogger("pilot_dask")
 
@@ -88,6 +88,7 @@ def convert(
         _check_columns(list(parts.values()), reading)
         opened = _as_one(parts, sample_key, inner)
         notes += opened.notes
+        root.attrs[PRODUCT] = root.attrs.asdict()[PRODUCT] | {"scales": dict(opened.scales)}  # type: ignore[operator]
         cells = opened.cell_table()
         if sheet is not None or sample_key:
             key = require_known(sample_key or SAMPLE, cells.columns, "--sample-key column")

@@ -20,11 +20,15 @@ MANIFEST = "manifest.json"
 
 @dataclass(frozen=True)
 class Input:
-    """What was analysed. `identity` has whatever else tells two analyses of it apart, such as the method."""
+    """What was analysed. `identity` has whatever else tells two analyses of it apart, such as the method.
+
+    `labels` has a digest of each cell column that the analysis rests on.
+    """
 
     location: str | None = None
     fingerprint: str | None = None
     identity: Mapping[str, Any] = field(default_factory=dict)
+    labels: Mapping[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

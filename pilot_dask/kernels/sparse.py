@@ -74,7 +74,7 @@ def normalize_rows(counts: np.ndarray, indptr: np.ndarray, log_before: bool, log
         total = 0.0
         for at, count in enumerate(counts[indptr[row] : indptr[row + 1]]):
             own[at] = np.log2(1 + np.float64(count)) if log_before and count != 1 else count
-            total += own[at]
+            total += 0.0 if np.isnan(own[at]) else own[at]
         scale = 1 / total if total > 0 else 1.0
         # Most counts are 1 or 2, and a logarithm costs more than all the rest.
         one, two = np.log1p(log_after * scale), np.log1p(2 * log_after * scale)

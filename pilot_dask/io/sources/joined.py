@@ -16,7 +16,7 @@ from pilot_dask.io import vocabulary
 from pilot_dask.io.digest import digest
 from pilot_dask.io.scale import judge
 from pilot_dask.io.sources.alignment import N_INPUTS, Alignment, align
-from pilot_dask.io.sources.base import EVERY, VALUES_PER_PEEK, MatrixInfo, Source
+from pilot_dask.io.sources.base import EVERY, VALUES_PER_PEEK, MatrixInfo, Scale, Source
 from pilot_dask.io.sources.namesakes import Namesakes, find_namesakes
 from pilot_dask.io.streaming import Streamer
 from pilot_dask.labels import as_labels
@@ -57,6 +57,11 @@ class JoinedSource(Source):
     @property
     def inputs(self) -> Mapping[str, Source]:
         return {name: part for name, part in self.parts.items() if part.n_cells}
+
+    @cached_property
+    def scales(self) -> Mapping[str, Scale]:  # type: ignore[override]
+        first, *others = (part.scales for part in self.parts.values())
+        return {name: scale for name, scale in first.items() if all(each.get(name) == scale for each in others)}
 
     @cached_property
     def notes(self) -> Sequence[str]:  # type: ignore[override]

@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property
 from itertools import pairwise
@@ -22,7 +22,15 @@ from pilot_dask.engine.blocks import VALUES_PER_BLOCK, regular_offsets, rows_per
 from pilot_dask.errors import InputError
 from pilot_dask.io.digest import digest, digest_column
 from pilot_dask.io.sources import elements
-from pilot_dask.io.sources.base import EVERY, VALUES_PER_PEEK, Source, choose_modality, logged_by_scanpy, peek_spans
+from pilot_dask.io.sources.base import (
+    EVERY,
+    VALUES_PER_PEEK,
+    Scale,
+    Source,
+    choose_modality,
+    logged_by_scanpy,
+    peek_spans,
+)
 from pilot_dask.io.sources.chunks import LocalArray, read_span
 from pilot_dask.io.sources.elements import (
     SPARSE,
@@ -86,10 +94,11 @@ class StoredSource(Source):
         self._check_matrices(root)
 
     @cached_property
-    def scales(self) -> Any:  # type: ignore[override]
+    def scales(self) -> Mapping[str, Scale]:  # type: ignore[override]
         with self.store.open() as root:
             path = _paths_in(root, "uns").get("uns/log1p")
-            return logged_by_scanpy(path and elements.read_whole(root[path]))
+            converted = root.attrs.get(PRODUCT, {}).get("scales", {})
+            return converted | logged_by_scanpy(path and elements.read_whole(root[path]))
 
     def column(self, name: str, rows: slice = EVERY) -> pd.Series:
         with self.store.open() as root:

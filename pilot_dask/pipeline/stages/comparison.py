@@ -115,12 +115,12 @@ def cells_of(cohort: Cohort, states: pd.Categorical, embedding: Coordinates | No
     return Cells(counts, cohort.samples.codes, states.codes, open_embedding, open_expression)
 
 
-def evened_for(request: Request, cohort: Cohort, embedding: Coordinates, workspace: Workspace) -> Coordinates:
+def evened_for(request: Request, cohort: Cohort, embedding: Coordinates) -> Coordinates:
     """At an even depth within each annotated state. States that are found in the embedding can have no say."""
     states = None
     if request.states == "annotation":
         states = annotated_states(cohort.cell_types, len(cohort.samples), cohort.atlas.options.cell_type_key).codes
-    return at_even_depth(embedding, cohort.samples.codes, states, workspace)
+    return at_even_depth(embedding, cohort.samples.codes, states)
 
 
 def _usable_cohort(request: Request, workspace: Workspace) -> Cohort:
@@ -140,7 +140,7 @@ def _coordinates(
     if request.embedding:
         embedding = request.embedding.coordinates(request.atlas, cohort.keep, workspace)
         if request.method.adapts:
-            embedding = evened_for(request, cohort, embedding, workspace)
+            embedding = evened_for(request, cohort, embedding)
         origin = "" if embedding.space.axes is None else ", computed here"
         workspace.note(f"Embedding: {embedding.space.describe()}{origin}.")
     if request.state_space is None:

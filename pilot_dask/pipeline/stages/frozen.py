@@ -98,7 +98,7 @@ def _coordinates(recipe: Recipe, new: Cohort, states: pd.Categorical | None, wor
     coordinates = recipe.coordinates(new.atlas, new.keep, workspace)
     if coordinates.space.depths is None:
         return coordinates
-    return at_even_depth(coordinates, new.samples.codes, None if states is None else states.codes, workspace)
+    return at_even_depth(coordinates, new.samples.codes, None if states is None else states.codes)
 
 
 def _found_in(atlas: Atlas, space: Space) -> Space:

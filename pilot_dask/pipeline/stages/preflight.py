@@ -21,13 +21,14 @@ def check_workers(source: Source, engine: Engine) -> None:
         return
     # A worker that dies just now is left out: the run can do without it.
     views = engine.client.run(_look_at, store.url, on_error="ignore")
-    place, expected = redacted(store.url), fingerprint_of(store.url).content
+    place = redacted(store.url)
     if faults := {worker: fault for worker, (_, fault) in views.items() if fault}:
         fix = "Give every worker the credentials and the endpoint" if store.is_remote else "Mount it there at that path"
         raise InputError(
             f"{len(faults)} of {len(views)} workers cannot read {place}: {listing(faults, 3)}. "
             f"{next(iter(faults.values()))} {fix}, or move the atlas to storage that all share."
         )
+    expected = _content(store)
     if others := [worker for worker, (content, _) in views.items() if content != expected]:
         raise InputError(
             f"{len(others)} of {len(views)} workers see other data at {place} than this client does: "
@@ -39,6 +40,11 @@ async def _look_at(url: str) -> tuple[str | None, str | None]:
     """On a worker: the atlas's fingerprint, or why there is none."""
     try:
         # Off the event loop, which must go on answering the scheduler.
-        return await asyncio.to_thread(lambda: fingerprint_of(locate(url).url).content), None
+        return await asyncio.to_thread(lambda: _content(locate(url))), None
     except Exception as error:
         return None, redacted(str(error)).rstrip(".") + "."
+
+
+def _content(store: Store) -> str | None:
+    """A web server need not list a store's files. It is enough that the workers reach it."""
+    return None if store.is_web_folder else fingerprint_of(store.url).content

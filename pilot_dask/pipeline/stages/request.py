@@ -51,7 +51,9 @@ class Request:
 
     @property
     def input(self) -> Input:
-        return input_of(self.atlas, sample_key=self.atlas.options.sample_key, method=self.settings.method)
+        study = self.cohort.roster.study
+        roles = [study.condition, study.subject, *study.adjust]
+        return input_of(self.atlas, *roles, sample_key=self.atlas.options.sample_key, method=self.settings.method)
 
     @property
     def idle_options(self) -> list[str]:
@@ -115,8 +117,11 @@ def refuse_idle(settings: Settings, idle: Collection[str], what: str) -> None:
         raise InputError(f"{what} does not use {flags}. Leave that out: {_where_it_belongs(given[0])}.")
 
 
-def input_of(atlas: Atlas, **identity: Any) -> Input:
-    return Input(atlas.source.location, atlas.source.fingerprint, identity)
+def input_of(atlas: Atlas, *columns: str | None, **identity: Any) -> Input:
+    """`columns` are those that the analysis rests on, besides the ones that the atlas's options name."""
+    # Only an atlas with a matrix is ever gone back to.
+    labels = atlas.label_digests(*columns) if atlas.source.matrices else {}
+    return Input(atlas.source.location, atlas.source.fingerprint, identity, labels)
 
 
 def _is_count_table(source: Any, options: AtlasOptions, settings: Settings) -> bool:

@@ -7,9 +7,12 @@ import pandas as pd
 
 from pilot_dask import schema
 from pilot_dask.engine import Blocks, Engine
-from pilot_dask.errors import InputError
+from pilot_dask.errors import InputError, listing
 from pilot_dask.io.atlas import Atlas, AtlasLike, Expression, open_atlas
 from pilot_dask.io.results import Results
+from pilot_dask.io.sources.base import Source
+from pilot_dask.io.sources.fingerprint import fingerprint_of
+from pilot_dask.io.sources.stored import StoredSource
 from pilot_dask.labels import as_labels
 from pilot_dask.options import AtlasOptions
 from pilot_dask.pipeline.stages.cohort import cell_types_of, sample_labels
@@ -55,7 +58,10 @@ def revisit(
     keep = np.unpackbits(results.model[models.KEPT_CELLS], count=atlas.source.n_cells).astype(bool)
     sample_codes = _places(sample_labels(atlas).split[keep], samples.obs_names)
     state_codes = _places(_states(results, atlas, keep), samples.var_names)
-    return Revisited(atlas, keep, sample_codes, state_codes)
+    cells = Revisited(atlas, keep, sample_codes, state_codes)
+    if not results.record.input.labels and atlas.source.matrices:
+        _check_counts(cells, samples.layers[schema.COUNTS])
+    return cells
 
 
 def _reopen(results: Results, source: AtlasLike | None, options: AtlasOptions) -> Atlas:
@@ -69,13 +75,35 @@ def _reopen(results: Results, source: AtlasLike | None, options: AtlasOptions) -
             atlas = open_atlas(original.location, **options.changed())
         except InputError as error:
             raise InputError(f"{error} If the atlas has moved, give --atlas PATH.") from None
-    if atlas.source.fingerprint != original.fingerprint:
-        raise InputError(
-            f"{atlas.source.location or 'That'} is not the atlas that these results came from, or it has changed "
-            "since: its fingerprint differs. Give the original with --atlas, or analyse this one again."
-        )
+    if not _has_fingerprint(atlas.source, original.fingerprint):
+        raise _changed(atlas, "its fingerprint differs")
+    if edited := atlas.changed_labels(original.labels):
+        raise _changed(atlas, f"its column {listing(edited)} differs")
     # An Atlas that was given may have options of its own.
     return Atlas(atlas.source, options)
+
+
+def _has_fingerprint(source: Source, expected: str | None) -> bool:
+    if source.fingerprint == expected:
+        return True
+    # In results of format 1, a store's fingerprint took in what file managers had left there.
+    is_listed = isinstance(source, StoredSource) and not source.store.is_web_folder
+    return is_listed and fingerprint_of(str(source.location), with_litter=True).content == expected
+
+
+def _check_counts(cells: Revisited, counts: np.ndarray) -> None:
+    """Results of format 1 have no digests of the labels, but nearly every edit changes their counts."""
+    are_known = min(cells.samples.min(), cells.states.min()) >= 0
+    pairs = cells.samples.astype(np.int64) * counts.shape[1] + cells.states
+    if not are_known or not np.array_equal(np.bincount(pairs, minlength=counts.size), counts.ravel()):
+        raise _changed(cells.atlas, "its cells' samples or types differ")
+
+
+def _changed(atlas: Atlas, how: str) -> InputError:
+    return InputError(
+        f"{atlas.source.location or 'That'} is not the atlas that these results came from, or it has changed "
+        f"since: {how}. Give the original with --atlas, or analyse this one again."
+    )
 
 
 def _states(results: Results, atlas: Atlas, keep: np.ndarray) -> pd.Categorical:
@@ -88,4 +116,5 @@ def _states(results: Results, atlas: Atlas, keep: np.ndarray) -> pd.Categorical:
 
 
 def _places(labels: pd.Categorical, axis: pd.Index) -> np.ndarray:
-    return axis.get_indexer(labels.categories)[labels.codes]
+    # A cell without a label has the code -1, which picks the -1 at the end.
+    return np.append(axis.get_indexer(labels.categories), -1)[labels.codes]
