@@ -44,6 +44,12 @@ def r(value=None, **attributes):
     return ints(kind | 0x200) + body + pairs + ints(254) if pairs else ints(kind) + body
 
 
+def as_character(numbers):
+    """R puts off spelling the numbers, and saves them with the name of that form."""
+    form = ints(2, 1) + text("deferred_string") + ints(254)
+    return ints(238) + form + ints(2) + r(numbers) + r(np.array([0])) + ints(254)
+
+
 def dgc(values, **changes):
     matrix = sparse.csc_matrix(np.array(values, float))
     slots = {"i": matrix.indices, "p": matrix.indptr, "x": matrix.data, "Dim": np.array(matrix.shape)}
@@ -62,6 +68,7 @@ def seurat(layers=LAYERS):
         "dose": r(np.array([1, 2, R_NA]), levels=["low", "high"], class_=["ordered", "factor"]),
         "age": np.array([30, R_NA, 50]),
         "site": ["Köln", None, "NA"],
+        "batch": as_character(np.array([7, R_NA, 12])),
     }
     embedding = r(np.array([[3.0, 30], [1, 10], [2, 20]]), dimnames=(["c3", "c1", "c2"], ["h1", "h2"]))
     return r(
@@ -121,6 +128,7 @@ def test_layers_columns_and_reductions_keep_their_cells(saved, whole):
     assert obs["dose"].cat.codes.tolist() == [0, 1, -1] and list(obs["dose"].cat.categories) == ["low", "high"]
     np.testing.assert_array_equal(obs["age"], [30, np.nan, 50])
     assert pd.isna(obs["site"]).tolist() == [False, True, False] and obs["site"].iloc[0] == "Köln"
+    assert obs["batch"].dropna().to_dict() == {"c1": "7", "c3": "12"}
     assert list(obs["ident"]) == ["T", "B", "T"]
     assert "'RNA'" in atlas.source.notes[0] and "2 features are not in all" in atlas.source.notes[1]
 

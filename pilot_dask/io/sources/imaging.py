@@ -99,7 +99,7 @@ class ImagingSource(Source):
     def fingerprint(self) -> str:
         return digest([self._counts.fingerprint, fingerprint_of(str(self.section.cells)).content])
 
-    def version(self, matrix: str) -> str:
+    def version(self, matrix: str) -> str | None:
         return digest(self._positions) if matrix == SPATIAL else self._counts.version(matrix)
 
     def stream(self, matrix: str, streamer: Streamer) -> Iterator[Any]:
@@ -155,7 +155,7 @@ class FlatCounts(Source):
     def fingerprint(self) -> str:
         return fingerprint_of(str(self.location)).content
 
-    def version(self, matrix: str) -> str:
+    def version(self, matrix: str) -> str | None:
         return fingerprint_of(str(self.location)).version
 
     def stream(self, matrix: str, streamer: Streamer) -> Iterator[sparse.csr_matrix]:

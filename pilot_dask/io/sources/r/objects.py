@@ -8,7 +8,7 @@ import bz2
 import gzip
 import lzma
 import zlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from io import BytesIO
 from pathlib import Path
@@ -16,15 +16,15 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from rdata.parser import CharFlags, RObject, parse_data
+from rdata.parser import DEFAULT_ALTREP_MAP, CharFlags, RObject, RObjectInfo, parse_data
 from rdata.parser import RObjectType as Type
 from scipy import sparse
 
 from pilot_dask.engine.memory import available_memory
 from pilot_dask.errors import InputError
 
-# While it is parsed, a file is in memory as bytes, as the parser's buffer, and as arrays.
-COPIES_IN_MEMORY = 3
+# A file is in memory as bytes, as the parser's buffer and as arrays, and its layers are then joined.
+COPIES_IN_MEMORY = 4
 READ_BYTES = 2**24
 OPENERS: dict[bytes, Any] = {b"\x1f\x8b": gzip.open, b"BZ": bz2.open, b"\xfd7": lzma.open}
 # R's portable binary format, its native one, and text.
@@ -170,8 +170,9 @@ def read_rds(path: Path) -> Value:
         )
     if not data.startswith(FORMATS):
         raise InputError(f"{path} is no .rds file as saveRDS() writes it, with gzip, bzip2, xz or no compression.")
+    compact_forms = {**DEFAULT_ALTREP_MAP, b"deferred_string": _numbers_as_text}
     try:
-        return _value(parse_data(data, extension=".rds").object)
+        return _value(parse_data(data, altrep_constructor_dict=compact_forms, extension=".rds").object)
     except (NotImplementedError, KeyError, RecursionError) as error:
         raise InputError(f"{path} holds something that only R can read ({error}). {SAVE_LESS}") from None
     except (ValueError, IndexError, AssertionError, AttributeError, TypeError):
@@ -189,13 +190,24 @@ def _unpacked(path: Path) -> bytes:
             while piece := file.read(READ_BYTES):
                 if data.tell() + len(piece) > limit:
                     raise InputError(
-                        f"{path} is too large: an .rds file is read whole, and unpacked it may take a third of the "
+                        f"{path} is too large: an .rds file is read whole, and unpacked it may take a quarter of the "
                         f"free memory, {limit / 1e9:.2g} GB here. {SAVE_LESS} An h5ad file may have any size."
                     )
                 data.write(piece)
     except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
         raise InputError(f"{path} is truncated or damaged ({error}). Copy or save it again.") from None
     return data.getvalue()
+
+
+def _numbers_as_text(state: RObject) -> tuple[RObjectInfo, Any]:
+    """R saves `as.character(numbers)` as the numbers. rdata spells them out, but cannot where one is NA."""
+    numbers, style = state.value
+    values = np.ma.masked_invalid(numbers.value)
+    whole = replace(state, value=(replace(numbers, value=values.filled(0)), style))
+    info, texts = DEFAULT_ALTREP_MAP[b"deferred_string"](whole)
+    for at in np.flatnonzero(np.ma.getmaskarray(values)):
+        texts[at].value = None
+    return info, texts
 
 
 def _resolved(node: Any) -> RObject:
