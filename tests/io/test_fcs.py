@@ -83,6 +83,7 @@ def test_panels_join_on_their_common_markers(shared):
     source = open_atlas(shared / "data/formats/fcs_sdy736_spill").source
     assert set(source.features("X").index) == {"CD3", "CD4", "CD28", "CD95", "CCR7"}
     assert any("different panels" in note and "'Ki67'" in note for note in source.notes)
+    assert source.column("panel").value_counts().to_dict() == {"panel 1": 6000, "panel 2": 4000}
     ages = source.column("Subject Age").groupby(source.column("sample"), observed=True).first()
     assert ages["T_Hs60003C200900407A_00.581924"] == 55.62
 

@@ -27,6 +27,7 @@ from pilot_dask.schema import SAMPLE
 
 MASS_COFACTOR, FLOW_COFACTOR = 5, 150
 OTHER_CHANNELS = "obsm/other_channels"
+PANEL = "panel"
 SHOWN_CHANNELS = 12
 
 
@@ -72,6 +73,12 @@ class FcsSource(Source):
         self.sample_key = reading.sample_key if reading.sample_key not in (None, *sheet, *labels) else SAMPLE
         self._by_file = sheet.drop(columns=[self.sample_key, *labels], errors="ignore")
         self._by_file.insert(0, self.sample_key, as_labels(list(self.files)))
+        panel_of_file = _panel_names(panels)
+        if len(panel_of_file.categories) > 1 and PANEL not in (*self._by_file, *labels):
+            self._by_file[PANEL] = panel_of_file
+            notes.append(
+                f"The column {PANEL!r} tells the files' panels apart. To allow for them, add --adjust {PANEL}."
+            )
         self.columns = [*self._by_file, *labels]
 
     def column(self, name: str, rows: slice = EVERY) -> pd.Series:
@@ -212,6 +219,13 @@ def _in_common(panels: Mapping[str, list[Role]], kind: str | None) -> list[list[
         for panel in panels.values()
     ]
     return [[roles[key] for roles in by_key] for key in by_key[0] if all(key in roles for roles in by_key)]
+
+
+def _panel_names(panels: Mapping[str, list[Role]]) -> pd.Categorical:
+    """Files with the same markers in the same channels share a name."""
+    stains = [frozenset((role.key, role.channel) for role in panel if role.kind == MARKER) for panel in panels.values()]
+    distinct = list(dict.fromkeys(stains))
+    return as_labels([f"panel {distinct.index(each) + 1}" for each in stains])
 
 
 def _no_markers(panels: Mapping[str, list[Role]]) -> InputError:

@@ -108,11 +108,14 @@ def _joined(layers: dict[str, Value], cells: pd.DataFrame, features: pd.DataFram
     for name in used:
         own_rows = np.flatnonzero(cells.loc[homes.index, name])
         is_home = homes.to_numpy()[own_rows] == name
-        piece = sparse.csr_matrix(layers[name].matrix().T)[is_home]
-        columns = np.flatnonzero(features[name])[piece.indices]
+        piece = sparse.csr_matrix(layers[name].matrix().T)
+        piece = piece if is_home.all() else piece[is_home]
+        columns = np.flatnonzero(features[name]).astype(np.int32)[piece.indices]
         pieces.append(sparse.csr_matrix((piece.data, columns, piece.indptr), (piece.shape[0], len(features))))
         rows.append(own_rows[is_home])
-    return Layer(sparse.vstack(pieces, format="csr")[np.argsort(np.concatenate(rows))], homes.index, features.index)
+    stacked = sparse.vstack(pieces, format="csr")
+    pieces.clear()
+    return Layer(stacked[np.argsort(np.concatenate(rows))], homes.index, features.index)
 
 
 def _feature_table(assay: Value) -> pd.DataFrame:
