@@ -53,7 +53,7 @@ def test_a_misspelt_feature_is_refused_before_any_work(panel, tmp_path):
 
 def test_fcs_files_and_their_sheet_run_to_survival(shared):
     folder = shared / "data/formats/fcs_ball_cytof"
-    results = pilot_dask.run(folder, k=4, features="CD*", permutations=19)
+    results = pilot_dask.run(folder, permutations=19)
     assert any("'DNA1'" in note for note in results.notes)
     table = pilot_dask.survival(results, samples=next(folder.glob("*.csv")), time_key="Time", event_key="Status")
     assert table.tables["survival"]["n_events"].iloc[0] == 17
