@@ -15,6 +15,7 @@ from pilot_dask.report.colors import INK
 Column: TypeAlias = Any
 # What a click on a point looks up
 Lookup: TypeAlias = Literal["sample", "state", "gene"]
+Symbol: TypeAlias = Literal["dot", "ring", "tick", "star"]
 
 
 @dataclass(frozen=True)
@@ -51,7 +52,7 @@ class Points:
     y: Column
     color: str | Shades
     size: float | np.ndarray = 6.0
-    symbol: Literal["dot", "ring", "tick", "star"] = "dot"
+    symbol: Symbol = "dot"
     opacity: float = 1.0
     names: Column | None = None
     lookup: Lookup | None = None
@@ -166,7 +167,7 @@ class Panel:
 class Key:
     label: str
     color: str
-    symbol: Literal["dot", "ring"] = "dot"
+    symbol: Symbol = "dot"
 
 
 @dataclass(frozen=True)

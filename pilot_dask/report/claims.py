@@ -8,6 +8,8 @@ import pandas as pd
 from pilot_dask.io.results import Results
 from pilot_dask.report.reading import has_table
 
+CONFOUNDING = "confounding"
+
 
 @dataclass(frozen=True)
 class Claim:
@@ -21,6 +23,10 @@ class Claim:
     table: str = ""
     names: str = ""
 
+    @property
+    def has_failed(self) -> bool:
+        return self.tone == "warning" or (self.tone == "absent" and self.topic != CONFOUNDING)
+
 
 def claims_of(results: Results) -> list[Claim]:
     if not has_table(results, "findings"):
@@ -32,7 +38,7 @@ def claims_of(results: Results) -> list[Claim]:
 def _claim(row: dict[str, Any]) -> Claim:
     topic, verdict = row.get("topic", ""), row.get("verdict", "")
     tone = {"found": "found", "not found": "absent", "cannot tell": "warning"}.get(verdict, "plain")
-    if topic == "confounding" and verdict == "found":
+    if topic == CONFOUNDING and verdict == "found":
         tone = "warning"
     return Claim(row["text"], topic, verdict, tone, _support(row), row.get("table", ""), row.get("names", ""))
 

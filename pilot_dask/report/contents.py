@@ -37,10 +37,13 @@ class Plot:
 
 @dataclass(frozen=True)
 class Section:
+    """A failed check of one of its `topics` is repeated at its top."""
+
     title: str
     text: str
     plots: tuple[Plot, ...]
     tables: tuple[str, ...]
+    topics: tuple[str, ...] = ()
     glossary: Mapping[str, str] = field(default_factory=dict)
 
 
@@ -58,7 +61,7 @@ SECTIONS = (
             Plot(scores.method_scores, "Every score", menus.of_column("Dataset", "scores", "dataset")),
         ),
         ("scores", "ranks"),
-        scores.SCORES,
+        glossary=scores.SCORES,
     ),
     Section(
         "Prediction",
@@ -70,6 +73,7 @@ SECTIONS = (
             Plot(prediction.importance, "What it rests on"),
         ),
         ("prediction", "predictions", "importance"),
+        ("prediction",),
     ),
     Section(
         "Samples",
@@ -81,12 +85,14 @@ SECTIONS = (
             Plot(samples.condition_shares, "Conditions along the trajectory"),
         ),
         ("samples", "nearest_samples"),
+        ("trajectory", "subgroups"),
     ),
     Section(
         "What differs",
         "What goes with the distances between samples, and in which view and state the condition shows.",
         (Plot(differences.associations, "Covariates"), Plot(differences.views, "Views")),
         ("associations", "views"),
+        ("condition", "confounding"),
     ),
     Section(
         "Abundance",
@@ -104,6 +110,7 @@ SECTIONS = (
             ),
         ),
         ("abundance", "proportions", "transport_plans"),
+        ("abundance", "confounding"),
     ),
     Section(
         "Subpopulations",
@@ -114,6 +121,7 @@ SECTIONS = (
             Plot(subpopulations.subpopulation_shares, "Shares in each sample"),
         ),
         ("subpopulations", "subpopulation_markers", "subpopulation_shares"),
+        ("subpopulations",),
     ),
     Section(
         "Space",
@@ -126,12 +134,14 @@ SECTIONS = (
             Plot(space.typical_images, "Typical images", menus.of_values("Colour by", lambda _: ["state", "niche"])),
         ),
         ("contacts", "contact_values", "niches", "niche_abundance"),
+        ("spatial",),
     ),
     Section(
         "Expression",
         "Which genes or features differ within a state, with patients as the replicates. " + DESCRIPTIVE,
         (Plot(genes.volcano, "Volcano plot", menus.VOLCANOES), Plot(genes.gene_levels, "Values in each sample")),
         ("differential_expression",),
+        ("expression", "confounding"),
     ),
     Section(
         "Gene sets",
@@ -152,6 +162,7 @@ SECTIONS = (
             Plot(survival.hazard_ratios, "Hazard ratios"),
         ),
         ("survival", "kaplan_meier"),
+        ("survival",),
     ),
     Section(
         "Along the trajectory",
@@ -166,6 +177,7 @@ SECTIONS = (
             *("state_trends", "feature_trends", "gene_trends", "gene_specificity", "modules", "gene_modules"),
             *("subgroup_states", "subgroup_features"),
         ),
+        ("trajectory", "trends"),
     ),
     Section(
         "States",

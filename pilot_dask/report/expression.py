@@ -31,7 +31,13 @@ def lookup_values(results: Results) -> SampleValues:
 
 
 def gene_values(results: Results) -> SampleValues:
-    return _from_frames(results, _trend_points(results, "gene_trend_points"), "mean expression")
+    stored = results.model.get("genes.values")
+    if stored is None:
+        # Results of format 1 hold only those behind the strongest trends.
+        return _from_frames(results, _trend_points(results, "gene_trend_points"), "mean expression")
+    states, genes = np.nonzero(~np.isnan(stored).all(axis=1))
+    levels = [results.model["genes.states"].astype(object), results.model["genes.features"].astype(object)]
+    return SampleValues(pd.MultiIndex(levels, [states, genes]), stored[states, :, genes], "expression")
 
 
 def feature_values(results: Results) -> SampleValues:

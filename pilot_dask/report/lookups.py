@@ -13,7 +13,7 @@ from pilot_dask.report.charts.placement import Placement, place_samples
 from pilot_dask.report.expression import SampleValues
 from pilot_dask.report.menus import sample_columns
 from pilot_dask.report.packing import pack
-from pilot_dask.report.reading import NothingToPlotError, effect_label, has_table, shares_of, symbols_of
+from pilot_dask.report.reading import NothingToPlotError, effect_label, has_table, shares_of, state_titles, symbols_of
 from pilot_dask.report.tables import GENE_TABLES, SHOWN_DIGITS
 
 N_NEIGHBOURS, ROWS_AT_ONCE = 5, 512
@@ -33,6 +33,7 @@ class Index:
 
     samples: pd.Index
     states: pd.Index
+    state_titles: dict[str, str]
     genes: pd.Index
     symbols: pd.Series
     gene_packs: np.ndarray
@@ -45,11 +46,14 @@ class Index:
 def lookup_packs(results: Results, values: SampleValues, left_out: pd.Index) -> dict[str, str]:
     """`left_out` are the genes that the page has no room for."""
     samples = pd.DataFrame() if results.samples is None else results.samples.obs
+    states = pd.Index([]) if results.samples is None else results.samples.var_names
+    titled = [schema.ALL_CELLS, *states]
     symbols = _symbols(results)
     gene_packs, packs = _gene_packs(values, symbols.index, left_out)
     index = Index(
         samples=samples.index,
-        states=pd.Index([]) if results.samples is None else results.samples.var_names,
+        states=states,
+        state_titles=dict(zip(titled, state_titles(results, titled))),
         genes=symbols.index,
         symbols=symbols,
         gene_packs=gene_packs,

@@ -64,7 +64,7 @@ class _Packer:
     def _column(self, column: Any) -> dict[str, Any]:
         if column.dtype.kind in "fiu":
             digits = self.digits if column.dtype.kind == "f" else INTEGER_DIGITS
-            numbers = np.asarray(column, float)
+            numbers = np.asarray(column.astype(float))
             return {"numbersAt": self._store(_planes(numbers.ravel(), digits)), "shape": numbers.shape}
         codes, levels = pd.factorize(column)
         texts = json.dumps([str(level) for level in levels.tolist()]).encode()

@@ -10,6 +10,7 @@ from pilot_dask.io.results import Results
 from pilot_dask.report.expression import SampleValues
 from pilot_dask.report.packing import pack
 from pilot_dask.report.reading import has_table, p_values
+from pilot_dask.schema.tables import TABLES
 
 # In values, each of which takes about two bytes of the page
 TABLE_BUDGET, GENE_BUDGET = 150_000, 4_000_000
@@ -34,6 +35,10 @@ class HeldTable:
     n_rows: int
     rows: pd.DataFrame | None
     left_out: str = ""
+
+    @property
+    def meaning(self) -> str:
+        return TABLES[self.name].meaning if self.name in TABLES else ""
 
     def packed(self) -> str:
         assert self.rows is not None

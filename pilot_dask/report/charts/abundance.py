@@ -54,16 +54,16 @@ def cell_abundance(results: Results, term: str | None = None) -> Chart:
     scale = Scale("log2 fold change", colors.CHANGES, -limit, limit)
 
     # The cells of states that change are drawn last, on top.
-    order = np.argsort(np.isfinite(change), kind="stable")
-    cells, change = cells.iloc[order], change[order]
-    shades = scale.shades(change, colors.FAINT)
-    points = Points(
-        cells["x"], cells["y"], shades, 2.2, names=cells["state"], lookup="state", details={scale.label: change}
-    )
+    marks = []
+    for is_shown in (np.isnan(change), np.isfinite(change)):
+        shown = cells[is_shown]
+        shades = scale.shades(change[is_shown], colors.FAINT)
+        details = {scale.label: change[is_shown]}
+        marks.append(Points(shown["x"], shown["y"], shades, 2.2, names=shown["state"], lookup="state", details=details))
     x, y = cell_map_axes(results)
     legend = Legend("", [Key("not significant", colors.FAINT)], scale if len(changed) else None)
     caption = f"{len(cells):,} of the cells, each coloured by the change of its state where that is significant."
-    return Chart(caption, [Panel([points], Axis.bare(x), Axis.bare(y), term)], legend, height=3.6)
+    return Chart(caption, [Panel(marks, Axis.bare(x), Axis.bare(y), term)], legend, height=3.6)
 
 
 def state_shares(results: Results, states: Sequence[str] | None = None, by: str | None = None) -> Chart:

@@ -7,7 +7,7 @@ from pilot_dask import schema
 from pilot_dask.io.results import Results
 from pilot_dask.report import colors
 from pilot_dask.report.chart import Axis, Chart, Labels, Legend, Lookup, Panel, Points
-from pilot_dask.report.charts.effects import ROW_HEIGHT, SIGNIFICANCE_KEYS, significance_marks, stems
+from pilot_dask.report.charts.effects import ROW_HEIGHT, SIGNIFICANCE_KEYS, Effect, stems
 from pilot_dask.report.reading import NothingToPlotError, state_title, table_of
 
 MAX_COVARIATES, MAX_PARTS, MAX_MOVES = 15, 12, 12
@@ -71,12 +71,12 @@ def _explained(rows: pd.DataFrame, names: list[str] | pd.Series, caption: str, l
         raise NothingToPlotError("Nothing could be tested against the distances.")
     rows = rows.assign(percent=100 * rows["r2"], y=np.arange(len(rows)))
     rows = rows[["name", "percent", "y", "p", "p_adj"]]
-    label = "variation explained (%)"
+    percents = rows["percent"]
+    top = max(percents.max(), 1)
+    x = Axis("variation explained (%)", (min(percents.min(), 0) - 0.02 * top, LABEL_ROOM * top))
     marks = [
-        stems(rows["percent"]),
-        *significance_marks(rows, "percent", label, colors.DOWN, colors.NEUTRAL, lookup),
-        Labels(rows["percent"], rows["y"], [f"{percent:.1f}%" for percent in rows["percent"]], "right"),
+        stems(percents),
+        *Effect("percent", x, lookup).by_significance(rows, colors.DOWN),
+        Labels(percents, rows["y"], [f"{percent:.1f}%" for percent in percents], "right"),
     ]
-    top = max(rows["percent"].max(), 1)
-    x = Axis(label, (min(rows["percent"].min(), 0) - 0.02 * top, LABEL_ROOM * top))
     return Chart(caption, [Panel(marks, x, Axis.of_rows(names))], Legend("", SIGNIFICANCE_KEYS), row_height=ROW_HEIGHT)

@@ -1,7 +1,7 @@
 """Rows of points with their intervals: the form of every table of effects."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -9,19 +9,56 @@ import pandas as pd
 from pilot_dask import schema
 from pilot_dask.io.results import Results
 from pilot_dask.report import colors
-from pilot_dask.report.chart import Axis, Chart, Column, Key, Legend, Line, Lookup, Mark, Panel, Points, Rule
+from pilot_dask.report.chart import Axis, Chart, Column, Key, Legend, Line, Lookup, Mark, Panel, Points, Rule, Symbol
 from pilot_dask.report.charts.coloring import color_samples
 from pilot_dask.report.reading import NothingToPlotError, is_significant, p_values, state_titles
 
 MAX_ROWS, MAX_TERMS = 30, 6
 ROW_HEIGHT, TERM_HEIGHT = 0.19, 0.09
+INTERVALS = "Lines are 95% intervals; one that reaches the edge goes on."
 SIGNIFICANT = f"adjusted p < {schema.ALPHA}"
+INTERVAL_AND_TEST = {"low": "95% interval from", "high": "to", "p": "p", "p_adj": "adjusted p"}
 CHANGE_KEYS = (Key("higher", colors.UP), Key("lower", colors.DOWN), Key("not significant", colors.NEUTRAL, "ring"))
 SIGNIFICANCE_KEYS = (Key(SIGNIFICANT, colors.DOWN), Key("not significant", colors.NEUTRAL, "ring"))
 
 
-def with_effects(table: pd.DataFrame, effect: str = "log2_fc") -> pd.DataFrame:
-    rows = table[np.isfinite(table[effect].to_numpy(float))]
+@dataclass(frozen=True)
+class Effect:
+    """A column that is drawn along an axis. The rows given to its methods have a `name` and a `y`."""
+
+    column: str
+    axis: Axis
+    lookup: Lookup | None = None
+
+    def by_side(self, rows: pd.DataFrame, null: float = 0) -> list[Mark]:
+        """Coloured by their side of `null` where significant."""
+        is_up = rows[self.column] > null
+        return self.by_significance(rows[is_up], colors.UP) + self.by_significance(rows[~is_up], colors.DOWN)
+
+    def by_significance(self, rows: pd.DataFrame, color: str, otherwise: str = colors.NEUTRAL) -> list[Mark]:
+        """Dots in `color` where significant, and rings in the other colour elsewhere."""
+        is_hit = is_significant(rows)
+        return self.marks(rows[is_hit], color) + self.marks(rows[~is_hit], otherwise, "ring")
+
+    def marks(self, rows: pd.DataFrame, color: str, symbol: Symbol = "dot") -> list[Mark]:
+        if rows.empty:
+            return []
+        shown = {"term": "term", self.column: self.axis.label, **INTERVAL_AND_TEST}
+        details = {words: rows[column] for column, words in shown.items() if column in rows}
+        x, y = self._within_axis(rows[self.column]), rows["y"]
+        points = Points(x, y, color, 5.5, symbol, names=rows["name"], lookup=self.lookup, details=details)
+        if "low" not in rows:
+            return [points]
+        low, high = self._within_axis(rows["low"]), self._within_axis(rows["high"])
+        return [Line.of_segments((low, y), (high, y), color, 1.2), points]
+
+    def _within_axis(self, values: pd.Series) -> np.ndarray:
+        """An interval can be endless."""
+        return values.to_numpy(float).clip(*self.axis.limits or (-np.inf, np.inf))
+
+
+def with_effects(table: pd.DataFrame) -> pd.DataFrame:
+    rows = table[np.isfinite(table["log2_fc"].to_numpy(float))]
     if rows.empty:
         raise NothingToPlotError("A joint test has no fold changes to plot.")
     return rows
@@ -40,9 +77,10 @@ def changes_chart(
     order = rows.groupby("name", sort=False, observed=True)["log2_fc"].mean().sort_values(ascending=False).index
     rows = rows.assign(y=order.get_indexer(rows["name"]).astype(float))
 
+    effect = Effect("log2_fc", _axis_for(rows, label), lookup)
     marks: list[Mark] = [Rule("x", 0)]
     if len(terms) == 1:
-        marks += change_marks(rows, "log2_fc", label, lookup)
+        marks += effect.by_side(rows)
         legend = Legend(SIGNIFICANT, CHANGE_KEYS)
     else:
         palette = _term_colors(results, terms)
@@ -50,47 +88,31 @@ def changes_chart(
         offsets = 0.75 * ((np.arange(len(terms)) + 0.5) / len(terms) - 0.5)
         for term, color, offset in zip(terms, palette, offsets):
             own = rows[rows["term"] == term]
-            marks += significance_marks(own.assign(y=own["y"] + offset), "log2_fc", label, color, color, lookup)
+            marks += effect.by_significance(own.assign(y=own["y"] + offset), color, color)
         legend = Legend("", [*map(Key, terms, palette), Key("not significant", colors.INK, "ring")])
 
-    caption += " Lines are 95% intervals." if "low" in rows else ""
+    if "low" in rows:
+        caption += f" {INTERVALS}"
     caption += f" Filled dots have an {SIGNIFICANT}."
     if len(strongest) > MAX_ROWS:
         caption += f" The {MAX_ROWS} strongest of {len(strongest):,} are shown."
     if len(all_terms) > MAX_TERMS:
         caption += f" The first {MAX_TERMS} of {len(all_terms)} contrasts are shown."
     titles = state_titles(results, order) if lookup == "state" else order
-    panel = Panel(marks, Axis(label), Axis.of_rows(titles), terms[0] if len(terms) == 1 else "")
+    panel = Panel(marks, effect.axis, Axis.of_rows(titles), terms[0] if len(terms) == 1 else "")
     return Chart(caption, [panel], legend, row_height=ROW_HEIGHT + TERM_HEIGHT * (len(terms) - 1))
 
 
-def change_marks(rows: pd.DataFrame, effect: str, label: str, lookup: Lookup | None, null: float = 0) -> list[Mark]:
-    """Coloured by their side of `null` where significant. `rows` has the columns `name` and `y`."""
-    is_up = rows[effect] > null
-    higher = significance_marks(rows[is_up], effect, label, colors.UP, colors.NEUTRAL, lookup)
-    return higher + significance_marks(rows[~is_up], effect, label, colors.DOWN, colors.NEUTRAL, lookup)
-
-
-def significance_marks(
-    rows: pd.DataFrame, effect: str, label: str, color: str, otherwise: str, lookup: Lookup | None
-) -> list[Mark]:
-    """Dots in `color` where significant, and rings in the other colour elsewhere."""
-    is_hit = is_significant(rows)
-    marks = interval_marks(rows[is_hit], effect, label, color, lookup)
-    for mark in interval_marks(rows[~is_hit], effect, label, otherwise, lookup):
-        marks.append(replace(mark, symbol="ring") if isinstance(mark, Points) else mark)
-    return marks
-
-
-def interval_marks(rows: pd.DataFrame, effect: str, label: str, color: str, lookup: Lookup | None) -> list[Mark]:
-    if rows.empty:
-        return []
-    shown = {"term": "term", effect: label, "low": "95% interval from", "high": "to", "p": "p", "p_adj": "adjusted p"}
-    details = {words: rows[column] for column, words in shown.items() if column in rows}
-    points = Points(rows[effect], rows["y"], color, 5.5, names=rows["name"], lookup=lookup, details=details)
-    if "low" not in rows:
-        return [points]
-    return [Line.of_segments((rows["low"], rows["y"]), (rows["high"], rows["y"]), color, 1.2), points]
+def _axis_for(rows: pd.DataFrame, label: str) -> Axis:
+    """Wide enough for the intervals, unless one would squeeze all the effects into a corner."""
+    lowest, highest = min(rows["log2_fc"].min(), 0), max(rows["log2_fc"].max(), 0)
+    span = (highest - lowest) or 1
+    if "low" in rows:
+        reach = max(span / 2, 2 * (rows["high"] - rows["low"]).replace(np.inf, np.nan).median())
+        lowest = max(np.fmin(lowest, rows["low"].min()), lowest - reach)
+        highest = min(np.fmax(highest, rows["high"].max()), highest + reach)
+    margin = 0.05 * ((highest - lowest) or 1)
+    return Axis(label, (lowest - margin, highest + margin))
 
 
 def stems(values: Column) -> Line:

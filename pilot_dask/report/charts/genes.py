@@ -9,7 +9,7 @@ from pilot_dask.io.results import Results
 from pilot_dask.report import colors
 from pilot_dask.report.chart import Axis, Chart, Key, Labels, Legend, Mark, Panel, Points, Rule, Shades
 from pilot_dask.report.charts.abundance import PANEL_HEIGHT
-from pilot_dask.report.charts.effects import ROW_HEIGHT, SIGNIFICANT, changes_chart, significance_marks, stems
+from pilot_dask.report.charts.effects import ROW_HEIGHT, SIGNIFICANT, Effect, changes_chart, stems
 from pilot_dask.report.charts.placement import place_samples
 from pilot_dask.report.charts.trends import chosen_rows, gene_titles
 from pilot_dask.report.expression import gene_values
@@ -102,12 +102,12 @@ def enrichment(results: Results, state: str | None = None) -> Chart:
     lists = lists.where(lists.isin(named), "another list")
     keys = [*map(Key, lists.unique(), colors.unordered(lists.nunique()))]
 
+    x = Axis(label, (0, 1.5 * (rows["height"].max() or 1)))
     marks: list[Mark] = [stems(rows["height"])]
     for key in keys:
-        marks += significance_marks(rows[lists == key.label], "height", label, key.color, key.color, None)
+        marks += Effect("height", x).by_significance(rows[lists == key.label], key.color, key.color)
     counts = [f"{overlap} of {size}" for overlap, size in zip(rows["overlap"], rows["set_size"])]
     marks.append(Labels(rows["height"], rows["y"], counts, "right"))
-    x = Axis(label, (0, 1.5 * (rows["height"].max() or 1)))
     legend = Legend("most enriched in", [*keys, Key("not significant", colors.INK, "ring")])
     caption = (
         "The most enriched gene sets, each once, for the list of genes in which it is strongest, "

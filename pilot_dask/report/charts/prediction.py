@@ -10,7 +10,7 @@ from pilot_dask.io.results import Results
 from pilot_dask.report import colors
 from pilot_dask.report.chart import Axis, Chart, Key, Legend, Line, Mark, Panel, Points, Rule, Shades
 from pilot_dask.report.charts.coloring import keys_of
-from pilot_dask.report.charts.effects import ROW_HEIGHT, interval_marks, stems
+from pilot_dask.report.charts.effects import ROW_HEIGHT, Effect, stems
 from pilot_dask.report.charts.placement import SPREAD, dot_size
 from pilot_dask.report.reading import NothingToPlotError, has_table, state_title, table_of, time_label
 
@@ -92,13 +92,14 @@ def importance(results: Results) -> Chart:
     rows = pd.concat([wholes, table[~is_whole].nlargest(MAX_PARTS, "importance")])
     names = [_part_name(view, state) for view, state in zip(rows["view"], rows["state"])]
     rows = rows.assign(name=rows["state"], y=np.arange(len(rows)))
+    effect = Effect("importance", Axis("importance"), "state")
     marks = [
         Rule("x", 0),
         stems(rows["importance"]),
-        *interval_marks(rows, "importance", "importance", colors.DOWN, "state"),
+        *effect.marks(rows, colors.DOWN),
     ]
     caption = "What the prediction rests on: how much worse held-out patients are predicted without a view or a state."
-    return Chart(caption, [Panel(marks, Axis("importance"), Axis.of_rows(names))], row_height=ROW_HEIGHT)
+    return Chart(caption, [Panel(marks, effect.axis, Axis.of_rows(names))], row_height=ROW_HEIGHT)
 
 
 def _part_name(view: str, state: str) -> str:

@@ -7,7 +7,7 @@ from pilot_dask.io.results import Results
 from pilot_dask.report import colors
 from pilot_dask.report.chart import Axis, Band, Chart, Labels, Legend, Line, Mark, Panel, Points, Rule
 from pilot_dask.report.charts.coloring import color_samples, keys_of
-from pilot_dask.report.charts.effects import CHANGE_KEYS, MAX_ROWS, ROW_HEIGHT, SIGNIFICANT, change_marks
+from pilot_dask.report.charts.effects import CHANGE_KEYS, INTERVALS, MAX_ROWS, ROW_HEIGHT, SIGNIFICANT, Effect
 from pilot_dask.report.reading import NothingToPlotError, has_table, table_of, time_label
 
 # The numbers at risk stand under the curves, in the units of the survival axis.
@@ -15,7 +15,7 @@ FIRST_RISK_ROW, RISK_ROW = -0.2, 0.085
 CURVE_HEIGHT = 2.5
 SURVIVAL_TICKS = (0, 0.25, 0.5, 0.75, 1)
 MOST_TIME_STEPS = 6
-WIDEST_RATIO = 1_000
+WIDEST_RATIO = 100
 
 
 def kaplan_meier(results: Results, predictor: str | None = None) -> Chart:
@@ -55,8 +55,8 @@ def hazard_ratios(results: Results) -> Chart:
     ratios = [name for name in ("hazard_ratio", "low", "high") if name in rows]
     shown = rows[ratios].clip(1 / WIDEST_RATIO, WIDEST_RATIO)
     x = Axis("hazard ratio", (min(shown.min().min(), 1) / 1.5, max(shown.max().max(), 1) * 1.5), is_log=True)
-    marks = [Rule("x", 1), *change_marks(rows, "hazard_ratio", x.label, None, null=1)]
-    caption = "Cox models: above 1, the event comes sooner." + (" Lines are 95% intervals." if "low" in rows else "")
+    marks = [Rule("x", 1), *Effect("hazard_ratio", x).by_side(rows, null=1)]
+    caption = "Cox models: above 1, the event comes sooner." + (f" {INTERVALS}" if "low" in rows else "")
     return Chart(
         caption, [Panel(marks, x, Axis.of_rows(names))], Legend(SIGNIFICANT, CHANGE_KEYS), row_height=ROW_HEIGHT
     )

@@ -28,6 +28,5 @@ async function showState(parent, state) {
 }
 
 function stateTitle(state) {
-  if (state === "all") return "all cells";
-  return /^\d/.test(state) ? `state ${state}` : state;
+  return index.state_titles.get(state) ?? state;
 }
