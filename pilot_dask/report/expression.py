@@ -6,8 +6,11 @@ import numpy as np
 import pandas as pd
 
 from pilot_dask import schema
+from pilot_dask.curves import units
+from pilot_dask.facts import ExpressionFacts
 from pilot_dask.io.results import Results
 from pilot_dask.report.reading import has_table
+from pilot_dask.schema import models
 
 
 @dataclass(frozen=True)
@@ -31,13 +34,14 @@ def lookup_values(results: Results) -> SampleValues:
 
 
 def gene_values(results: Results) -> SampleValues:
-    stored = results.model.get("genes.values")
-    if stored is None:
+    stored = models.GENES.read(results.model)
+    label = _units(results.facts.genes)
+    if not stored:
         # Results of format 1 hold only those behind the strongest trends.
-        return _from_frames(results, _trend_points(results, "gene_trend_points"), "mean expression")
-    states, genes = np.nonzero(~np.isnan(stored).all(axis=1))
-    levels = [results.model["genes.states"].astype(object), results.model["genes.features"].astype(object)]
-    return SampleValues(pd.MultiIndex(levels, [states, genes]), stored[states, :, genes], "expression")
+        return _from_frames(results, _trend_points(results, "gene_trend_points"), label)
+    states, genes = np.nonzero(~np.isnan(stored["values"]).all(axis=1))
+    rows = pd.MultiIndex([stored["states"].astype(object), stored["features"].astype(object)], [states, genes])
+    return SampleValues(rows, stored["values"][states, :, genes], label)
 
 
 def feature_values(results: Results) -> SampleValues:
@@ -46,7 +50,11 @@ def feature_values(results: Results) -> SampleValues:
         table = results.tables["feature_means"]
         means = table.iloc[:, 1:].set_axis(table.iloc[:, 0]).T
         frames.append(pd.concat({schema.ALL_CELLS: means}))
-    return _from_frames(results, frames, "mean")
+    return _from_frames(results, frames, _units(results.facts.features))
+
+
+def _units(facts: ExpressionFacts | None) -> str:
+    return "mean" if facts is None else units(facts.scale, facts.is_wide)
 
 
 def _trend_points(results: Results, name: str) -> list[pd.DataFrame]:

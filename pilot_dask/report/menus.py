@@ -61,16 +61,16 @@ def _abundance(results: Results, prepare: Callable[..., Chart]) -> Variants:
 
 
 def _volcanoes(results: Results, prepare: Callable[..., Chart]) -> Variants:
-    table = table_of(results, "differential_expression").dropna(subset="log2_fc")
+    table = genes.effects_of(results)
     rows = table.groupby(["state", "contrast"], observed=True).indices
-    pairs = genes.comparisons(results)
+    pairs = genes.comparisons(table)
     most = min(VOLCANO_POINTS // len(pairs), MOST_VOLCANO_POINTS)
     label = effect_label(results)
     return {
-        f"{state_title(state)}; {contrast} ({n_hits:,})": genes.volcano_of(
+        f"{state_title(state)}; {contrast} ({n_hits:,} differ)": genes.volcano_of(
             table.iloc[rows[state, contrast]], label, most
         )
-        for state, contrast, n_hits in pairs.itertuples(index=False)
+        for (state, contrast), n_hits in pairs.items()
     }
 
 

@@ -23,6 +23,14 @@ INTEGER_DIGITS = 9
 COMPRESSION = 3
 
 
+@dataclass(frozen=True)
+class Precise:
+    """A column that keeps more digits than the rest of its pack."""
+
+    column: pd.Series
+    digits: int
+
+
 def pack(value: Any, digits: int = 5) -> str:
     """Dataclasses, mappings, lists and columns, with the columns' fractions rounded to so many significant digits."""
     packer = _Packer(digits)
@@ -51,8 +59,10 @@ class _Packer:
             return self.plain(value.item())
         if isinstance(value, np.ndarray | pd.Series | pd.Index):
             if id(value) not in self.known:
-                self.known[id(value)] = value, self._column(value)
+                self.known[id(value)] = value, self._column(value, self.digits)
             return self.known[id(value)][1]
+        if isinstance(value, Precise):
+            return self._column(value.column, value.digits)
         if is_dataclass(value):
             own = {each.name: self.plain(getattr(value, each.name)) for each in fields(value)}
             return {"kind": type(value).__name__, **own}
@@ -61,14 +71,14 @@ class _Packer:
             return {"pairs": [[str(key), self.plain(each)] for key, each in value.items()]}
         return [self.plain(each) for each in value]
 
-    def _column(self, column: Any) -> dict[str, Any]:
+    def _column(self, column: Any, digits: int) -> dict[str, Any]:
         if column.dtype.kind in "fiu":
-            digits = self.digits if column.dtype.kind == "f" else INTEGER_DIGITS
+            digits = digits if column.dtype.kind == "f" else INTEGER_DIGITS
             numbers = np.asarray(column.astype(float))
             return {"numbersAt": self._store(_planes(numbers.ravel(), digits)), "shape": numbers.shape}
         codes, levels = pd.factorize(column)
         texts = json.dumps([str(level) for level in levels.tolist()]).encode()
-        return {"codes": self._column(codes), "textsAt": self._store(texts), "size": len(texts)}
+        return {"codes": self._column(codes, digits), "textsAt": self._store(texts), "size": len(texts)}
 
     def _store(self, content: bytes) -> int:
         if content not in self.offsets:

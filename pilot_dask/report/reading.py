@@ -38,14 +38,17 @@ def cell_map_axes(results: Results) -> tuple[str, str]:
 
 def time_label(results: Results) -> str:
     """The name of the column of follow-up times, which is where users keep its unit."""
-    added = results.manifest.get("additions", {}).get("survival", {})
-    return added.get("parameters", results.parameters).get("time_key") or "time"
+    added = results.record.additions.get("survival")
+    return (results.parameters if added is None else added.parameters).get("time_key") or "time"
 
 
 def effect_label(results: Results) -> str:
     """What `log2_fc` is in the tests of expression."""
-    notes = results.manifest.get("additions", {}).get("genes", {}).get("notes", [])
-    is_difference = any("plain difference" in note for note in notes)
+    if results.facts.genes is not None:
+        is_difference = results.facts.genes.scale == "as-is"
+    else:
+        # Results of format 1 say it only in a note.
+        is_difference = any("plain difference" in note for note in results.notes)
     return "difference of means" if is_difference else "log2 fold change"
 
 

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from pilot_dask.curves import COEFFICIENTS
 from pilot_dask.io.results import Results
 from pilot_dask.report.expression import SampleValues
-from pilot_dask.report.packing import pack
+from pilot_dask.report.packing import Precise, pack
 from pilot_dask.report.reading import has_table, p_values
 from pilot_dask.schema.tables import TABLES
 
@@ -24,7 +25,7 @@ POINTS_OF_FIGURES = (
     "gene_trend_points",
     "typical_images",
 )
-SHOWN_DIGITS, SMALL_TABLE_DIGITS = 3, 7
+SHOWN_DIGITS, CURVE_DIGITS, SMALL_TABLE_DIGITS = 3, 5, 7
 
 
 @dataclass(frozen=True)
@@ -42,9 +43,14 @@ class HeldTable:
 
     def packed(self) -> str:
         assert self.rows is not None
-        columns = [(str(name), column) for name, column in self.rows.items() if column.notna().any()]
-        digits = SMALL_TABLE_DIGITS if self.rows.size <= TABLE_BUDGET or self.name == "samples" else SHOWN_DIGITS
-        return pack([columns, self.left_out], digits)
+        is_large = self.name in GENE_TABLES and self.rows.size > TABLE_BUDGET
+        columns = [
+            # The terms of a curve can nearly cancel.
+            (str(name), Precise(column, CURVE_DIGITS) if is_large and name in COEFFICIENTS else column)
+            for name, column in self.rows.items()
+            if column.notna().any()
+        ]
+        return pack([columns, self.left_out], SHOWN_DIGITS if is_large else SMALL_TABLE_DIGITS)
 
 
 def held_genes(results: Results, values: SampleValues) -> tuple[pd.Index, pd.Index]:

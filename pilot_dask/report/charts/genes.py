@@ -5,9 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from pilot_dask import schema
 from pilot_dask.io.results import Results
 from pilot_dask.report import colors
-from pilot_dask.report.chart import Axis, Chart, Key, Labels, Legend, Mark, Panel, Points, Rule, Shades
+from pilot_dask.report.chart import Axis, Chart, Column, Key, Labels, Legend, Mark, Panel, Points, Rule, Shades
 from pilot_dask.report.charts.abundance import PANEL_HEIGHT
 from pilot_dask.report.charts.effects import ROW_HEIGHT, SIGNIFICANT, Effect, changes_chart, stems
 from pilot_dask.report.charts.placement import place_samples
@@ -21,26 +22,26 @@ from pilot_dask.report.reading import (
     state_title,
     symbols_of,
     table_of,
+    tested_column,
 )
 
 MAX_LABELS, MAX_SETS, MAX_LISTS = 15, 15, 5
-# The room that a gene's label takes, as shares of the plot's width and height
-LABEL_ROOM = (0.17, 0.05)
+# The room that a label takes, as shares of the plot's width and height
+LETTER_WIDTH, LINE_HEIGHT, LETTERS_PER_LINE = 0.019, 0.05, 24
 MINUS_LOG = "\N{MINUS SIGN}log10"
 
 
-def comparisons(results: Results) -> pd.DataFrame:
-    """Each state and contrast that has effects, those with the most significant genes first."""
-    table = _effects(results)
+def comparisons(table: pd.DataFrame) -> pd.Series:
+    """The significant genes of each state and contrast: the most first, but the study's own before subgroups."""
     hits = pd.Series(is_significant(table), table.index)
     counts = hits.groupby([table["state"], table["contrast"]], sort=False, observed=True).sum()
-    return counts.sort_values(ascending=False, kind="stable").rename("n_hits").reset_index()
+    is_learnt = _is_of_subgroups(counts.index.get_level_values("contrast"))
+    return counts.iloc[np.lexsort([-counts.to_numpy(), is_learnt])]
 
 
 def volcano(results: Results, state: str | None = None, contrast: str | None = None) -> Chart:
-    table = _effects(results, state=state, contrast=contrast)
-    hits = pd.Series(is_significant(table), table.index)
-    state, contrast = hits.groupby([table["state"], table["contrast"]], sort=False, observed=True).sum().idxmax()
+    table = effects_of(results, state=state, contrast=contrast)
+    state, contrast = comparisons(table).index[0]
     return volcano_of(table[(table["state"] == state) & (table["contrast"] == contrast)], effect_label(results))
 
 
@@ -69,7 +70,7 @@ def volcano_of(rows: pd.DataFrame, label: str, most: int | None = None) -> Chart
 
 
 def gene_effects(results: Results, gene: str, contrast: str | None = None) -> Chart:
-    table = _effects(results, contrast=contrast)
+    table = effects_of(results, contrast=contrast)
     feature = chosen_rows(table, "feature", [gene])["feature"].iloc[0]
     rows = table[table["feature"] == feature].rename(columns={"contrast": "term"})
     return changes_chart(results, rows, rows["state"], effect_label(results), f"{gene} in every state.", "state")
@@ -78,14 +79,14 @@ def gene_effects(results: Results, gene: str, contrast: str | None = None) -> Ch
 def gene_levels(
     results: Results, genes: Sequence[str] | None = None, state: str | None = None, by: str | None = None
 ) -> Chart:
-    table = table_of(results, "differential_expression", state=state)
-    table = table.iloc[np.argsort(table["p"].to_numpy(), kind="stable")].reset_index(drop=True)
-    rows = chosen_rows(table.head(10_000).drop_duplicates("feature") if genes is None else table, "feature", genes)
+    table = effects_of(results, state=state)
+    table = table.iloc[np.lexsort([p_values(table), _is_of_subgroups(table["contrast"])])].reset_index(drop=True)
+    rows = chosen_rows(table.drop_duplicates("feature") if genes is None else table, "feature", genes)
     means = gene_values(results)
     values = [means.of(state, feature) for state, feature in zip(rows["state"], rows["feature"])]
     if np.isnan(values).all(axis=1).any():
         raise NothingToPlotError("These results do not hold the samples' values of those genes. Run `genes` again.")
-    placement = place_samples(results, by)
+    placement = place_samples(results, by or tested_column(results, "differential_expression"))
     panels = [placement.panel(own, means.label, title) for own, title in zip(values, gene_titles(rows))]
     return Chart(
         f"The samples behind the strongest differences. {placement.caption}", panels, placement.legend, PANEL_HEIGHT
@@ -116,11 +117,16 @@ def enrichment(results: Results, state: str | None = None) -> Chart:
     return Chart(caption, [Panel(marks, x, Axis.of_rows(rows["name"]))], legend, row_height=ROW_HEIGHT)
 
 
-def _effects(results: Results, **equal: object) -> pd.DataFrame:
+def effects_of(results: Results, **equal: object) -> pd.DataFrame:
     table = table_of(results, "differential_expression", **equal).dropna(subset="log2_fc")
     if table.empty:
         raise NothingToPlotError("A joint test has no fold changes to plot.")
     return table
+
+
+def _is_of_subgroups(contrasts: Column) -> np.ndarray:
+    codes, labels = pd.factorize(contrasts)
+    return np.array([label.startswith(f"{schema.SUBGROUP}:") for label in labels])[codes]
 
 
 def _uncovered(places: np.ndarray, most: int) -> np.ndarray:
@@ -137,7 +143,9 @@ def _top_labels(rows: pd.DataFrame, spans: tuple[float, float]) -> Labels:
     """The strongest genes whose labels do not collide."""
     top = rows.head(2 * MAX_LABELS)
     places = top[["log2_fc", "height"]].to_numpy()
-    room = np.multiply(spans, LABEL_ROOM)
+    n_letters = max(map(len, symbols_of(top)), default=0)
+    room = np.multiply(spans, [LETTER_WIDTH * (min(n_letters, LETTERS_PER_LINE) + 1), LINE_HEIGHT])
+    room[1] *= 1 + n_letters // LETTERS_PER_LINE
     kept: list[int] = []
     for at, place in enumerate(places):
         if len(kept) < MAX_LABELS and (np.abs(places[kept] - place) > room).any(axis=1).all():

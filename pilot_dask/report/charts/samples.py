@@ -14,7 +14,9 @@ from pilot_dask.report.charts.coloring import Coloring, color_samples
 from pilot_dask.report.charts.placement import dot_size, place_samples
 from pilot_dask.report.reading import NothingToPlotError, samples_of
 
-MAX_PIXELS, MAX_NAMED_SAMPLES = 400, 40
+MAX_PIXELS = 400
+# The heatmap names its samples while their names take no more lines than this.
+MAX_NAMED_LINES, LETTERS_PER_LINE = 45, 36
 MAX_STRETCHES, SAMPLES_PER_STRETCH = 10, 4
 # Samples nearer than this share of the map, over the root of their number, lie on one spot.
 SPOT = 0.03
@@ -74,7 +76,7 @@ def distances(results: Results, color: str | None = None) -> Chart:
 
     counted = f"{n:,} of {len(samples):,}" if n < len(samples) else f"{n:,}"
     x = Axis(f"{counted} samples{ordered_by}", (-0.5, n - 0.5), ticks=())
-    if n > MAX_NAMED_SAMPLES:
+    if sum(1 + len(name) // LETTERS_PER_LINE for name in names) > MAX_NAMED_LINES:
         return Chart(caption, [Panel(marks, x, Axis(limits=(n - 0.5, top), ticks=()))], legend, height=4)
     y = replace(Axis.of_rows(names), limits=(n - 0.5, top))
     return Chart(caption, [Panel(marks, x, y)], legend, row_height=3.8 / n)

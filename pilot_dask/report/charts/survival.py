@@ -14,7 +14,7 @@ from pilot_dask.report.reading import NothingToPlotError, has_table, table_of, t
 FIRST_RISK_ROW, RISK_ROW = -0.2, 0.085
 CURVE_HEIGHT = 2.5
 SURVIVAL_TICKS = (0, 0.25, 0.5, 0.75, 1)
-MOST_TIME_STEPS = 6
+MOST_TIME_STEPS, LONGEST_ROW_NAME = 6, 22
 WIDEST_RATIO = 100
 
 
@@ -28,16 +28,22 @@ def kaplan_meier(results: Results, predictor: str | None = None) -> Chart:
     times = _round_times(end)
     risk_rows = FIRST_RISK_ROW - RISK_ROW * np.arange(len(curves))
 
-    marks: list[Mark] = [Rule("y", 0), Labels([0], [FIRST_RISK_ROW + RISK_ROW], ["number at risk"], "right")]
+    marks: list[Mark] = [
+        Rule("y", 0),
+        Labels([-0.08 * end], [FIRST_RISK_ROW + RISK_ROW], ["number at risk"], "right", 0),
+    ]
+    # A long name would not fit beside its row, where the dot of its colour is enough.
+    row_names = list(curves) if max(map(len, curves)) <= LONGEST_ROW_NAME else [""] * len(curves)
     for (group, curve), color, row in zip(curves.items(), palette, risk_rows):
         marks += _curve_marks(curve, group, color)
+        marks.append(Points([-0.065 * end], [row], color, 5))
         at_risk = np.append(curve["n_at_risk"], 0)[np.searchsorted(curve["time"], times)]
         marks.append(Labels(times, np.full(len(times), row), [f"{n:,}" for n in at_risk]))
 
     bottom = risk_rows[-1] - RISK_ROW
-    names = [*(f"{tick:g}" for tick in SURVIVAL_TICKS), *curves]
+    names = [*(f"{tick:g}" for tick in SURVIVAL_TICKS), *row_names]
     y = Axis("share without the event", (bottom, 1.03), [*SURVIVAL_TICKS, *risk_rows], names)
-    x = Axis(time_label(results), (-0.05 * end, 1.04 * end), times.tolist())
+    x = Axis(time_label(results), (-0.09 * end, 1.04 * end), times.tolist())
     labels = [f"{group} (n = {curve['n_at_risk'].iloc[0]})" for group, curve in curves.items()]
     caption = "Kaplan-Meier curves of the patients. Bands are 95% intervals, and ticks mark the end of a follow-up."
     panel = Panel(marks, x, y, _tests(results, predictor))

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from pilot_dask import schema
-from pilot_dask.curves import TIMES, curves_of, scaled_curves_of
+from pilot_dask.curves import TIMES, curves_of, is_covered, scaled_curves_of
 from pilot_dask.errors import require_known
 from pilot_dask.io.results import Results
 from pilot_dask.report import colors
@@ -88,11 +88,15 @@ def _trends_chart(
     for title, own, curve, r2, p_adj in zip(titles, values, curves_of(rows), rows["r2"], rows["p_adj"]):
         tested = "" if np.isnan(p_adj) else f", adj. p = {p_adj:.1g}"
         panel = placement.panel(own, label, f"{title}\nR\N{SUPERSCRIPT TWO} = {r2:.2f}{tested}")
-        # A curve says nothing where there are no samples.
         seen = time[np.isfinite(own)] if np.isfinite(own).any() else time
-        is_seen = (seen.min() - TIMES[1] < TIMES) & (seen.max() + TIMES[1] > TIMES)
-        panels.append(replace(panel, marks=[*panel.marks, Line(TIMES[is_seen], curve[is_seen], colors.INK)]))
+        is_spanned = (seen.min() - TIMES[1] < TIMES) & (seen.max() + TIMES[1] > TIMES)
+        lines = [
+            Line(TIMES, np.where(is_spanned, curve, np.nan), colors.FAINT),
+            Line(TIMES, np.where(is_covered(seen), curve, np.nan), colors.INK),
+        ]
+        panels.append(replace(panel, marks=[*panel.marks, *lines]))
     caption = (
-        "Each dot is a sample, and the curve is the fitted trend. R\N{SUPERSCRIPT TWO} is the share that it explains."
+        "Each dot is a sample. The curve is the fitted trend, pale where no sample supports it, "
+        "and R\N{SUPERSCRIPT TWO} is the share of the variation that it explains."
     )
     return Chart(caption, panels, placement.legend, PANEL_HEIGHT)

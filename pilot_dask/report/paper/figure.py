@@ -37,8 +37,10 @@ def draw_figure(chart: Chart) -> Figure:
     for at, panel in enumerate(chart.panels):
         ax = figure.add_axes(places.box(at))
         _draw_panel(ax, panel, places.width)
-        is_lowest = at + places.n_columns >= len(chart.panels)
-        _place_labels(ax, places, has_x=is_lowest, has_y=at % places.n_columns == 0)
+        ax.xaxis.set_label_coords(0.5, -(places.bottom + GAP / 3) / places.height)
+        ax.yaxis.set_label_coords(-places.left / places.width, 0.5)
+    if len(chart.panels) > 1:
+        _share_labels(figure, places)
     _draw_legend(figure.axes[places.n_columns - 1], chart.legend, places.width, places.height)
     return figure
 
@@ -72,7 +74,7 @@ def _draw_panel(ax: Axes, panel: Panel, width: float) -> None:
     if panel.keeps_shape:
         ax.set_aspect("equal")
     # A given y spares matplotlib from measuring everything under the title.
-    ax.set_title(layout.title_of(panel, width), fontsize=NORMAL, y=1, pad=5)
+    ax.set_title(layout.title_of(panel, width), fontsize=layout.title_size(width), y=1, pad=5)
 
 
 def _draw_axis(drawn: DrawnAxis, axis: Axis, names: TickNames, n_steps: int) -> None:
@@ -100,12 +102,19 @@ def _short_numbers() -> ScalarFormatter:
     return formatter
 
 
-def _place_labels(ax: Axes, places: Layout, has_x: bool, has_y: bool) -> None:
-    """Only the outer panels keep the axes' labels."""
-    ax.xaxis.set_label_coords(0.5, -(places.bottom + GAP / 3) / places.height)
-    ax.yaxis.set_label_coords(-places.left / places.width, 0.5)
-    ax.xaxis.label.set_visible(has_x)
-    ax.yaxis.label.set_visible(has_y)
+def _share_labels(figure: Figure, places: Layout) -> None:
+    """Small panels have the same axes, which are named once."""
+    width, height = places.figure_size
+    first = figure.axes[0]
+    lowest = figure.axes[-1].get_position(original=True).y0
+    middle = (
+        first.get_position(original=True).x0 + figure.axes[places.n_columns - 1].get_position(original=True).x1
+    ) / 2
+    figure.supxlabel(first.get_xlabel(), x=middle, y=lowest - (places.bottom + GAP / 3) / height, va="top", size=NORMAL)
+    figure.supylabel(first.get_ylabel(), x=GAP / 2 / width, size=NORMAL)
+    for ax in figure.axes:
+        ax.xaxis.label.set_visible(False)
+        ax.yaxis.label.set_visible(False)
 
 
 def _draw_legend(ax: Axes, legend: Legend, width: float, height: float) -> None:

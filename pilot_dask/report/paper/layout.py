@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from pilot_dask.report.chart import Axis, Chart, Legend, Panel
-from pilot_dask.report.paper.text import NORMAL, height_of, width_of, wrapped
+from pilot_dask.report.paper.text import NORMAL, SMALL, height_of, width_of, wrapped
 
 MAX_COLUMNS = 3
 WIDE_PANEL, ROWS_PANEL, SMALL_PANEL, HEATMAP_COLUMN = 4.0, 3.2, 1.65, 0.17
@@ -19,7 +19,7 @@ GAP, TICKS, AXIS_LABEL = 0.1, 0.1, 0.2
 # The room for round numbers on a y axis
 NUMBERS = 0.42
 LETTERS_PER_INCH = 13
-ROW_LETTERS, KEY_LETTERS, SLANTED_LETTERS = 38, 26, 30
+ROW_LETTERS, KEY_LETTERS, SLANTED_LETTERS = 44, 26, 30
 SLANT = 45
 KEY_ROOM, KEY_GAP, SCALE_WIDTH, SCALE_HEIGHT = 0.35, 0.055, 0.95, 1.3
 
@@ -77,7 +77,7 @@ def lay_out(chart: Chart) -> Layout:
     if columns[0].rotation == SLANT:
         # The first slanted names reach out to the left of the panel.
         left = max(left, width_of(columns[0].texts[:2]) * math.cos(math.radians(SLANT)))
-    top = GAP + height_of([title_of(panel, width) for panel in panels], NORMAL) + GAP / 2
+    top = GAP + height_of([title_of(panel, width) for panel in panels], title_size(width)) + GAP / 2
     n_rows = math.ceil(len(panels) / n_columns)
     return Layout(n_columns, n_rows, width, height, left, bottom, top, *_legend_size(chart.legend))
 
@@ -92,7 +92,7 @@ def column_names(axis: Axis, width: float) -> TickNames:
     room = width / max(len(names), 1)
     longest_word = max((len(word) for name in names for word in name.split()), default=1)
     level = [wrapped(name, max(int(room * LETTERS_PER_INCH), longest_word)) for name in names]
-    if width_of(level) < 0.95 * room and all(text.count("\n") < 2 for text in level):
+    if width_of(level) < 0.95 * room and all(text.count("\n") < 3 for text in level):
         return TickNames(level)
     slanted = [wrapped(name, SLANTED_LETTERS) for name in names]
     if height_of(slanted) < room * math.sin(math.radians(SLANT)):
@@ -102,7 +102,11 @@ def column_names(axis: Axis, width: float) -> TickNames:
 
 
 def title_of(panel: Panel, width: float) -> str:
-    return wrapped(panel.title, int((width + 0.3) * LETTERS_PER_INCH))
+    return wrapped(panel.title, int((width + 0.3) * LETTERS_PER_INCH * NORMAL / title_size(width)))
+
+
+def title_size(width: float) -> float:
+    return NORMAL if width > SMALL_PANEL else SMALL
 
 
 def key_labels(legend: Legend) -> list[str]:

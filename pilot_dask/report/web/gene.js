@@ -70,7 +70,7 @@ async function addGeneValues(parent, symbol, values, effects, trends) {
   }
   if (trends.length && placements.has("pseudotime")) {
     const along = { ...placements.get("pseudotime"), paths: [], caption: "Each dot is a sample, and the curve is the fitted trend." };
-    const curves = (state) => trends.filter((row) => row.state === state).map((row) => trendCurve(row, along.points.x, valuesIn(state)));
+    const curves = (state) => trends.filter((row) => row.state === state).flatMap((row) => trendCurves(row, along.points.x, valuesIn(state)));
     const chartOf = ({ state }) => placedChart(along, valuesIn(state), index.value_label, title(state), ...curves(state));
     add("Along the trajectory", "gene_trend", chartOf, ...(values.size ? [] : [stateMenu]));
   }

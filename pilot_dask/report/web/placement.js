@@ -1,6 +1,8 @@
 // One value of each sample against a column: `Placement.panel` of charts/placement.py, for any state or gene.
 
 const MEDIAN_REACH = 0.33;
+const WIDEST_STEP = 1 / 3;
+const CURVE_STEPS = 100;
 
 function median(values) {
   const sorted = Float64Array.from(values).sort();
@@ -32,10 +34,17 @@ function placedChart(placement, values, label, title, ...moreMarks) {
   return { caption, legend, height: 2.4, panels: [{ marks, x: axis, y: { label }, title }] };
 }
 
-/** The curve of a row of trends, where there are samples: `curves_of` of curves.py. */
-function trendCurve(trend, times, values) {
-  const seen = times.filter((_, at) => !isMissing(values[at]));
-  const [first, last] = seen.length ? [Math.min(...seen), Math.max(...seen)] : [0, 1];
-  const x = sequence(51).map((step) => first + ((last - first) * step) / 50);
-  return { kind: "Line", x, y: x.map((t) => trend.intercept + trend.linear * t + trend.quadratic * t * t), color: INK, width: 1.3 };
+/** The curve of a row of trends, pale in a gap between the samples: `curves_of` and `is_covered` of curves.py. */
+function trendCurves(trend, times, values) {
+  const known = times.filter((_, at) => !isMissing(values[at])).sort();
+  const seen = known.length ? known : [trend.start ?? 0, trend.end ?? 1];
+  const span = seen.at(-1) - seen[0];
+  const gaps = sequence(known.length).filter((at) => known[at + 1] - known[at] > WIDEST_STEP * span);
+  const isInGap = (t) => gaps.some((at) => known[at] < t && t < known[at + 1]);
+  const x = sequence(CURVE_STEPS + 1).map((step) => seen[0] + (span * step) / CURVE_STEPS);
+  const y = x.map((t) => trend.intercept + t * (trend.linear + t * trend.quadratic));
+  return [
+    { kind: "Line", x, y, color: FAINT, width: 1.3 },
+    { kind: "Line", x, y: y.map((value, at) => (isInGap(x[at]) ? NaN : value)), color: INK, width: 1.3 },
+  ];
 }

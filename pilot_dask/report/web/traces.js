@@ -4,6 +4,7 @@ const PIXELS_PER_POINT = 1.5;
 const PIXELS_PER_INCH = 100;
 const INK = "#222222";
 const NEUTRAL = "#A8A8A8";
+const FAINT = "#DDDDDD";
 const UP = "#D55E00";
 const DOWN = "#0072B2";
 const SYMBOLS = { dot: "circle", ring: "circle", tick: "line-ns", star: "star" };
