@@ -1,51 +1,67 @@
 """What several analyses need of a matrix of distances between samples."""
 
+from collections.abc import Iterator
 from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
-from natsort import index_natsorted
 from scipy import linalg
 
 from pilot_dask.io.tables.matrices import read_square
 
 DistancesLike: TypeAlias = pd.DataFrame | np.ndarray
-OUTLIER_FACTOR = 3.5
+# An outlier's isolation is this many robust standard deviations above the median's log, and this many times the median.
+OUTLIER_DEVIATIONS = 3.5
+OUTLIER_RATIO = 2.5
+MAD_TO_SD = 1.4826
+MAX_CLOSE_NEIGHBOURS = 5
+ROWS_AT_ONCE = 256
 
 
 def labelled(distances: DistancesLike) -> tuple[np.ndarray, pd.Index]:
     """The checked matrix, and its ids as the caller gave them."""
-    matrix = read_square(
-        distances if isinstance(distances, pd.DataFrame) else np.asarray(distances), "the distance matrix"
-    )
-    return matrix.to_numpy(), distances.index if isinstance(distances, pd.DataFrame) else pd.RangeIndex(len(matrix))
+    if isinstance(distances, pd.DataFrame):
+        return read_square(distances, "the distance matrix").to_numpy(), distances.index
+    matrix = read_square(np.asarray(distances), "the distance matrix")
+    return matrix.to_numpy(), pd.RangeIndex(len(matrix))
 
 
-def in_id_order(matrix: np.ndarray, ids: pd.Index) -> tuple[np.ndarray, np.ndarray]:
-    """The order of the ids and the matrix in that order, so that the order of the rows changes no result."""
-    order = np.array(index_natsorted(list(ids)))
-    return order, matrix if (np.diff(order) == 1).all() else matrix[np.ix_(order, order)]
+def strips(n_rows: int) -> Iterator[slice]:
+    """Runs of rows, for work on the distances whose temporary arrays must stay small."""
+    return (slice(start, start + ROWS_AT_ONCE) for start in range(0, n_rows, ROWS_AT_ONCE))
 
 
 def nearest_neighbours(distances: np.ndarray, k: int, skip_diagonal: bool = True) -> np.ndarray:
     """Each row's `k` nearest columns, nearest first; ties go to the lower index."""
     found = np.empty((len(distances), k), np.intp)
+    last = k if skip_diagonal else k - 1
     for at, row in enumerate(distances):
-        near = np.flatnonzero(row <= np.partition(row, k + skip_diagonal - 1)[k + skip_diagonal - 1])
-        near = near[near != at] if skip_diagonal else near
+        near = np.flatnonzero(row <= np.partition(row, last)[last])
+        if skip_diagonal:
+            near = near[near != at]
         found[at] = near[np.argsort(row[near], kind="stable")[:k]]
     return found
 
 
+def n_close_neighbours(n_samples: int) -> int:
+    """How many samples count as one's close neighbours: a few, and at most a fifth of a small cohort."""
+    return int(np.clip(n_samples // 5, 1, MAX_CLOSE_NEIGHBOURS))
+
+
 def mean_to_groups(distances: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    members = np.eye(labels.max() + 1)[labels]
+    members = memberships(labels)
     return distances @ (members / np.maximum(members.sum(axis=0), 1))
+
+
+def memberships(labels: np.ndarray) -> np.ndarray:
+    """Samples x groups, with a 1 for each sample's own."""
+    return np.equal.outer(labels, np.arange(labels.max() + 1)).astype(float)
 
 
 def isolation(distances: np.ndarray, skip_diagonal: bool = True) -> np.ndarray:
     """Each row's mean distance to its few nearest cohort samples."""
-    k = int(np.clip(distances.shape[1] // 5, 1, 5))
-    return np.take_along_axis(distances, nearest_neighbours(distances, k, skip_diagonal), axis=1).mean(axis=1)
+    nearest = nearest_neighbours(distances, n_close_neighbours(distances.shape[1]), skip_diagonal)
+    return np.take_along_axis(distances, nearest, axis=1).mean(axis=1)
 
 
 def outlier_limit(cohort_isolation: np.ndarray) -> float:
@@ -53,8 +69,9 @@ def outlier_limit(cohort_isolation: np.ndarray) -> float:
     logs = np.log(cohort_isolation[cohort_isolation > 0])
     if not len(logs):
         return 0.0
-    spread = 1.4826 * np.median(np.abs(logs - np.median(logs)))
-    return float(np.exp(np.median(logs) + max(OUTLIER_FACTOR * spread, np.log(2.5))))
+    centre = np.median(logs)
+    spread = MAD_TO_SD * np.median(np.abs(logs - centre))
+    return float(np.exp(centre + max(OUTLIER_DEVIATIONS * spread, np.log(OUTLIER_RATIO))))
 
 
 def gower(distances: np.ndarray) -> np.ndarray:
@@ -71,5 +88,34 @@ def principal_coordinates(distances: np.ndarray, n_axes: int) -> np.ndarray:
     n = len(distances)
     values, vectors = linalg.eigh(gower(distances), subset_by_index=[max(n - n_axes, 0), n - 1])
     points = (vectors * np.sqrt(np.maximum(values, 0)))[:, ::-1]
-    points *= np.where((points**3).sum(axis=0) < 0, -1, 1)
-    return np.pad(points, [(0, 0), (0, n_axes - points.shape[1])])
+    return with_columns(points * tail_signs(points), n_axes)
+
+
+def tail_signs(points: np.ndarray) -> np.ndarray:
+    """An eigenvector has no sign of its own. These turn the long tail of each column upwards."""
+    skew = ((points - points.mean(axis=0)) ** 3).sum(axis=0)
+    return np.where(skew < 0, -1, 1)
+
+
+def with_columns(points: np.ndarray, n_columns: int) -> np.ndarray:
+    """Filled up with columns of zeros."""
+    return np.pad(points, [(0, 0), (0, n_columns - points.shape[1])])
+
+
+def ranks(values: np.ndarray) -> np.ndarray:
+    """From 0; equal values share their mean rank."""
+    ordered = np.sort(values)
+    return (np.searchsorted(ordered, values, "left") + np.searchsorted(ordered, values, "right") - 1) / 2
+
+
+def correlation(first: np.ndarray, second: np.ndarray) -> float:
+    """Pearson's, and 0 where either is constant."""
+    first = first - first.mean()
+    second = second - second.mean()
+    scale = np.linalg.norm(first) * np.linalg.norm(second)
+    return float(first @ second / scale) if scale > 0 else 0.0
+
+
+def order_agreement(first: np.ndarray, second: np.ndarray) -> float:
+    """Spearman's correlation of two orderings, whichever way each runs."""
+    return abs(correlation(ranks(first), ranks(second)))

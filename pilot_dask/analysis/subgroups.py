@@ -1,103 +1,215 @@
-"""Subgroups of samples: Leiden on a nearest-neighbour graph of their distances."""
+"""Subgroups of samples: communities of their neighbour graph that a real gap parts."""
 
-import random
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import combinations
 
 import numpy as np
 import pandas as pd
 
 from pilot_dask import schema
-from pilot_dask.analysis.distances import DistancesLike, in_id_order, labelled, mean_to_groups, nearest_neighbours
+from pilot_dask.analysis import gaps
+from pilot_dask.analysis.cloud import Cloud
+from pilot_dask.analysis.communities import NeighbourGraph, joined
+from pilot_dask.analysis.distances import (
+    DistancesLike,
+    mean_to_groups,
+    memberships,
+    n_close_neighbours,
+    nearest_neighbours,
+    principal_coordinates,
+    strips,
+)
+from pilot_dask.analysis.halves import MAX_CHECKED, MOSTLY_SIGNAL, Halves, agreement
 from pilot_dask.engine import ClientLike
 from pilot_dask.errors import InputError
 from pilot_dask.kernels.silhouette import silhouettes
+from pilot_dask.verdicts import SubgroupCheck
 
-NEIGHBOURS = 15
-RESOLUTIONS = (0.02, 0.05, 0.1, 0.2, 0.35, 0.6, 1.0, 1.5)
+# A larger cohort's communities are found among this many of its samples, and the others join their neighbours.
+MAX_CLUSTERED = 1500
+# Two groups differ in yield if the typical samples of one have this many times the cells of those of the other.
+YIELD_RATIO = 1.5
+TYPICAL = (0.25, 0.75)
+# The samples group by patient if this share of them have a sample of their own patient as their nearest.
+OWN_PATIENT_SHARE = 0.75
+# Stands in for a distance of 0, whose vote would be infinite.
+TINY = 1e-150
+
+
+@dataclass(frozen=True)
+class Subgroups:
+    """`labels` names each sample's subgroup: "1", "2", ... from the largest."""
+
+    labels: pd.Series
+    check: SubgroupCheck
 
 
 def subgroups(
     distances: DistancesLike, *, n_subgroups: int | None = None, seed: int = 0, client: ClientLike = None
 ) -> pd.Series:
-    """Group the samples, at the resolution with the best silhouette or into `n_subgroups`.
+    """Group the samples where gaps part them. Samples that form one continuous cloud all get the subgroup "1".
 
-    Subgroups are named "1", "2", ... from the largest. ``attrs["silhouette"]`` has their mean silhouette:
-    under about 0.25 they are cuts through a continuum. The step is small, and runs in the calling process.
+    Parameters
+    ----------
+    distances
+        A square matrix, indexed by sample id.
+    n_subgroups
+        Cut the samples into this many groups, whether or not gaps part them.
+    seed
+        Draws the continuous clouds that the gaps are compared with.
+    client
+        Accepted like everywhere; this step is small and runs in the calling process.
+
+    Returns
+    -------
+    pandas.Series
+        "1", "2", ... from the largest. Its ``attrs`` have the `verdict` (``found``, ``not found`` or
+        ``cannot tell``), the `p` of the deepest gap, and the mean `silhouette`.
 
     Examples
     --------
     >>> x = np.array([0, 1, 2, 3, 50, 51, 52.0])
     >>> subgroups(np.abs(x[:, None] - x)).tolist()
     ['1', '1', '1', '1', '2', '2', '2']
+    >>> x = np.arange(30.0)
+    >>> subgroups(np.abs(x[:, None] - x)).attrs["verdict"]
+    'not found'
     """
-    return fit_subgroups(*labelled(distances), n_subgroups, seed)
+    found = find_subgroups(Cloud.of(distances), n_subgroups, [], seed)
+    found.labels.attrs = {"verdict": found.check.verdict, "p": found.check.p, "silhouette": found.check.silhouette}
+    return found.labels
 
 
-def fit_subgroups(matrix: np.ndarray, ids: pd.Index, n_subgroups: int | None, seed: int) -> pd.Series:
-    if n_subgroups is not None and not 1 <= n_subgroups <= len(ids):
-        raise InputError(f"Cannot make {n_subgroups} subgroups of {len(ids)} samples.")
-    order, matrix = in_id_order(matrix, ids.astype(str))
-    labels = _partition(matrix, n_subgroups, seed) if len(ids) > 1 else np.zeros(1, int)
+def find_subgroups(cloud: Cloud, n_subgroups: int | None, splits: Sequence[Halves], seed: int) -> Subgroups:
+    """`splits` are of the cloud's `MAX_CHECKED` representatives, if its samples have cells to split."""
+    check, labels = _parted_by_gaps(cloud, n_subgroups, seed)
+    if check.failure is None:
+        check = _against_artefacts(check, cloud, labels, splits)
+    if check.failure is not None and n_subgroups is None:
+        labels = np.zeros(len(cloud), int)
+    check = replace(check, silhouette=mean_silhouette(cloud.distances, labels))
+    return Subgroups(_named(cloud, labels), check)
 
-    _, first, labels, sizes = np.unique(labels, return_index=True, return_inverse=True, return_counts=True)
-    labels = np.argsort(np.lexsort([first, -sizes]))[labels]
-    names = pd.Index([str(at + 1) for at in range(len(sizes))], dtype=object)
-    found = pd.Series(pd.Categorical.from_codes(labels[np.argsort(order)], names), ids, name=schema.SUBGROUP)
-    found.attrs["silhouette"] = mean_silhouette(matrix, labels)
-    return found
+
+def cut_into(cloud: Cloud, n_groups: int) -> np.ndarray:
+    """Each sample's group among exactly `n_groups`, whether or not gaps part them."""
+    if not 1 <= n_groups <= len(cloud):
+        raise InputError(f"Cannot make {n_groups} subgroups of {len(cloud)} samples.")
+    if n_groups == 1:
+        return np.zeros(len(cloud), int)
+    if n_groups == len(cloud):
+        return np.argsort(cloud.order)
+    rows = cloud.representatives(max(MAX_CLUSTERED, n_groups))
+    graph = NeighbourGraph.of(cloud.distances[np.ix_(rows, rows)])
+    resolution = 1.0
+    labels = graph.consensus(resolution)
+    while labels.max() + 1 < n_groups:
+        resolution *= 2
+        labels = graph.consensus(resolution)
+    while labels.max() + 1 > n_groups:
+        labels = joined(labels, *next(graph.closest_pairs(labels)))
+    return _for_all(cloud, rows, labels)
+
+
+def _parted_by_gaps(cloud: Cloud, n_subgroups: int | None, seed: int) -> tuple[SubgroupCheck, np.ndarray]:
+    labels = cut_into(cloud, 1 if n_subgroups is None else n_subgroups)
+    check = SubgroupCheck(failure=None, n_patients=int(cloud.patients_of(cloud.order).max()) + 1)
+    if len(cloud) < 2 * gaps.FEWEST_PATIENTS or check.n_patients < gaps.FEWEST_PATIENTS:
+        return replace(check, failure="few"), labels
+
+    checked = cloud.representatives(MAX_CHECKED)
+    test = gaps.compare_with_one_cloud(_scatter(cloud, checked), np.random.default_rng(seed))
+    check = replace(check, p=test.p)
+    without_gaps = replace(check, failure="patient" if _groups_by_patient(cloud, checked) else "continuum")
+    if test.p >= schema.ALPHA:
+        return without_gaps, labels
+
+    rows = cloud.representatives(MAX_CLUSTERED)
+    scatter = _scatter(cloud, rows)
+    if n_subgroups is not None:
+        members = [np.flatnonzero(labels[rows] == group) for group in range(n_subgroups)]
+        weakest = min((scatter.gap(*pair) for pair in combinations(members, 2)), default=0)
+        return (check if weakest > test.threshold else replace(check, failure="asked")), labels
+    graph = NeighbourGraph.of(cloud.distances[np.ix_(rows, rows)])
+    parted = _joined_unless_parted(graph, scatter, test.threshold)
+    return (check, _for_all(cloud, rows, parted)) if parted.any() else (without_gaps, labels)
+
+
+def _scatter(cloud: Cloud, rows: np.ndarray) -> gaps.Scatter:
+    points = principal_coordinates(cloud.among(rows), min(gaps.N_AXES, len(rows) - 1))
+    return gaps.Scatter(points, cloud.patients_of(rows))
+
+
+def _joined_unless_parted(graph: NeighbourGraph, scatter: gaps.Scatter, threshold: float) -> np.ndarray:
+    """Join the consensus communities, the closest first, until a significant gap parts every two."""
+    labels = graph.consensus()
+    while True:
+        for first, second in graph.closest_pairs(labels):
+            if scatter.gap(np.flatnonzero(labels == first), np.flatnonzero(labels == second)) <= threshold:
+                labels = joined(labels, first, second)
+                break
+        else:
+            return labels
+
+
+def _groups_by_patient(cloud: Cloud, rows: np.ndarray) -> bool:
+    patients = cloud.patients_of(rows)
+    nearest = nearest_neighbours(cloud.distances[np.ix_(rows, rows)], 1)[:, 0]
+    return bool(np.mean(patients[nearest] == patients) >= OWN_PATIENT_SHARE)
+
+
+def _against_artefacts(
+    check: SubgroupCheck, cloud: Cloud, labels: np.ndarray, splits: Sequence[Halves]
+) -> SubgroupCheck:
+    """Few cells make gaps of their own: between samples with none of a rare state and with one, say."""
+    if cloud.n_cells is None:
+        return check
+    typical = np.array([np.quantile(cloud.n_cells[labels == group], TYPICAL) for group in range(labels.max() + 1)])
+    if (typical[:, 0, None] >= YIELD_RATIO * typical[:, 1]).sum() == len(typical) * (len(typical) - 1) // 2:
+        return replace(check, failure="yield")
+    rows = cloud.representatives(MAX_CHECKED)
+    agreements = [
+        agreement(_leaning(halves.first, labels[rows]), _leaning(halves.second, labels[rows]), cloud.n_cells[rows])
+        for halves in splits
+    ]
+    if agreements and np.mean([found.correlation for found in agreements]) < MOSTLY_SIGNAL:
+        return replace(check, failure="noise")
+    return check
+
+
+def _leaning(distances: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """Each sample's position on the line from the centre of the other subgroups to that of the largest."""
+    is_largest = labels == np.bincount(labels).argmax()
+    to_others, to_largest = mean_to_groups(distances**2, is_largest.astype(int)).T
+    return to_others - to_largest
+
+
+def _for_all(cloud: Cloud, rows: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """The labels of the samples `rows`, and for each other sample the vote of its nearest among them."""
+    everyone = np.empty(len(cloud), int)
+    everyone[rows] = labels
+    others = np.setdiff1d(np.arange(len(cloud)), rows)
+    for strip in strips(len(others)):
+        everyone[others[strip]] = nearest_subgroups(cloud.distances[np.ix_(others[strip], rows)], labels)
+    return everyone
+
+
+def _named(cloud: Cloud, labels: np.ndarray) -> pd.Series:
+    """From the largest; of equally large ones, that with the most central sample comes first."""
+    _, first_seen, sizes = np.unique(labels[cloud.order], return_index=True, return_counts=True)
+    places = np.argsort(np.lexsort([first_seen, -sizes]))
+    names = pd.Index([str(place + 1) for place in range(len(sizes))], dtype=object)
+    return pd.Series(pd.Categorical.from_codes(places[labels], names), cloud.ids, name=schema.SUBGROUP)
 
 
 def mean_silhouette(distances: np.ndarray, labels: np.ndarray) -> float:
-    sizes = np.bincount(labels)
-    return float(silhouettes(mean_to_groups(distances, labels) * sizes, labels, sizes).mean())
-
-
-def _partition(distances: np.ndarray, wanted: int | None, seed: int) -> np.ndarray:
-    import igraph
-
-    n = len(distances)
-    neighbours = nearest_neighbours(distances, min(max(2, n // 5), NEIGHBOURS, n - 1))
-    graph = igraph.Graph(
-        n, np.column_stack([np.repeat(np.arange(n), neighbours.shape[1]), neighbours.ravel()]).tolist()
-    )
-    # Mutual neighbours are joined twice as strongly.
-    graph.es["weight"] = 1.0
-    graph.simplify(combine_edges="sum")
-
-    def leiden(resolution: float) -> np.ndarray:
-        igraph.set_random_number_generator(random.Random(seed))
-        try:
-            return np.array(graph.community_leiden("modularity", "weight", resolution, n_iterations=3).membership)
-        finally:
-            igraph.set_random_number_generator(random)
-
-    partitions = [leiden(resolution) for resolution in RESOLUTIONS]
-    resolution = RESOLUTIONS[-1]
-    while wanted and partitions[-1].max() + 1 < wanted:
-        resolution *= 2
-        partitions.append(leiden(resolution))
-    if wanted:
-        counts = [labels.max() + 1 for labels in partitions]
-        fewest = min(count for count in counts if count >= wanted)
-        partitions = [
-            _merged(distances, labels, wanted) for labels, count in zip(partitions, counts) if count == fewest
-        ]
-    split = [labels for labels in partitions if labels.max() > 0] or partitions
-    return max(split, key=lambda labels: round(mean_silhouette(distances, labels), 9))
-
-
-def _merged(distances: np.ndarray, labels: np.ndarray, wanted: int) -> np.ndarray:
-    """No resolution may give the wanted number, so the nearest groups of a finer partition are joined."""
-    while labels.max() + 1 > wanted:
-        between = mean_to_groups(mean_to_groups(distances, labels).T, labels)
-        np.fill_diagonal(between, np.inf)
-        kept, gone = sorted(np.unravel_index(between.argmin(), between.shape))
-        labels = np.where(labels == gone, kept, labels - (labels > gone))
-    return labels
+    return float(silhouettes(distances @ memberships(labels), labels, np.bincount(labels)).mean())
 
 
 def nearest_subgroups(distances: np.ndarray, labels: np.ndarray) -> np.ndarray:
     """For each row of distances to the cohort: the vote of its nearest samples, the nearer the louder."""
-    k = int(np.clip(len(labels) // 5, 1, 5))
+    k = n_close_neighbours(len(labels))
     nearest = np.argpartition(distances, k - 1, axis=1)[:, :k]
-    votes = 1 / np.maximum(np.take_along_axis(distances, nearest, axis=1), 1e-150)
-    return (np.eye(labels.max() + 1)[labels[nearest]] * votes[..., None]).sum(axis=1).argmax(axis=1)
+    votes = 1 / np.maximum(np.take_along_axis(distances, nearest, axis=1), TINY)
+    return (memberships(labels)[nearest] * votes[..., None]).sum(axis=1).argmax(axis=1)

@@ -1,62 +1,96 @@
 """A disease trajectory through the samples, and each sample's pseudotime along it."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import asdict, dataclass
-from typing import Self
+from dataclasses import asdict, dataclass, replace
+from typing import Literal, Self, TypeAlias
 
 import numpy as np
 import pandas as pd
 
 from pilot_dask import schema
-from pilot_dask.analysis.diffusion import DiffusionMap, diffusion_map
-from pilot_dask.analysis.distances import DistancesLike, in_id_order, labelled
-from pilot_dask.analysis.tree import Tree, principal_tree
+from pilot_dask.analysis.cloud import Cloud, straightened
+from pilot_dask.analysis.curve import FEWEST_SAMPLES, Curve, CurveFitter, Shape
+from pilot_dask.analysis.diffusion import DiffusionMap
+from pilot_dask.analysis.distances import DistancesLike, strips
+from pilot_dask.analysis.line import LinearMap
+from pilot_dask.analysis.tree import Tree
 from pilot_dask.engine import ClientLike
 from pilot_dask.errors import InputError, require_known
 from pilot_dask.labels import as_text
 
-MAX_NODES = 20
+ShapeChoice: TypeAlias = Literal["auto", "tree", "line"]
+SHAPE_CHOICES = ("auto", "tree", "line")
+AXIS_NAMES = {"line": ["PC1", "PC2"], "tree": ["DC1", "DC2"]}
+# A larger cohort's curve is fitted to this many of its samples, and the others are placed on it.
+MAX_ANCHORS = 1500
 
 
 @dataclass(frozen=True)
 class Trajectory:
-    """A principal tree in a diffusion map.
+    """A line or a tree through a map of the samples.
 
     Attributes
     ----------
     pseudotime
-        Each sample's distance along the tree from its root, from 0 to 1.
+        Each sample's distance along it from its root, from 0 to 1.
     embedding
-        The samples' two diffusion coordinates.
+        The samples' two coordinates in the map: principal coordinates for a line, diffusion coordinates for a tree.
+    shape
+        ``"line"`` or ``"tree"``.
     graph
-        The tree's `nodes` in those coordinates, and its `edges`.
+        Its `nodes` in those coordinates, and its `edges`. A line has one edge.
     root
         The node where the trajectory starts.
     """
 
     pseudotime: pd.Series
     embedding: pd.DataFrame
-    graph: Tree
-    root: int
-    diffusion: DiffusionMap
+    curve: Curve
+    # Those of the curve's anchors, where the distances are chords: see `Cloud`.
+    lengths: np.ndarray | None = None
 
-    def place(self, distances: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    @property
+    def shape(self) -> Shape:
+        return self.curve.shape
+
+    @property
+    def graph(self) -> Tree:
+        return self.curve.graph
+
+    @property
+    def root(self) -> int:
+        return self.curve.root
+
+    def place(self, distances: np.ndarray, lengths: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
         """The coordinates and pseudotime of samples at these distances from the cohort's."""
-        points = self.diffusion.place(distances)
+        points = _points(self.curve, distances, lengths, self.lengths)
         cohort = self.graph.distances_from(self.root, self.embedding.to_numpy())
-        return points, _scaled(self.graph.distances_from(self.root, points), cohort)
+        return points, scaled(self.graph.distances_from(self.root, points), cohort)
 
     def to_arrays(self) -> dict[str, np.ndarray]:
-        parts = {"embedding": self.embedding, "root": self.root, **asdict(self.graph), **asdict(self.diffusion)}
+        parts = {"shape": self.shape, "embedding": self.embedding, "root": self.root, "anchors": self.curve.anchors}
+        parts |= asdict(self.graph) | asdict(self.curve.chart)
+        if self.lengths is not None:
+            parts["lengths"] = self.lengths
         return {name: np.asarray(part) for name, part in parts.items()}
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, np.ndarray], ids: pd.Index) -> Self:
-        graph, root, points = Tree(arrays["nodes"], arrays["edges"]), int(arrays["root"]), arrays["embedding"]
-        diffusion = DiffusionMap(arrays["widths"], arrays["density"], arrays["vectors"], float(arrays["reach"]))
-        depth = graph.distances_from(root, points)
-        pseudotime = pd.Series(_scaled(depth, depth), ids, name=schema.PSEUDOTIME)
-        return cls(pseudotime, pd.DataFrame(points, ids, ["DC1", "DC2"]), graph, root, diffusion)
+        """Arrays that name no shape and no anchors hold a tree through all samples."""
+        chart: LinearMap | DiffusionMap
+        if str(arrays.get("shape", "tree")) == "line":
+            chart = LinearMap(arrays["weights"], arrays["offset"])
+        else:
+            chart = DiffusionMap(arrays["widths"], arrays["density"], arrays["vectors"], float(arrays["reach"]))
+        anchors = arrays.get("anchors", np.arange(len(ids)))
+        curve = Curve(anchors, chart, Tree(arrays["nodes"], arrays["edges"]), int(arrays["root"]))
+        return cls.along(curve, arrays["embedding"], ids, arrays.get("lengths"))
+
+    @classmethod
+    def along(cls, curve: Curve, points: np.ndarray, ids: pd.Index, lengths: np.ndarray | None) -> Self:
+        depths = curve.graph.distances_from(curve.root, points)
+        pseudotime = pd.Series(scaled(depths, depths), ids, name=schema.PSEUDOTIME)
+        return cls(pseudotime, pd.DataFrame(points, ids, AXIS_NAMES[curve.shape]), curve, lengths)
 
 
 def trajectory(
@@ -64,19 +98,23 @@ def trajectory(
     *,
     controls: Iterable[object] | None = None,
     root: object | None = None,
+    trajectory: ShapeChoice = "auto",
     client: ClientLike = None,
 ) -> Trajectory:
-    """Order samples along an elastic principal tree in their diffusion map.
+    """Order samples along a line or a branching tree.
 
     Parameters
     ----------
     distances
         A square matrix, indexed by sample id.
     controls
-        The samples where the trajectory starts: its root is the leaf that is nearest to them, compared with
-        the other samples. Without controls it is the more crowded end of the tree's longest path.
+        The samples where the trajectory starts: its root is the end that is nearest to them, compared with
+        the other samples. Without controls it is the more crowded end of the longest path.
     root
-        Instead, start at the leaf nearest this one sample.
+        Instead, start at the end nearest this one sample.
+    trajectory
+        ``"tree"`` is the PILOT paper's elastic principal tree in a diffusion map, and ``"line"`` the axis along
+        which the samples differ most. ``"auto"`` takes the tree if leaving out samples does not reorder it.
     client
         Accepted like everywhere; this step is small and runs in the calling process.
 
@@ -87,44 +125,56 @@ def trajectory(
     >>> bool(found.pseudotime.iloc[0] < found.pseudotime.iloc[15] < found.pseudotime.iloc[29])
     True
     """
-    return fit_trajectory(*labelled(distances), controls, root)
+    require_known(trajectory, SHAPE_CHOICES, "trajectory")
+    cloud = Cloud.of(distances)
+    return fit_trajectory(cloud, trajectory, starting_samples(cloud.ids, controls, root))
 
 
-def fit_trajectory(
-    matrix: np.ndarray, ids: pd.Index, controls: Iterable[object] | None, root: object | None
-) -> Trajectory:
-    if len(ids) < 3:
-        raise InputError(f"A trajectory needs at least 3 samples, and there are {len(ids)}.")
-    if not matrix.any():
-        raise InputError("All distances are 0, so there is no trajectory: the samples do not differ.")
+def starting_samples(ids: pd.Index, controls: Iterable[object] | None, root: object | None) -> np.ndarray:
+    """A mask of the root sample, else of the controls."""
+    if root is not None:
+        controls = [root]
     names = pd.Index([as_text(name) for name in ids])
-    starts = [as_text(name) for name in ([root] if root is not None else [] if controls is None else controls)]
-    for name in set(starts) - set(names):
+    starts = [] if controls is None else [as_text(name) for name in controls]
+    for name in sorted(set(starts) - set(names)):
         require_known(name, names, "sample")
-
-    order, ordered = in_id_order(matrix, names)
-    diffusion = diffusion_map(ordered)
-    points = diffusion.place(ordered)
-    graph = principal_tree(points, int(np.clip(len(ids) // 3, 3, MAX_NODES)))
-    leaf = _choose_root(graph, points, names[order].isin(starts), against_others=root is None)
-
-    back = np.argsort(order)
-    arrays = {name: values[back] if np.ndim(values) else values for name, values in asdict(diffusion).items()}
-    return Trajectory.from_arrays({**arrays, **asdict(graph), "embedding": points[back], "root": leaf}, ids)
+    return names.isin(starts)
 
 
-def _choose_root(graph: Tree, points: np.ndarray, is_start: np.ndarray, against_others: bool) -> np.ndarray:
-    leaves = graph.leaves
-    if not is_start.any():
-        spans = graph.node_distances()[np.ix_(leaves, leaves)]
-        leaves, is_start = leaves[list(np.unravel_index(spans.argmax(), spans.shape))], ~is_start
-    depths = np.array([graph.distances_from(leaf, points) for leaf in leaves])
-    remoteness = depths[:, is_start].mean(axis=1)
-    # A short spur in the middle is near every sample, the controls among them; it is no start.
-    if against_others and not is_start.all():
-        remoteness -= depths[:, ~is_start].mean(axis=1)
-    return leaves[remoteness.round(9).argmin()]
+def fit_trajectory(cloud: Cloud, shape: ShapeChoice = "auto", is_start: np.ndarray | None = None) -> Trajectory:
+    """It draws no random number, so no seed changes it."""
+    if len(cloud) < FEWEST_SAMPLES:
+        raise InputError(f"A trajectory needs at least {FEWEST_SAMPLES} samples, and there are {len(cloud)}.")
+    if not cloud.distances.any():
+        raise InputError("All distances are 0, so there is no trajectory: the samples do not differ.")
+    is_start = np.zeros(len(cloud), bool) if is_start is None else is_start
+    anchors = cloud.representatives(MAX_ANCHORS)
+    if is_start.any() and not is_start[anchors].any():
+        anchors = np.append(anchors, cloud.order[is_start[cloud.order]][:MAX_ANCHORS])
+
+    fitter = CurveFitter(cloud.among(anchors), is_start[anchors])
+    curve = fitter.fit("line" if shape == "line" else "tree")
+    if shape == "auto" and not fitter.is_stable(curve, cloud.patients_of(anchors)):
+        curve = fitter.fit("line")
+
+    curve = replace(curve, anchors=anchors)
+    lengths = None if cloud.lengths is None else cloud.lengths[anchors]
+    return Trajectory.along(curve, _points(curve, cloud.distances, cloud.lengths, lengths), cloud.ids, lengths)
 
 
-def _scaled(depth: np.ndarray, cohort: np.ndarray) -> np.ndarray:
-    return ((depth - cohort.min()) / (np.ptp(cohort) or 1)).clip(0, 1)
+def _points(
+    curve: Curve, distances: np.ndarray, lengths: np.ndarray | None, anchor_lengths: np.ndarray | None
+) -> np.ndarray:
+    points = np.empty((len(distances), 2))
+    for strip in strips(len(distances)):
+        to_anchors = distances[strip][:, curve.anchors]
+        if anchor_lengths is not None:
+            assert lengths is not None, "This trajectory runs through the samples before their normalisation."
+            to_anchors = straightened(to_anchors, lengths[strip], anchor_lengths)
+        points[strip] = curve.chart.place(to_anchors)
+    return points
+
+
+def scaled(depths: np.ndarray, cohort_depths: np.ndarray) -> np.ndarray:
+    """From 0 at the cohort's first sample to 1 at its last."""
+    return ((depths - cohort_depths.min()) / (np.ptp(cohort_depths) or 1)).clip(0, 1)

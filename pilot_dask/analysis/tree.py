@@ -1,14 +1,21 @@
 """The elastic principal tree of ElPiGraph (Albergante et al. 2020), and positions along it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy.sparse import csgraph, csr_matrix
 
 from pilot_dask.kernels.tree import fit_nodes
 
-STRETCH, BEND = 0.01, 0.1
+# ElPiGraph's lambda and mu, as in the PILOT paper.
+STRETCH = 0.01
+BEND = 0.1
+# Mirror-image candidates tie but for rounding, which must not decide.
+ENERGY_TIE = 1e-9
+# Stands in for the length of an edge whose nodes coincide.
+TINY = 1e-300
 
 
 @dataclass(frozen=True)
@@ -29,62 +36,92 @@ class Tree:
     def neighbours(self, node: int) -> np.ndarray:
         return self.edges[:, ::-1][self.edges == node]
 
+    @cached_property
     def node_distances(self) -> np.ndarray:
-        lengths = np.linalg.norm(np.subtract(*self.nodes[self.edges.T]), axis=1) + 1e-300
-        return csgraph.shortest_path(csr_matrix((lengths, self.edges.T), (len(self.nodes),) * 2), directed=False)
+        """Along the tree, between all nodes."""
+        start, end = self.nodes[self.edges.T]
+        lengths = np.linalg.norm(end - start, axis=1) + TINY
+        n_nodes = len(self.nodes)
+        return csgraph.shortest_path(csr_matrix((lengths, self.edges.T), (n_nodes, n_nodes)), directed=False)
 
     def distances_from(self, root: int, points: np.ndarray) -> np.ndarray:
-        """How far along the tree each point's projection lies. Leaves reach on, so the outermost never tie."""
+        """How far along the tree each point's projection lies."""
+        # Each point against each edge: 0 is the edge's start and 1 its end.
         start, end = self.nodes[self.edges.T]
-        direction, offsets = end - start, points[:, None] - start
-        along = (offsets * direction).sum(axis=2) / np.maximum((direction**2).sum(axis=1), 1e-300)
+        direction = end - start
+        offsets = points[:, None] - start
+        along = (offsets * direction).sum(axis=2) / np.maximum((direction**2).sum(axis=1), TINY)
         gaps = ((offsets - along.clip(0, 1)[..., None] * direction) ** 2).sum(axis=2)
         edge = gaps.argmin(axis=1)
+
+        # Leaves reach on, so the outermost points never tie.
         first, second = self.edges[edge].T
         is_leaf = self.degrees == 1
-        share = along[np.arange(len(points)), edge].clip(
-            np.where(is_leaf[first], -np.inf, 0), np.where(is_leaf[second], np.inf, 1)
-        )
-        depth = self.node_distances()[root]
+        lowest = np.where(is_leaf[first], -np.inf, 0)
+        highest = np.where(is_leaf[second], np.inf, 1)
+        share = along[np.arange(len(points)), edge].clip(lowest, highest)
+        depth = self.node_distances[root]
         return (1 - share) * depth[first] + share * depth[second]
+
+
+def straight_line(points: np.ndarray) -> Tree:
+    """One edge along the first axis, as long as the points reach."""
+    height = np.median(points[:, 1])
+    return Tree(np.array([[points[:, 0].min(), height], [points[:, 0].max(), height]]), np.array([[0, 1]]))
 
 
 def principal_tree(points: np.ndarray, n_nodes: int) -> Tree:
     """Grow a tree from a short line: twice the best way to add a node, then the best way to take one away."""
     centre = points.mean(axis=0)
     x, y = np.ascontiguousarray((points - centre).T)
-
-    def best(candidates: Iterator[Tree]) -> Tree:
-        fits = [(*fit_nodes(x, y, each.nodes, each.edges, STRETCH, BEND), each.edges) for each in candidates]
-        # Mirror-image candidates tie but for rounding, which must not decide.
-        lowest = min(energy for _, energy, _ in fits)
-        return next(Tree(nodes, edges) for nodes, energy, edges in fits if energy <= lowest * (1 + 1e-9))
-
-    variances, axes = np.linalg.eigh(np.cov(x, y))
-    axis = axes[:, -1] * np.sign(axes[np.abs(axes[:, -1]).argmax(), -1]) * np.sqrt(variances[-1])
-    tree = best(iter([Tree(np.outer([-1.0, 0, 1], axis), np.array([[0, 1], [1, 2]]))]))
+    tree = _best([_seedling(x, y)], x, y)
     while len(tree.nodes) < n_nodes:
-        for _ in range(2):
-            tree = best(_grown(tree, x, y))
-        tree = best(_shrunk(tree))
+        tree = _best(_grown(tree, x, y), x, y)
+        tree = _best(_grown(tree, x, y), x, y)
+        tree = _best(_shrunk(tree), x, y)
     return Tree(tree.nodes + centre, tree.edges)
+
+
+def _best(candidates: Iterable[Tree], x: np.ndarray, y: np.ndarray) -> Tree:
+    """The candidate with the least energy, once each is fitted to the points."""
+    trees = []
+    energies = []
+    for candidate in candidates:
+        nodes, energy = fit_nodes(x, y, candidate.nodes, candidate.edges, STRETCH, BEND)
+        trees.append(Tree(nodes, candidate.edges))
+        energies.append(energy)
+    is_lowest = np.array(energies) <= min(energies) * (1 + ENERGY_TIE)
+    return trees[is_lowest.argmax()]
+
+
+def _seedling(x: np.ndarray, y: np.ndarray) -> Tree:
+    """Three nodes along the principal axis, a standard deviation apart."""
+    variances, axes = np.linalg.eigh(np.cov(x, y))
+    axis = axes[:, -1]
+    step = axis * np.sign(axis[np.abs(axis).argmax()]) * np.sqrt(variances[-1])
+    return Tree(np.outer([-1.0, 0, 1], step), np.array([[0, 1], [1, 2]]))
 
 
 def _grown(tree: Tree, x: np.ndarray, y: np.ndarray) -> Iterator[Tree]:
     """Every edge cut in two, and every node given a new leaf."""
-    nodes, edges, new = tree.nodes, tree.edges, len(tree.nodes)
-    for at, (a, b) in enumerate(edges):
-        halves = np.concatenate([edges, [[new, b]]])
-        halves[at, 1] = new
-        yield Tree(np.concatenate([nodes, [(nodes[a] + nodes[b]) / 2]]), halves)
+    nodes = tree.nodes
+    new = len(nodes)
+    for at, (a, b) in enumerate(tree.edges):
+        edges = np.concatenate([tree.edges, [[new, b]]])
+        edges[at, 1] = new
+        yield Tree(np.concatenate([nodes, [(nodes[a] + nodes[b]) / 2]]), edges)
+
     nearest = ((x[:, None] - nodes[:, 0]) ** 2 + (y[:, None] - nodes[:, 1]) ** 2).argmin(axis=1)
     for node in range(new):
-        neighbours, own = tree.neighbours(node), nearest == node
+        neighbours = tree.neighbours(node)
+        is_own = nearest == node
         if len(neighbours) == 1:
             place = 2 * nodes[node] - nodes[neighbours[0]]
+        elif is_own.any():
+            place = [x[is_own].mean(), y[is_own].mean()]
         else:
-            place = [x[own].mean(), y[own].mean()] if own.any() else nodes[neighbours].mean(axis=0)
-        yield Tree(np.concatenate([nodes, [place]]), np.concatenate([edges, [[node, new]]]))
+            place = nodes[neighbours].mean(axis=0)
+        yield Tree(np.concatenate([nodes, [place]]), np.concatenate([tree.edges, [[node, new]]]))
 
 
 def _shrunk(tree: Tree) -> Iterator[Tree]:
@@ -96,4 +133,4 @@ def _shrunk(tree: Tree) -> Iterator[Tree]:
         if is_inner[gone]:
             nodes[kept] = (nodes[a] + nodes[b]) / 2
         edges = np.delete(np.where(tree.edges == gone, kept, tree.edges), at, axis=0)
-        yield Tree(np.delete(nodes, gone, axis=0), edges - (edges > gone))
+        yield Tree(np.delete(nodes, gone, axis=0), np.where(edges > gone, edges - 1, edges))
