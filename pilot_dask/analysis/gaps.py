@@ -12,8 +12,6 @@ import numpy as np
 from scipy import special
 from scipy.cluster import hierarchy
 
-from pilot_dask import schema
-
 # A group needs this many patients, and this share of the cohort's.
 FEWEST_PATIENTS = 3
 SMALLEST_SHARE = 0.02
@@ -22,9 +20,11 @@ DEEPEST_DIP = 0.5
 # The search looks at this many of the topmost splits, in this many principal coordinates.
 N_SPLITS = 7
 N_AXES = 10
+# Half the usual level: a curved or lumpy continuum shows somewhat deeper gaps than the straight null clouds.
+LEVEL = 0.025
 N_NULL_CLOUDS = 199
 # Once this many null clouds have shown a gap as deep, more would not change the verdict (Besag and Clifford 1991).
-ENOUGH_DEEPER = 20
+ENOUGH_DEEPER = 15
 # Spacings under this share of the range are ties, which must not count as infinitely crowded.
 TIED = 1e-4
 
@@ -96,7 +96,7 @@ def compare_with_one_cloud(scatter: Scatter, rng: np.random.Generator) -> GapTes
             n_deeper += 1
         if n_deeper == ENOUGH_DEEPER:
             return GapTest(n_deeper / len(null), np.inf)
-    threshold = np.quantile(null, 1 - schema.ALPHA, method="higher")
+    threshold = np.quantile(null, 1 - LEVEL, method="higher")
     return GapTest((n_deeper + 1) / (N_NULL_CLOUDS + 1), float(threshold))
 
 

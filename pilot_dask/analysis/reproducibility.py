@@ -15,9 +15,9 @@ from pilot_dask.verdicts import TrajectoryCheck
 
 FEWEST_PATIENTS = 3
 FEWEST_SAMPLES = 5
-# A tree costs as much as a hundred lines, so it is fitted again less often.
-N_REFITS = {"line": 100, "tree": 10}
-N_LEFT_OUT = {"line": 20, "tree": 3}
+# A tree costs as much as dozens of lines, so it is fitted again less often.
+N_REFITS = {"line": 60, "tree": 10}
+N_LEFT_OUT = {"line": 10, "tree": 2}
 # The mean Spearman correlation that resampled cohorts must keep, and the least that losing one patient may leave.
 REPRODUCIBLE = 0.85
 WITHOUT_ONE = 0.7

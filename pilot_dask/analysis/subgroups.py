@@ -122,7 +122,7 @@ def _parted_by_gaps(cloud: Cloud, n_subgroups: int | None, seed: int) -> tuple[S
     test = gaps.compare_with_one_cloud(_scatter(cloud, checked), np.random.default_rng(seed))
     check = replace(check, p=test.p)
     without_gaps = replace(check, failure="patient" if _groups_by_patient(cloud, checked) else "continuum")
-    if test.p >= schema.ALPHA:
+    if test.p > gaps.LEVEL:
         return without_gaps, labels
 
     rows = cloud.representatives(MAX_CLUSTERED)
