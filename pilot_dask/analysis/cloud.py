@@ -41,6 +41,10 @@ class Cloud:
     def __len__(self) -> int:
         return len(self.ids)
 
+    @property
+    def n_patients(self) -> int:
+        return len(self) if self.subjects is None else len(np.unique(self.subjects))
+
     @cached_property
     def order(self) -> np.ndarray:
         """The samples from the most central to the most remote.
@@ -64,11 +68,6 @@ class Cloud:
         """The straight distances between these samples."""
         chords = self.distances[np.ix_(rows, rows)]
         return chords if self.lengths is None else straightened(chords, self.lengths[rows], self.lengths[rows])
-
-    def take(self, rows: np.ndarray) -> "Cloud":
-        """These samples alone, with straight distances."""
-        n_cells = None if self.n_cells is None else self.n_cells[rows]
-        return Cloud(self.among(rows), self.ids[rows], subjects=self.patients_of(rows), n_cells=n_cells)
 
 
 def straightened(chords: np.ndarray, row_lengths: np.ndarray, column_lengths: np.ndarray) -> np.ndarray:

@@ -23,8 +23,9 @@ UNEQUAL_YIELD = 1.5
 
 @dataclass(frozen=True)
 class Halves:
-    """The straight distances between the checked samples, once from each half of their cells."""
+    """The straight distances between the samples `rows`, once from each half of their cells."""
 
+    rows: np.ndarray
     first: np.ndarray
     second: np.ndarray
 

@@ -26,8 +26,8 @@ WITHOUT_ONE = 0.7
 def check_trajectory(
     cloud: Cloud, found: Trajectory, is_start: np.ndarray, splits: Sequence[Halves], seed: int
 ) -> TrajectoryCheck:
-    """`splits` are of the cloud's `MAX_CHECKED` representatives. Without any, sampling noise cannot be excluded."""
-    n_patients = int(cloud.patients_of(cloud.order).max()) + 1
+    """Without `splits`, sampling noise cannot be excluded: it has a longest axis too, which survives resampling."""
+    n_patients = cloud.n_patients
     if n_patients < FEWEST_PATIENTS or len(cloud) < FEWEST_SAMPLES:
         return TrajectoryCheck(failure="few", n_patients=n_patients)
     rows = cloud.representatives(MAX_CHECKED)
@@ -49,8 +49,8 @@ def check_trajectory(
     )
 
     if splits:
-        times = [_times_of(halves, found.shape, is_start[rows]) for halves in splits]
-        beyond_yield = _mean_agreement(times, None if cloud.n_cells is None else cloud.n_cells[rows])
+        times = [_times_of(halves, found.shape, is_start[halves.rows]) for halves in splits]
+        beyond_yield = _mean_agreement(times, None if cloud.n_cells is None else cloud.n_cells[splits[0].rows])
         check = replace(check, halves=beyond_yield.correlation)
         if not _is_signal(beyond_yield):
             return replace(check, failure="yield" if _is_signal(_mean_agreement(times, None)) else "noise")

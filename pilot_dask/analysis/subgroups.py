@@ -1,8 +1,8 @@
 """Subgroups of samples: communities of their neighbour graph that a real gap parts."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from itertools import combinations
+from dataclasses import replace
+from itertools import combinations, pairwise
 
 import numpy as np
 import pandas as pd
@@ -13,7 +13,6 @@ from pilot_dask.analysis.cloud import Cloud
 from pilot_dask.analysis.communities import NeighbourGraph, joined
 from pilot_dask.analysis.distances import (
     DistancesLike,
-    mean_to_groups,
     memberships,
     n_close_neighbours,
     nearest_neighbours,
@@ -35,14 +34,6 @@ TYPICAL = (0.25, 0.75)
 OWN_PATIENT_SHARE = 0.75
 # Stands in for a distance of 0, whose vote would be infinite.
 TINY = 1e-150
-
-
-@dataclass(frozen=True)
-class Subgroups:
-    """`labels` names each sample's subgroup: "1", "2", ... from the largest."""
-
-    labels: pd.Series
-    check: SubgroupCheck
 
 
 def subgroups(
@@ -76,20 +67,28 @@ def subgroups(
     >>> subgroups(np.abs(x[:, None] - x)).attrs["verdict"]
     'not found'
     """
-    found = find_subgroups(Cloud.of(distances), n_subgroups, [], seed)
-    found.labels.attrs = {"verdict": found.check.verdict, "p": found.check.p, "silhouette": found.check.silhouette}
-    return found.labels
+    cloud = Cloud.of(distances)
+    codes, check = fit_subgroups(cloud, n_subgroups, [], seed)
+    found = as_subgroups(codes, cloud.ids)
+    found.attrs = {"verdict": check.verdict, "p": check.p, "silhouette": mean_silhouette(cloud.distances, codes)}
+    return found
 
 
-def find_subgroups(cloud: Cloud, n_subgroups: int | None, splits: Sequence[Halves], seed: int) -> Subgroups:
-    """`splits` are of the cloud's `MAX_CHECKED` representatives, if its samples have cells to split."""
+def as_subgroups(codes: np.ndarray, ids: pd.Index) -> pd.Series:
+    names = pd.Index([str(code + 1) for code in range(codes.max() + 1)], dtype=object)
+    return pd.Series(pd.Categorical.from_codes(codes, names), ids, name=schema.SUBGROUP)
+
+
+def fit_subgroups(
+    cloud: Cloud, n_subgroups: int | None, splits: Sequence[Halves], seed: int
+) -> tuple[np.ndarray, SubgroupCheck]:
+    """Each sample's subgroup, from 0 for the largest. Groups that fail their control stay only if asked for."""
     check, labels = _parted_by_gaps(cloud, n_subgroups, seed)
     if check.failure is None:
         check = _against_artefacts(check, cloud, labels, splits)
     if check.failure is not None and n_subgroups is None:
         labels = np.zeros(len(cloud), int)
-    check = replace(check, silhouette=mean_silhouette(cloud.distances, labels))
-    return Subgroups(_named(cloud, labels), check)
+    return _by_size(cloud, labels), check
 
 
 def cut_into(cloud: Cloud, n_groups: int) -> np.ndarray:
@@ -114,7 +113,7 @@ def cut_into(cloud: Cloud, n_groups: int) -> np.ndarray:
 
 def _parted_by_gaps(cloud: Cloud, n_subgroups: int | None, seed: int) -> tuple[SubgroupCheck, np.ndarray]:
     labels = cut_into(cloud, 1 if n_subgroups is None else n_subgroups)
-    check = SubgroupCheck(failure=None, n_patients=int(cloud.patients_of(cloud.order).max()) + 1)
+    check = SubgroupCheck(failure=None, n_patients=cloud.n_patients)
     if len(cloud) < 2 * gaps.FEWEST_PATIENTS or check.n_patients < gaps.FEWEST_PATIENTS:
         return replace(check, failure="few"), labels
 
@@ -165,24 +164,26 @@ def _against_artefacts(
     """Few cells make gaps of their own: between samples with none of a rare state and with one, say."""
     if cloud.n_cells is None:
         return check
-    typical = np.array([np.quantile(cloud.n_cells[labels == group], TYPICAL) for group in range(labels.max() + 1)])
-    if (typical[:, 0, None] >= YIELD_RATIO * typical[:, 1]).sum() == len(typical) * (len(typical) - 1) // 2:
+    if _differ_in_yield(cloud.n_cells, labels):
         return replace(check, failure="yield")
-    rows = cloud.representatives(MAX_CHECKED)
-    agreements = [
-        agreement(_leaning(halves.first, labels[rows]), _leaning(halves.second, labels[rows]), cloud.n_cells[rows])
-        for halves in splits
-    ]
-    if agreements and np.mean([found.correlation for found in agreements]) < MOSTLY_SIGNAL:
+    if splits and np.mean([_agreement_of(halves, labels, cloud.n_cells) for halves in splits]) < MOSTLY_SIGNAL:
         return replace(check, failure="noise")
     return check
 
 
-def _leaning(distances: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """Each sample's position on the line from the centre of the other subgroups to that of the largest."""
-    is_largest = labels == np.bincount(labels).argmax()
-    to_others, to_largest = mean_to_groups(distances**2, is_largest.astype(int)).T
-    return to_others - to_largest
+def _differ_in_yield(n_cells: np.ndarray, labels: np.ndarray) -> bool:
+    """Whether of every two groups, one has clearly more cells."""
+    typical = sorted(np.quantile(n_cells[labels == group], TYPICAL).tolist() for group in np.unique(labels))
+    return all(YIELD_RATIO * smaller[1] <= larger[0] for smaller, larger in pairwise(typical))
+
+
+def _agreement_of(halves: Halves, labels: np.ndarray, n_cells: np.ndarray) -> float:
+    """Between the halves, of each sample's position on the line from the other subgroups to the largest."""
+    is_largest = labels[halves.rows] == np.bincount(labels).argmax()
+    towards_largest = np.where(is_largest, -1 / max(is_largest.sum(), 1), 1 / max((~is_largest).sum(), 1))
+    first = halves.first**2 @ towards_largest
+    second = halves.second**2 @ towards_largest
+    return agreement(first, second, n_cells[halves.rows]).correlation
 
 
 def _for_all(cloud: Cloud, rows: np.ndarray, labels: np.ndarray) -> np.ndarray:
@@ -195,12 +196,10 @@ def _for_all(cloud: Cloud, rows: np.ndarray, labels: np.ndarray) -> np.ndarray:
     return everyone
 
 
-def _named(cloud: Cloud, labels: np.ndarray) -> pd.Series:
-    """From the largest; of equally large ones, that with the most central sample comes first."""
+def _by_size(cloud: Cloud, labels: np.ndarray) -> np.ndarray:
+    """Numbered from the largest; of equally large ones, that with the most central sample comes first."""
     _, first_seen, sizes = np.unique(labels[cloud.order], return_index=True, return_counts=True)
-    places = np.argsort(np.lexsort([first_seen, -sizes]))
-    names = pd.Index([str(place + 1) for place in range(len(sizes))], dtype=object)
-    return pd.Series(pd.Categorical.from_codes(places[labels], names), cloud.ids, name=schema.SUBGROUP)
+    return np.argsort(np.lexsort([first_seen, -sizes]))[labels]
 
 
 def mean_silhouette(distances: np.ndarray, labels: np.ndarray) -> float:

@@ -1,28 +1,36 @@
 """The stage that orders the samples, and flags those that lie far from all others."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import cast
 
 import numpy as np
 import pandas as pd
 
 from pilot_dask import schema
-from pilot_dask.analysis.distances import isolation, outlier_limit
-from pilot_dask.analysis.trajectory import Trajectory, fit_trajectory
+from pilot_dask.analysis.distances import isolation, order_agreement, outlier_limit
+from pilot_dask.analysis.reproducibility import check_trajectory
+from pilot_dask.analysis.trajectory import ShapeChoice, Trajectory, fit_trajectory, starting_samples
 from pilot_dask.facts import Facts, RootRule, TrajectoryFacts
 from pilot_dask.options import AnalysisOptions
 from pilot_dask.pipeline.parts import Part
 from pilot_dask.pipeline.stages.comparison import Distances
+from pilot_dask.pipeline.stages.origin import Origin
 from pilot_dask.pipeline.study import Roster
 from pilot_dask.pipeline.workspace import Stage, Workspace
 from pilot_dask.schema import models
+from pilot_dask.verdicts import TrajectoryCheck
+
+# At this Spearman correlation, two orderings share about half of their variance.
+FOLLOWS = 0.7
 
 
 @dataclass(frozen=True)
 class Ordering:
-    """The trajectory as its stored `arrays`, and each sample's `isolation`: its distance to its nearest few."""
+    """The trajectory as its stored `arrays`, the samples that rooted it, and each one's distance to its nearest few."""
 
     arrays: Mapping[str, np.ndarray]
+    is_start: np.ndarray
     isolation: np.ndarray
     facts: TrajectoryFacts
 
@@ -41,15 +49,26 @@ class Ordering:
 
 
 def find_ordering(
-    distances: Stage[Distances], roster: Roster, options: AnalysisOptions, workspace: Workspace
+    distances: Stage[Distances], origin: Origin, roster: Roster, options: AnalysisOptions, workspace: Workspace
 ) -> Stage[Ordering]:
     def compute() -> Ordering:
-        matrix = distances.value.matrix
-        trajectory = fit_trajectory(matrix, roster.ids, roster.controls, options.root)
-        facts = TrajectoryFacts(len(trajectory.graph.leaves), _root_rule(roster, options))
-        return Ordering(trajectory.to_arrays(), isolation(matrix), facts)
+        is_start = starting_samples(roster.ids, roster.controls, options.root)
+        trajectory = fit_trajectory(origin.cloud, cast(ShapeChoice, options.trajectory), is_start)
+        check = _checked(trajectory, origin, is_start)
+        facts = TrajectoryFacts(len(trajectory.graph.leaves), _root_rule(roster, options), trajectory.shape, check)
+        return Ordering(trajectory.to_arrays(), is_start, isolation(distances.value.matrix), facts)
 
-    return workspace.stage("trajectory", [distances, roster.controls, options.root], Ordering, compute)
+    depends = [distances, origin.depends, roster.controls, options.root, options.trajectory]
+    return workspace.stage("trajectory", depends, Ordering, compute)
+
+
+def _checked(trajectory: Trajectory, origin: Origin, is_start: np.ndarray) -> TrajectoryCheck:
+    """Combined modalities have no cells to split, but an ordering that follows a reproducible one is no noise."""
+    check = check_trajectory(origin.cloud, trajectory, is_start, origin.splits, origin.seed)
+    time = trajectory.pseudotime.to_numpy()
+    if check.failure == "no cells" and any(order_agreement(time, other) >= FOLLOWS for other in origin.reproducible):
+        return replace(check, failure=None)
+    return check
 
 
 def _root_rule(roster: Roster, options: AnalysisOptions) -> RootRule:
