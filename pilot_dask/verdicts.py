@@ -50,14 +50,11 @@ class SubgroupCheck:
         are sampling `noise`; they differ in their `yield` of cells; or a gap does not part all that were `asked` for.
     p
         The share of continuous clouds of the cohort's shape with as deep a gap.
-    silhouette
-        The mean silhouette of the subgroups; 0 for one.
     """
 
     failure: Literal["few", "continuum", "patient", "noise", "yield", "asked"] | None
     n_patients: int
     p: float | None = None
-    silhouette: float = 0.0
 
     @property
     def verdict(self) -> Verdict:

@@ -7,34 +7,44 @@ clouds with one peak, flat ones show the deepest gaps by chance, and a steady gr
 """
 
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 from scipy import special
 from scipy.cluster import hierarchy
 
+from pilot_dask.analysis.distances import correlation
+
 # A group needs this many patients, and this share of the cohort's.
 FEWEST_PATIENTS = 3
 SMALLEST_SHARE = 0.02
-# A gap is at most half as crowded as either side. Milder dips come from a cloud's curvature, too.
-DEEPEST_DIP = 0.5
+# A gap is at most a third as crowded as either side. Milder dips come from a cloud's curvature, too.
+DEEPEST_DIP = 1 / 3
 # The search looks at this many of the topmost splits, in this many principal coordinates.
 N_SPLITS = 7
 N_AXES = 10
-# Half the usual level: a curved or lumpy continuum shows somewhat deeper gaps than the straight null clouds.
+# Half the usual level, as no real continuum is quite as smooth as the null clouds.
 LEVEL = 0.025
+# Small groups cannot give much evidence. In a cohort known to have groups, two also count as parted at this milder
+# level, if their centres lie this many of their standard deviations, added up, apart. A cut continuum has under 2.
+MILD_LEVEL = 0.5
+FAR_APART = 3.0
 N_NULL_CLOUDS = 199
 # Once this many null clouds have shown a gap as deep, more would not change the verdict (Besag and Clifford 1991).
 ENOUGH_DEEPER = 15
 # Spacings under this share of the range are ties, which must not count as infinitely crowded.
 TIED = 1e-4
+# An arc of no angle at all would have no extent.
+LEAST_BEND = 0.01
 
 
 @dataclass(frozen=True)
 class GapTest:
-    """`p` is that of the cohort's deepest gap. A gap beyond `threshold` is significant."""
+    """`p` is that of the cohort's deepest gap. The limits are the evidence that a gap needs at either level."""
 
     p: float
-    threshold: float
+    limit: float = np.inf
+    mild_limit: float = np.inf
 
 
 @dataclass(frozen=True)
@@ -49,12 +59,21 @@ class Scatter:
         return np.count_nonzero(np.bincount(self.patients[rows])) >= fewest
 
     def gap(self, first: np.ndarray, second: np.ndarray) -> float:
-        """The evidence for a gap between two sets of samples, on the line through their centres."""
+        """The evidence for a gap between two sets of samples."""
         if not (self.is_group(first) and self.is_group(second)):
             return 0.0
-        direction = self.points[second].mean(axis=0) - self.points[first].mean(axis=0)
-        positions = self.points @ direction
-        return gap_evidence(self._by_patient(positions, first), self._by_patient(positions, second))
+        return gap_evidence(*self._along_centres(first, second))
+
+    def are_parted(self, first: np.ndarray, second: np.ndarray, test: GapTest) -> bool:
+        evidence = self.gap(first, second)
+        lower, upper = self._along_centres(first, second)
+        are_far_apart = upper.mean() - lower.mean() > FAR_APART * (lower.std() + upper.std())
+        return evidence > (test.mild_limit if are_far_apart else test.limit)
+
+    def _along_centres(self, first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The positions of both sets on the line through their centres."""
+        positions = self.points @ (self.points[second].mean(axis=0) - self.points[first].mean(axis=0))
+        return self._by_patient(positions, first), self._by_patient(positions, second)
 
     def _by_patient(self, positions: np.ndarray, rows: np.ndarray) -> np.ndarray:
         """A patient's samples crowd together anyway, so within a group they count once."""
@@ -71,41 +90,76 @@ class Scatter:
             members.append(members[left] + members[right])
         return max(self.gap(np.array(members[left]), np.array(members[right])) for left, right in merges[-N_SPLITS:])
 
-    def patient_shares(self) -> np.ndarray:
-        """For each axis, the share of the variance that the samples of a patient have in common."""
-        sizes = np.bincount(self.patients)
-        if sizes.max() == 1:
-            return np.zeros(self.points.shape[1])
-        means = np.column_stack([np.bincount(self.patients, axis) / sizes for axis in self.points.T])
-        within = ((self.points - means[self.patients]) ** 2).sum(axis=0) / (len(self.points) - len(sizes))
-        total = self.points.var(axis=0, ddof=1)
-        return 1 - np.divide(within, total, out=np.ones(len(total)), where=total > 0).clip(0, 1)
+
+@dataclass(frozen=True)
+class EvenCloud:
+    """One evenly filled cloud, of a cohort's shape.
+
+    Attributes
+    ----------
+    spreads
+        The standard deviation along each axis.
+    shared
+        For each axis, the share of the variance that the samples of a patient have in common.
+    bend
+        The share of the second axis that is a parabola in the first: 0 for a straight cloud, 1 for a half circle.
+    """
+
+    patients: np.ndarray
+    spreads: np.ndarray
+    shared: np.ndarray
+    bend: float
+
+    @classmethod
+    def like(cls, scatter: Scatter) -> Self:
+        first, second = scatter.points.T[:2]
+        square = first**2
+        curved = square - first * (first @ square) / (first @ first)
+        bend = min(correlation(curved, second) ** 2, 1)
+        return cls(scatter.patients, scatter.points.std(axis=0), _patient_shares(scatter), bend)
+
+    def draw(self, rng: np.random.Generator) -> Scatter:
+        of_patient = rng.standard_normal((self.patients.max() + 1, len(self.spreads)))[self.patients]
+        of_sample = rng.standard_normal(of_patient.shape)
+        even = special.ndtr(np.sqrt(self.shared) * of_patient + np.sqrt(1 - self.shared) * of_sample)
+        angles = max(np.sqrt(self.bend), LEAST_BEND) * np.pi * (even[:, 0] - 0.5)
+        arc = _standardised(np.column_stack([np.sin(angles), np.cos(angles)]))
+        points = _standardised(even)
+        points[:, 0] = arc[:, 0]
+        points[:, 1] = np.sqrt(self.bend) * arc[:, 1] + np.sqrt(1 - self.bend) * points[:, 1]
+        return Scatter(points * self.spreads, self.patients)
+
+
+def _standardised(values: np.ndarray) -> np.ndarray:
+    return (values - values.mean(axis=0)) / values.std(axis=0)
+
+
+def _patient_shares(scatter: Scatter) -> np.ndarray:
+    points, patients = scatter.points, scatter.patients
+    sizes = np.bincount(patients)
+    if sizes.max() == 1:
+        return np.zeros(points.shape[1])
+    means = np.column_stack([np.bincount(patients, axis) / sizes for axis in points.T])
+    within = ((points - means[patients]) ** 2).sum(axis=0) / (len(points) - len(sizes))
+    total = points.var(axis=0, ddof=1)
+    return 1 - np.divide(within, total, out=np.ones(len(total)), where=total > 0).clip(0, 1)
 
 
 def compare_with_one_cloud(scatter: Scatter, rng: np.random.Generator) -> GapTest:
     observed = scatter.deepest_gap()
     if observed == 0:
-        return GapTest(1.0, np.inf)
-    spreads = scatter.points.std(axis=0)
-    shared = scatter.patient_shares()
-    null = []
+        return GapTest(1.0)
+    cloud = EvenCloud.like(scatter)
+    null: list[float] = []
     n_deeper = 0
     while len(null) < N_NULL_CLOUDS:
-        null.append(_even_cloud(spreads, shared, scatter.patients, rng).deepest_gap())
+        null.append(cloud.draw(rng).deepest_gap())
         if null[-1] >= observed:
             n_deeper += 1
         if n_deeper == ENOUGH_DEEPER:
-            return GapTest(n_deeper / len(null), np.inf)
-    threshold = np.quantile(null, 1 - LEVEL, method="higher")
-    return GapTest((n_deeper + 1) / (N_NULL_CLOUDS + 1), float(threshold))
-
-
-def _even_cloud(spreads: np.ndarray, shared: np.ndarray, patients: np.ndarray, rng: np.random.Generator) -> Scatter:
-    """Uniform along each axis, in proportion to its spread, with a patient's samples as alike as they really are."""
-    of_patient = rng.standard_normal((patients.max() + 1, len(spreads)))[patients]
-    of_sample = rng.standard_normal((len(patients), len(spreads)))
-    normal = np.sqrt(shared) * of_patient + np.sqrt(1 - shared) * of_sample
-    return Scatter(special.ndtr(normal) * spreads, patients)
+            return GapTest(n_deeper / len(null))
+    limit, mild_limit = np.quantile(null, [1 - LEVEL, 1 - MILD_LEVEL])
+    return GapTest((n_deeper + 1) / (N_NULL_CLOUDS + 1), limit, mild_limit)
 
 
 def gap_evidence(lower: np.ndarray, upper: np.ndarray) -> float:

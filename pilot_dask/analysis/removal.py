@@ -43,6 +43,13 @@ def plan_removal(distances: np.ndarray, covariate: pd.Series) -> Removal:
     return Removal(basis, distances**2 @ basis)
 
 
+def without_covariate(distances: np.ndarray, covariate: pd.Series) -> np.ndarray:
+    cleaned = plan_removal(distances, covariate).apply(distances, np.arange(len(distances)))
+    # Mirrored, since rounding leaves the two triangles unequal.
+    upper = np.triu(cleaned, 1)
+    return np.add(upper, upper.T, out=cleaned)
+
+
 def check_removal(covariate: pd.Series, condition: pd.Series | None) -> None:
     name = covariate.name
     if covariate.isna().any():

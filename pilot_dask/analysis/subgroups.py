@@ -128,10 +128,10 @@ def _parted_by_gaps(cloud: Cloud, n_subgroups: int | None, seed: int) -> tuple[S
     scatter = _scatter(cloud, rows)
     if n_subgroups is not None:
         members = [np.flatnonzero(labels[rows] == group) for group in range(n_subgroups)]
-        weakest = min((scatter.gap(*pair) for pair in combinations(members, 2)), default=0)
-        return (check if weakest > test.threshold else replace(check, failure="asked")), labels
+        are_parted = n_subgroups > 1 and all(scatter.are_parted(*pair, test) for pair in combinations(members, 2))
+        return (check if are_parted else replace(check, failure="asked")), labels
     graph = NeighbourGraph.of(cloud.distances[np.ix_(rows, rows)])
-    parted = _joined_unless_parted(graph, scatter, test.threshold)
+    parted = _joined_unless_parted(graph, scatter, test)
     return (check, _for_all(cloud, rows, parted)) if parted.any() else (without_gaps, labels)
 
 
@@ -140,12 +140,12 @@ def _scatter(cloud: Cloud, rows: np.ndarray) -> gaps.Scatter:
     return gaps.Scatter(points, cloud.patients_of(rows))
 
 
-def _joined_unless_parted(graph: NeighbourGraph, scatter: gaps.Scatter, threshold: float) -> np.ndarray:
-    """Join the consensus communities, the closest first, until a significant gap parts every two."""
+def _joined_unless_parted(graph: NeighbourGraph, scatter: gaps.Scatter, test: gaps.GapTest) -> np.ndarray:
+    """Join the consensus communities, the closest first, until a gap parts every two."""
     labels = graph.consensus()
     while True:
         for first, second in graph.closest_pairs(labels):
-            if scatter.gap(np.flatnonzero(labels == first), np.flatnonzero(labels == second)) <= threshold:
+            if not scatter.are_parted(np.flatnonzero(labels == first), np.flatnonzero(labels == second), test):
                 labels = joined(labels, first, second)
                 break
         else:

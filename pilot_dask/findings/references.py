@@ -9,6 +9,8 @@ REFERENCES = {
     "the dynamics of endometrial remodelling. BMC Bioinformatics, doi:10.1186/s12859-023-05569-6.",
     "Schubert and Rousseeuw 2021": "Fast and eager k-medoids clustering. Information Systems 101, 101804.",
     "Traag et al. 2019": "From Louvain to Leiden: guaranteeing well-connected communities. Scientific Reports 9, 5233.",
+    "Liu et al. 2008": "Statistical significance of clustering for high-dimension, low-sample size data. Journal of "
+    "the American Statistical Association 103, 1281-1293.",
     "Coifman and Lafon 2006": "Diffusion maps. Applied and Computational Harmonic Analysis 21, 5-30.",
     "Albergante et al. 2020": "Robust and scalable learning of complex intrinsic dataset geometry via ElPiGraph. "
     "Entropy 22, 296.",

@@ -8,11 +8,23 @@ from pilot_dask.options.study import ConditionOptions, StudyOptions
 
 
 @dataclass(frozen=True, kw_only=True)
-class AnalysisOptions(SeedOptions):
+class TrajectoryOptions(Options):
+    """Subgroups, trajectory and tests"""
+
+    trajectory: str = option(
+        "auto",
+        "SHAPE",
+        "The PILOT paper's tree, or a straight line; auto takes the tree where it is stable.",
+        choices=("auto", "tree", "line"),
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class AnalysisOptions(TrajectoryOptions, SeedOptions):
     """Subgroups, trajectory and tests"""
 
     root: str | None = option(None, "SAMPLE", "Start the trajectory at the end nearest this sample.")
-    n_subgroups: int | None = option(None, "N", "Default: the number with the best silhouette.", least=1)
+    n_subgroups: int | None = option(None, "N", "Default: as many as gaps part, which may be one.", least=1)
     remove: str | None = option(None, "COL", "Remove this technical covariate from the distances first.")
     permutations: int = option(999, "N", "The most permutations for a p-value.", least=19)
 
@@ -22,7 +34,7 @@ class BootstrapOptions(Options):
     """Uncertainty"""
 
     bootstrap: int | None = option(
-        None, "N", "Resamples for the pseudotime intervals. Default: 100 for `pilot` where that is cheap.", least=0
+        None, "N", "Resamples for the pseudotime intervals. Default: 100 where that is cheap.", least=0
     )
 
 
@@ -32,7 +44,7 @@ class InterpretationOptions(AnalysisOptions, ConditionOptions):
 
 
 @dataclass(frozen=True, kw_only=True)
-class ComparisonOptions(DistanceOptions, ConditionOptions):
+class ComparisonOptions(TrajectoryOptions, DistanceOptions, ConditionOptions):
     """What `evaluate` shares with a run: all that leads to the distances, but the method."""
 
 

@@ -32,7 +32,7 @@ from pilot_dask.study import Study
 
 Output: TypeAlias = str | os.PathLike[str] | None
 Value = TypeVar("Value")
-LIBRARIES = ("anndata", "dask", "igraph", "numba", "numpy", "pandas", "scipy", "zarr")
+LIBRARIES = ("anndata", "dask", "leidenalg", "numba", "numpy", "pandas", "scipy", "zarr")
 # The second command of each pair may follow the first in its folder, and reuses its stages.
 CONTINUATIONS = {("distances", "run")}
 log = logging.getLogger("pilot_dask")

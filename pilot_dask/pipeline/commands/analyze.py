@@ -15,6 +15,7 @@ from pilot_dask.pipeline.stages.cohort import require_samples
 from pilot_dask.pipeline.stages.comparison import Distances
 from pilot_dask.pipeline.stages.counts import samples_of
 from pilot_dask.pipeline.stages.interpretation import FEWEST_SAMPLES, check_analysis, interpret
+from pilot_dask.pipeline.stages.origin import Origin
 from pilot_dask.pipeline.study import load_sheet, make_roster, with_sheet, with_stored_names
 from pilot_dask.pipeline.workspace import Output, Stage, location_of, open_workspace
 
@@ -56,6 +57,7 @@ def analyze(
     source = Input(location_of(matrix), distances.key)
     with open_workspace("analyze", source, options.values(), output, overwrite, engine_for(client)) as workspace:
         workspace.note(*roster.notes)
-        interpretation = interpret(distances, roster, options, workspace)
+        origin = Origin.of_matrix(distances.value.matrix, roster, options.seed)
+        interpretation = interpret(distances, origin, roster, options, workspace)
         parts = [*interpretation.parts, covariate_tests(interpretation, None, options, workspace)]
         return workspace.publish(samples_of(roster), roster.study, parts)

@@ -19,6 +19,7 @@ from pilot_dask.pipeline.stages.associations import covariate_tests
 from pilot_dask.pipeline.stages.comparison import Distances
 from pilot_dask.pipeline.stages.counts import samples_of
 from pilot_dask.pipeline.stages.interpretation import FEWEST_SAMPLES, check_analysis, interpret
+from pilot_dask.pipeline.stages.origin import Origin
 from pilot_dask.pipeline.study import Roster, load_sheet, make_roster, with_sheet, with_stored_names
 from pilot_dask.pipeline.workspace import Output, Stage, location_of, open_workspace
 
@@ -58,7 +59,8 @@ def combine(
     source = Input(" + ".join(map(str, locations)) if all(locations) else None, distances.key)
     with open_workspace("combine", source, options.values(), output, overwrite, engine_for(client)) as workspace:
         workspace.note(*roster.notes)
-        interpretation = interpret(distances, roster, options, workspace)
+        origin = Origin.of_modalities(opened, roster, options.seed)
+        interpretation = interpret(distances, origin, roster, options, workspace)
         parts = [
             *interpretation.parts,
             covariate_tests(interpretation, None, options, workspace),

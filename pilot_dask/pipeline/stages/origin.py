@@ -114,7 +114,7 @@ class Origin:
 
     @property
     def _straight(self) -> np.ndarray:
-        return self.raw.among(np.arange(len(self.raw)))
+        return self.raw.distances if self.raw.lengths is None else self.raw.among(np.arange(len(self.raw)))
 
     @cached_property
     def _removal(self) -> Removal:
