@@ -3,6 +3,8 @@
 from dataclasses import dataclass, fields, replace
 from typing import Literal, Self
 
+from pilot_dask.verdicts import SubgroupCheck, TrajectoryCheck
+
 StateOrigin = Literal["annotation", "none", "pam", "gmvae"]
 RootRule = Literal["sample", "controls", "crowd"]
 
@@ -35,13 +37,20 @@ class DistanceFacts:
 
 @dataclass(frozen=True)
 class SubgroupFacts:
+    """Results of format 1 have no `check`."""
+
     silhouette: float
+    check: SubgroupCheck | None = None
 
 
 @dataclass(frozen=True)
 class TrajectoryFacts:
+    """Results of format 1 have a tree, and no `check`."""
+
     n_leaves: int
     root_rule: RootRule
+    shape: Literal["line", "tree"] = "tree"
+    check: TrajectoryCheck | None = None
 
 
 @dataclass(frozen=True)

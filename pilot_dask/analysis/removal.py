@@ -72,5 +72,5 @@ def check_removal(covariate: pd.Series, condition: pd.Series | None) -> None:
 
 
 def _basis(column: pd.Series) -> np.ndarray:
-    values = encode(column, few_are_levels=True).to_numpy()
+    values = encode(column).to_numpy()
     return linalg.orth(values - values.mean(axis=0), 1e-9) if values.size else values

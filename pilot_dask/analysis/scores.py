@@ -4,11 +4,12 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+from pilot_dask.analysis.cloud import Cloud
 from pilot_dask.analysis.design import Adjustment, UntestableError, encode
 from pilot_dask.analysis.distances import gower, nearest_neighbours
 from pilot_dask.analysis.permanova import permanova
-from pilot_dask.analysis.subgroups import mean_silhouette, subgroups
-from pilot_dask.analysis.trajectory import trajectory
+from pilot_dask.analysis.subgroups import cut_into, mean_silhouette
+from pilot_dask.analysis.trajectory import ShapeChoice, fit_trajectory
 
 SCORES = ["ari", "silhouette", "aucpr", "spearman", "knn_accuracy", "f_ratio"]
 
@@ -23,7 +24,7 @@ def adjusted_rand_index(counts: np.ndarray) -> float:
 
 
 def score_distances(
-    distances: pd.DataFrame, condition: pd.Series, others: pd.DataFrame, has_control: bool, is_ordered: bool, seed: int
+    cloud: Cloud, condition: pd.Series, others: pd.DataFrame, has_control: bool, is_ordered: bool, shape: ShapeChoice
 ) -> dict[str, float]:
     """The condition's levels come control first. They give the number of classes and a direction, nothing else.
 
@@ -32,10 +33,10 @@ def score_distances(
     from sklearn.metrics import average_precision_score
 
     known = condition.notna().to_numpy()
-    matrix, classes = distances.to_numpy()[np.ix_(known, known)], condition.array.codes[known].astype(np.intp)
+    matrix, classes = cloud.distances[np.ix_(known, known)], condition.array.codes[known].astype(np.intp)
     n_classes = len(condition.cat.categories)
-    groups = subgroups(distances, n_subgroups=n_classes, seed=seed)
-    time = trajectory(distances).pseudotime[known]
+    groups = pd.Series(cut_into(cloud, n_classes), cloud.ids)
+    time = fit_trajectory(cloud, shape).pseudotime[known]
     severity = pd.Series(classes if is_ordered else classes > 0, time.index).rank()
     spearman = time.rank().corr(severity)
     time = time if spearman >= 0 else 1 - time
@@ -45,7 +46,7 @@ def score_distances(
         "aucpr": average_precision_score(classes > 0, time) if has_control or n_classes == 2 else np.nan,
         "spearman": abs(spearman) if is_ordered or n_classes == 2 else np.nan,
         "knn_accuracy": _knn_accuracy(matrix, classes),
-        **_f_statistics(distances.to_numpy(), condition, others),
+        **_f_statistics(cloud.distances, condition, others),
     }
 
 

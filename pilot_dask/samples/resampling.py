@@ -11,7 +11,7 @@ from pilot_dask.engine import Blocks, Engine
 from pilot_dask.engine.pairs import Arrays
 from pilot_dask.options import Options
 from pilot_dask.samples.method import Cells, Method
-from pilot_dask.samples.multiview import MULTIVIEW, Parts, split_samples
+from pilot_dask.samples.multiview import Parts, split_samples
 
 # Multiview's splits are nearly free, and their mean depends less on the seed. Other methods split once.
 N_MULTIVIEW_SPLITS = 2
@@ -30,7 +30,7 @@ class Resampler:
 
     def halves(self, rows: np.ndarray, rng: np.random.Generator) -> list[tuple[Arrays, Arrays]]:
         """For each split: the measures of the samples `rows` from half of their cells, and from the other half."""
-        if self.method is MULTIVIEW:
+        if self.method.adapts:
             splits = (self._parts.halves(rng) for _ in range(N_MULTIVIEW_SPLITS))
             return [(of_samples(first, rows), of_samples(second, rows)) for first, second in splits]
         if self.method.only_counts:
@@ -42,7 +42,7 @@ class Resampler:
 
     def resample(self, order: np.ndarray, rng: np.random.Generator) -> Arrays:
         """All samples' measures from their cells drawn with replacement. Counts are drawn in this `order`."""
-        if self.method is MULTIVIEW:
+        if self.method.adapts:
             return self._parts.resample(rng)
         if self.method.only_counts:
             counts = self.cells.counts.to_numpy()[order]
@@ -93,7 +93,7 @@ class Resampler:
 
 def lengths_of(method: Method[Any], measures: Arrays) -> np.ndarray | None:
     """The samples' lengths, if the method compares only their directions."""
-    return np.linalg.norm(measures["coordinates"], axis=1) if method is MULTIVIEW else None
+    return np.linalg.norm(measures["coordinates"], axis=1) if method.adapts else None
 
 
 def of_samples(measures: Arrays, rows: np.ndarray) -> Arrays:

@@ -6,7 +6,6 @@ from scipy.stats import spearmanr
 from sklearn.decomposition import PCA
 
 from pilot_dask import InputError, trajectory
-
 from pilot_dask.analysis.cloud import Cloud
 from pilot_dask.analysis.distances import order_agreement
 from pilot_dask.analysis.trajectory import Trajectory, fit_trajectory

@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, cast
 
 import pandas as pd
 
 from pilot_dask.analysis.associations import is_testable
 from pilot_dask.analysis.scores import SCORES, friedman_ranks, score_distances
+from pilot_dask.analysis.trajectory import ShapeChoice
 from pilot_dask.engine import ClientLike, engine_for
 from pilot_dask.errors import InputError, require_known
 from pilot_dask.io.digest import digest
@@ -18,6 +19,7 @@ from pilot_dask.pipeline.parts import Part
 from pilot_dask.pipeline.stages.comparison import compare_samples
 from pilot_dask.pipeline.stages.datasets import Dataset, list_datasets
 from pilot_dask.pipeline.stages.interpretation import FEWEST_SAMPLES
+from pilot_dask.pipeline.stages.origin import Origin
 from pilot_dask.pipeline.stages.request import Request, check_request, open_cells, refuse_idle
 from pilot_dask.pipeline.workspace import Output, Workspace, log, open_workspace
 from pilot_dask.schema import tables
@@ -125,12 +127,12 @@ def _score(entry: Entry, workspace: Workspace) -> dict[str, Any]:
         study = roster.study
         others = roster.covariates.drop(columns=[name for name in (study.condition, study.subject) if name])
         scores = score_distances(
-            pd.DataFrame(comparison.distances.value.matrix, roster.ids, roster.ids),
+            Origin.of_cells(comparison, branch.engine).cloud,
             roster.condition,
             others[[name for name in others if is_testable(others[name])]],
             study.control is not None,
             bool(study.order),
-            entry.request.settings.seed,
+            cast(ShapeChoice, entry.request.settings.trajectory),
         )
     except InputError as error:
         return {"note": f"Does not apply. {error}"}

@@ -25,6 +25,7 @@ from pilot_dask.pipeline.stages.request import input_of, open_cells
 from pilot_dask.pipeline.stages.selection import with_filters_of
 from pilot_dask.pipeline.stages.states import uses_annotation
 from pilot_dask.pipeline.workspace import Output, Workspace, open_workspace
+from pilot_dask.samples.resampling import lengths_of
 from pilot_dask.schema import models, tables
 
 N_NEAREST = 5
@@ -123,17 +124,18 @@ def _place(
     parts = [
         counted.part,
         Part(obsp={schema.DISTANCES: among_new}, facts=Facts(n_cells=int(counted.sizes.sum()))),
-        _on_trajectory(frozen.results, to_cohort),
+        _on_trajectory(frozen.results, to_cohort, lengths_of(method, measures)),
         _among_cohort(frozen.results, to_cohort, new.roster.ids),
     ]
     return workspace.publish(samples_of(new.roster, counted), new.roster.study, parts)
 
 
-def _on_trajectory(cohort: Results, distances: np.ndarray) -> Part:
+def _on_trajectory(cohort: Results, distances: np.ndarray, lengths: np.ndarray | None) -> Part:
     """`distances` are new samples x the cohort's."""
     samples = cohort.require_samples()
     stored = models.TRAJECTORY.read(cohort.model)
-    points, pseudotime = Trajectory.from_arrays(stored, samples.obs_names).place(distances)
+    trajectory = Trajectory.from_arrays(stored, samples.obs_names)
+    points, pseudotime = trajectory.place(distances, lengths)
     subgroups = samples.obs[schema.SUBGROUP].array
     columns = {
         schema.OUTLIER: isolation(distances, skip_diagonal=False) > outlier_limit(stored["isolation"]),
@@ -141,7 +143,8 @@ def _on_trajectory(cohort: Results, distances: np.ndarray) -> Part:
         schema.PSEUDOTIME: pseudotime,
     }
     # For the figure, which shows the new samples among the cohort's.
-    curve = models.TRAJECTORY.stored({name: stored[name] for name in ("nodes", "edges", "root")})
+    drawn = trajectory.to_arrays()
+    curve = models.TRAJECTORY.stored({name: drawn[name] for name in ("shape", "nodes", "edges", "root")})
     background = models.COHORT.stored({"embedding": stored["embedding"]})
     return Part(columns=columns, obsm={schema.DIFFUSION_MAP: points}, model=curve | background)
 
