@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.sparse import csgraph, csr_matrix
 
 from pilot_dask.kernels.tree import fit_nodes
 
@@ -38,11 +37,14 @@ class Tree:
 
     @cached_property
     def node_distances(self) -> np.ndarray:
-        """Along the tree, between all nodes."""
-        start, end = self.nodes[self.edges.T]
-        lengths = np.linalg.norm(end - start, axis=1) + TINY
-        n_nodes = len(self.nodes)
-        return csgraph.shortest_path(csr_matrix((lengths, self.edges.T), (n_nodes, n_nodes)), directed=False)
+        """Along the tree, between all nodes, by Floyd and Warshall's algorithm."""
+        start, end = self.edges.T
+        spans = np.full((len(self.nodes),) * 2, np.inf)
+        np.fill_diagonal(spans, 0)
+        spans[start, end] = spans[end, start] = np.linalg.norm(self.nodes[end] - self.nodes[start], axis=1)
+        for via in range(len(spans)):
+            spans = np.minimum(spans, spans[:, [via]] + spans[via])
+        return spans
 
     def distances_from(self, root: int, points: np.ndarray) -> np.ndarray:
         """How far along the tree each point's projection lies."""
