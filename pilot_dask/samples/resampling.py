@@ -31,7 +31,7 @@ class Resampler:
     def halves(self, rows: np.ndarray, rng: np.random.Generator) -> list[tuple[Arrays, Arrays]]:
         """For each split: the measures of the samples `rows` from half of their cells, and from the other half."""
         if self.method.adapts:
-            splits = (self._parts.halves(rng) for _ in range(N_MULTIVIEW_SPLITS))
+            splits = (self.parts.halves(rng) for _ in range(N_MULTIVIEW_SPLITS))
             return [(of_samples(first, rows), of_samples(second, rows)) for first, second in splits]
         if self.method.only_counts:
             counts = self._whole_counts[rows]
@@ -43,7 +43,7 @@ class Resampler:
     def resample(self, order: np.ndarray, rng: np.random.Generator) -> Arrays:
         """All samples' measures from their cells drawn with replacement. Counts are drawn in this `order`."""
         if self.method.adapts:
-            return self._parts.resample(rng)
+            return self.parts.resample(rng)
         if self.method.only_counts:
             counts = self.cells.counts.to_numpy()[order]
             sizes = counts.sum(axis=1)
@@ -56,7 +56,7 @@ class Resampler:
         return replace(self.engine, show_progress=False)
 
     @cached_property
-    def _parts(self) -> Parts:
+    def parts(self) -> Parts:
         return split_samples(self.cells, self.options, self.engine, self.model)  # type: ignore[arg-type]
 
     @property
