@@ -14,6 +14,7 @@ from pilot_dask.pipeline.stages.condition import abundance_tests
 from pilot_dask.pipeline.stages.counts import samples_of
 from pilot_dask.pipeline.stages.drivers import feature_drivers, state_drivers, state_markers
 from pilot_dask.pipeline.stages.interpretation import Interpretation, interpret
+from pilot_dask.pipeline.stages.origin import Origin
 from pilot_dask.pipeline.stages.plans import group_plans
 from pilot_dask.pipeline.stages.request import Request
 from pilot_dask.pipeline.workspace import Workspace
@@ -32,7 +33,8 @@ def run_stages(request: Request, workspace: Workspace) -> WholeRun:
     comparison = compare_samples(request, workspace)
     roster = comparison.cohort.roster
     counted = comparison.counted
-    interpretation = interpret(comparison.distances, roster, request.settings, workspace)
+    origin = Origin.of_cells(comparison, workspace.engine)
+    interpretation = interpret(comparison.distances, origin, roster, request.settings, workspace)
 
     parts = [*comparison.parts, *interpretation.parts]
     parts.append(covariate_tests(interpretation, counted, request.settings, workspace))
