@@ -4,8 +4,6 @@ from collections import Counter
 
 import anndata
 import numpy as np
-import pandas as pd
-from scipy.stats import spearmanr
 
 import pilot_dask
 from benchmarks.cohorts import CONTINUA, GROUPS, NOTHING
