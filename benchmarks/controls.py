@@ -1,4 +1,4 @@
-"""How often a trajectory and subgroups are `found` where there are none, and where there are; and how still they hold."""
+"""How often a trajectory and subgroups are `found` where there are none, and where there are."""
 
 from collections import Counter
 
