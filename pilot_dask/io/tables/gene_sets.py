@@ -25,8 +25,10 @@ def read_gene_sets(paths: Sequence[str]) -> dict[str, set[str]]:
         if not any(genes for _, genes in rows):
             raise InputError(f"{path} is not a GMT file: no line has a name, a description and genes, parted by tabs.")
         for name, genes in rows:
+            # Two collections may give one name to different sets.
+            is_taken = name in sets and sets[name] != genes
             if genes:
-                sets[f"{name} ({path.stem}, {len(sets) + 1})" if sets.get(name, genes) != genes else name] = genes
+                sets[f"{name} ({path.stem}, {len(sets) + 1})" if is_taken else name] = genes
     return sets
 
 
@@ -52,5 +54,6 @@ def symbols(var: pd.DataFrame) -> np.ndarray:
 
 def keys_for(var: pd.DataFrame, wanted: Iterable[str]) -> np.ndarray:
     """Each gene's key, in the spelling of the atlas that has most of the wanted keys."""
-    known, choices = set(wanted), [each.map(gene_key) for each in spellings(var)]
+    known = set(wanted)
+    choices = [each.map(gene_key) for each in spellings(var)]
     return max(choices, key=lambda keys: keys.isin(known).sum()).to_numpy(object)

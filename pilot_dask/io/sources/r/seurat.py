@@ -72,7 +72,8 @@ def _layer(assay: Value, kind: str, notes: list[str]) -> Layer | None:
     names = [kind] if kind in stored_layers else [name for name in stored_layers if name.startswith(f"{kind}.")]
     if not names:
         return None
-    cells, features = _membership(assay["cells"])[names], _membership(assay["features"])[names]
+    cells = _membership(assay["cells"])[names]
+    features = _membership(assay["features"])[names]
     if len(names) == 1:
         values = stored_layers[names[0]].matrix().T
         return Layer(values, cells.index[cells[names[0]]], features.index[features[names[0]]])
@@ -120,9 +121,11 @@ def _joined(layers: dict[str, Value], cells: pd.DataFrame, features: pd.DataFram
 
 def _feature_table(assay: Value) -> pd.DataFrame:
     if assay["layers"]:
-        names, table = assay["features"].axis_names(0), assay["meta.data"]
+        table = assay["meta.data"]
+        names = assay["features"].axis_names(0)
     else:
-        names, table = assay["meta.features"]["row.names"].texts(), assay["meta.features"]
+        table = assay["meta.features"]
+        names = table["row.names"].texts()
     return table.table(len(names)).set_axis(_names(names))
 
 
