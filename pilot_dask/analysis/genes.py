@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
+from pilot_dask import schema
 from pilot_dask.analysis.design import Adjustment, UntestableError, benjamini_hochberg, with_p_values
 from pilot_dask.analysis.differential import Contrasts, against_peers
 from pilot_dask.analysis.gene_trends import TrendTest, pool_trends, specificity
@@ -44,7 +45,7 @@ class PoolGenes:
     tables
         By kind of test. Each `feature` is a column of the matrix, and `p` is not yet adjusted.
     untested
-        The names of the tests that could not be made.
+        The main tests that could not be made.
     values
         Samples x the columns of the strongest genes, in the units of their curves. NaN for too few cells.
     """
@@ -83,7 +84,8 @@ def analyse_pool(profile: Profile, name: str, study: GeneStudy, orderings: Order
             attempt(SPECIFICITY, None, partial(specificity, profile, reading, along))
     contrasts = Contrasts(profile, reading)
     for hypothesis in study.hypotheses:
-        attempt(EXPRESSION, hypothesis.label, partial(contrasts.test, hypothesis))
+        label = None if hypothesis.name == schema.SUBGROUP else hypothesis.label
+        attempt(EXPRESSION, label, partial(contrasts.test, hypothesis))
     if profile.peers is not None:
         attempt(EXPRESSION, None, partial(against_peers, profile, name, study.adjustment.subjects, reading))
 

@@ -19,7 +19,7 @@ FEWEST_CELLS = 10
 FEWEST_COUNTS = 2.0
 SMALL_LIBRARY = 0.1
 # Nothing is tested on a handful of cells, however they are spread over the samples.
-FEWEST_IN_TEST = 30
+FEWEST_IN_TEST = 50
 # In a size factor, genes weigh as if each varied this much between patients (the squared coefficient of variation).
 TYPICAL_DISPERSION = 0.05
 GENES_FOR_FACTORS = 1_000

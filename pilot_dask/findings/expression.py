@@ -122,16 +122,16 @@ def _contrast(results: Results, rows: pd.DataFrame, noun: str, is_first: bool) -
         return
 
     sizes = words.by_state(results, hits)
-    state = next(name for name in sizes.index if name in set(firm["state"]))
+    state = words.by_state(results, firm).index[0]
     own = _surest_first(firm[firm["state"] == state])
     top = own.iloc[0]
     how_many = words.agreeing(sizes[state], noun, (rows["state"] == state).sum(), comparison.verb)
     text = f"In {words.place(results, state)}, {how_many} {comparison.how} ({words.basis(results, TABLE, top)})."
     if pd.isna(top["log2_fc"]):
-        text += f" First: {some(words.names_of(own.head(words.N_LEADING)))}."
+        text += f" First: {words.first_names(own)}."
     else:
-        sides = words.leading({comparison.up: own[own["log2_fc"] > 0], comparison.down: own[own["log2_fc"] < 0]})
-        text += f" {sides[0].upper()}{sides[1:]}.{_size(results, own, comparison)}"
+        text += words.leading({comparison.up: own[own["log2_fc"] > 0], comparison.down: own[own["log2_fc"] < 0]})
+        text += _size(results, own, comparison)
     yield replace(_evidence(results, top), text=text, effect=top["log2_fc"], low=top["low"], high=top["high"])
     if not is_first:
         return
@@ -143,7 +143,7 @@ def _contrast(results: Results, rows: pd.DataFrame, noun: str, is_first: bool) -
             text += " Whole samples also follow the proportions of their cell types."
         yield Finding(TOPIC, None, text, TABLE, names=list(others.index))
     label = top["contrast"]
-    lists = {f"up in {label}": f"those {comparison.up}", f"down in {label}": f"those {comparison.down}"}
+    lists = {f"up in {label}": f"the {noun}s {comparison.up}", f"down in {label}": f"the {noun}s {comparison.down}"}
     yield from words.pathways(results, TOPIC, state, lists)
 
 
@@ -208,8 +208,9 @@ def _subgroups(results: Results, table: pd.DataFrame) -> Iterator[Finding]:
         against = "the others" if reference == "rest" else f"subgroup {reference}"
         state = words.by_state(results, hits).index[0]
         own = _surest_first(hits[hits["state"] == state])
-        sides = words.leading({"higher": own[own["log2_fc"] > 0], "lower": own[own["log2_fc"] < 0]})
-        text = f"What sets subgroup {level} apart from {against}, in {words.place(results, state)}, is {sides}."
+        sides = {"more": own[own["log2_fc"] > 0], "less": own[own["log2_fc"] < 0]}
+        changes = ", and ".join(f"{side} {words.first_names(rows)}" for side, rows in sides.items() if len(rows))
+        text = f"In {words.place(results, state)}, subgroup {level} has {changes} than {against}."
         if own["p"].isna().all():
             text += f" That is a description: these {noun}s helped to make the subgroups."
         yield Finding("subgroups", None, text, TABLE)

@@ -34,20 +34,30 @@ def has_types(results: Results) -> bool:
 
 
 def place(results: Results, state: str) -> str:
-    return "whole samples" if state == schema.ALL_CELLS else state_label(results.tables.get(tables.MARKERS), state)
+    if state == schema.ALL_CELLS:
+        return "whole samples"
+    if state not in results.require_samples().var_names:
+        return f"cell type {state}" if state.isdigit() else state
+    return state_label(results.tables.get(tables.MARKERS), state)
 
 
 def by_state(results: Results, hits: pd.DataFrame) -> pd.Series:
     """The number of hits in each state, most first. A cell type goes before the whole samples that it is part of."""
     sizes = hits.groupby("state", sort=False).size()
-    is_whole = sizes.index == schema.ALL_CELLS
-    order = pd.DataFrame({"last": is_whole & has_types(results), "size": -sizes, "whole": is_whole})
-    return sizes[order.sort_values(["last", "size", "whole"], kind="stable").index]
+    sizes = sizes.sort_values(ascending=False, kind="stable")
+    parts = sizes.drop(schema.ALL_CELLS, errors="ignore")
+    if has_types(results):
+        return sizes[[*parts.index, *sizes.index.difference(parts.index)]]
+    # A single annotated type is the whole samples over again.
+    return sizes if parts.index.isin(results.require_samples().var_names).all() else parts
 
 
 def elsewhere(results: Results, sizes: pd.Series) -> str:
-    """As `B cells (12), T cells (5) and 3 more`."""
-    return some((f"{size:,} in {place(results, state)}" for state, size in sizes.items()), N_STATES)
+    """As `12 in B cells, 5 in T cells and 3 more states`."""
+    parts = [f"{size:,} in {place(results, state)}" for state, size in sizes.head(N_STATES).items()]
+    if len(sizes) > N_STATES:
+        parts.append(f"some in {count(len(sizes) - N_STATES, 'more state')}")
+    return some(parts, len(parts))
 
 
 def agreeing(n: int, noun: str, of: int, verb: str) -> str:
@@ -71,9 +81,14 @@ def names_of(rows: pd.DataFrame) -> pd.Series:
     return rows["symbol"].fillna(rows["feature"]) if "symbol" in rows else rows["feature"]
 
 
+def first_names(rows: pd.DataFrame) -> str:
+    return some(names_of(rows.head(N_LEADING)))
+
+
 def leading(groups: Mapping[str, pd.DataFrame]) -> str:
-    """As `higher: A, B and C; lower: D`, from the first rows of each group that has any."""
-    return "; ".join(f"{words}: {some(names_of(rows.head(N_LEADING)))}" for words, rows in groups.items() if len(rows))
+    """A further sentence, as ` Higher: A, B and C; lower: D.`, from the groups that have any rows."""
+    text = "; ".join(f"{words}: {first_names(rows)}" for words, rows in groups.items() if len(rows))
+    return f" {text[0].upper()}{text[1:]}." if text else ""
 
 
 def pathways(results: Results, topic: str, state: str, lists: Mapping[str, str]) -> Iterator[Finding]:

@@ -22,13 +22,18 @@ LEAST_AGREEMENT = 0.5
 
 def findings(results: Results) -> Iterator[Finding]:
     name, facts = _source(results)
-    if name not in results.tables:
+    was_asked = "genes" in results.record.additions and results.facts.trajectory is not None
+    if name not in results.tables and not was_asked:
         return
-    noun = words.noun_of(results, facts) if name == tables.GENE_TRENDS else "feature"
+    noun = words.noun_of(results, facts)
     table = results.table(name).dropna(subset="p")
     hits = table[table["p_adj"] < ALPHA]
 
-    reason = trajectory_doubt(results) or _why_untested(table, hits, facts, noun)
+    reason = trajectory_doubt(results)
+    if name not in results.tables:
+        name = tables.SAMPLES
+        reason = reason or "too few samples along it have enough cells"
+    reason = reason or _why_untested(table, hits, facts, noun)
     if reason is not None:
         text = f"No {noun} is said to change along the trajectory: {reason}."
         yield Finding(TOPIC, Verdict.CANNOT_TELL, text, name, reason=reason)
@@ -47,10 +52,8 @@ def findings(results: Results) -> Iterator[Finding]:
     own = hits[hits["state"] == state]
     top = own.iloc[0]
     how_many = words.agreeing(len(own), noun, (table["state"] == state).sum(), "change")
-    moves = words.leading({move: own[own["pattern"] == pattern] for pattern, move in MOVES.items()})
     text = f"In {words.place(results, state)}, {how_many} along the trajectory ({words.basis(results, name, top)})."
-    if moves:
-        text += f" {moves[0].upper()}{moves[1:]}."
+    text += words.leading({move: own[own["pattern"] == pattern] for pattern, move in MOVES.items()})
     yield replace(_evidence(results, name, top), verdict=Verdict.FOUND, text=text, effect=top["change"])
 
     if len(sizes) > 1:
@@ -65,9 +68,10 @@ def findings(results: Results) -> Iterator[Finding]:
 
 
 def _source(results: Results) -> tuple[str, ExpressionFacts | None]:
-    if tables.GENE_TRENDS in results.tables:
+    if tables.GENE_TRENDS in results.tables or tables.FEATURE_TRENDS not in results.tables:
         return tables.GENE_TRENDS, results.facts.genes
-    return tables.FEATURE_TRENDS, results.facts.features
+    # Format 1 has no facts on a panel.
+    return tables.FEATURE_TRENDS, results.facts.features or ExpressionFacts("as-is", is_wide=False)
 
 
 def _why_untested(table: pd.DataFrame, hits: pd.DataFrame, facts: ExpressionFacts | None, noun: str) -> str | None:
@@ -94,7 +98,7 @@ def methods(results: Results) -> Iterator[str]:
         yield "Trends were linear or quadratic Huber regressions of the samples' values, with one F test of both terms."
     if name not in results.tables:
         return
-    noun = words.noun_of(results, facts) if name == tables.GENE_TRENDS else "feature"
+    noun = words.noun_of(results, facts)
     yield f"The {noun}s' trends were tested {replicates(results.study_of(name))}."
     if facts is not None and units(facts.scale, facts.is_wide) != "mean":
         yield (

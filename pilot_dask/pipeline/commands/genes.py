@@ -218,7 +218,8 @@ def _what_was_left_out(found: Mapping[str, PoolGenes]) -> list[str]:
     notes = []
     for test in dict.fromkeys(test for pool in found.values() for test in pool.untested):
         states = [name for name, pool in found.items() if test in pool.untested]
-        notes.append(f"No test of {test} in {listing(states)}: too few cells, counts or independent samples.")
+        where = "any state" if len(states) == len(found) else listing(states)
+        notes.append(f"No test of {test!r} in {where}: too few samples have enough cells and counts there.")
     if n_incomplete := max(pool.n_incomplete for pool in found.values()):
         notes.append(f"Genes that some cells have no value for are not tested: {n_incomplete:,}.")
     return notes
