@@ -21,6 +21,8 @@ N_FOLDS = 5
 # A few features, such as the sizes of one object, are too alike to stand in for each other.
 FEWEST_GENES = 50
 MOST_GENES = 1_000
+# The share of a gene's variance between samples that is not the chance of which cells were caught.
+MOSTLY_REAL = 0.5
 # Composition is preferred, as it shares nothing with any gene, if it agrees this well with the pseudotime.
 GOOD_AGREEMENT = 0.8
 
@@ -94,8 +96,8 @@ def independent_orderings(
         if found[0].agreement >= GOOD_AGREEMENT:
             return found[0]
 
-    genes, values = _telling_genes(everyone, reading)
-    if trajectory.is_above_noise and len(everyone.genes) >= FEWEST_GENES and len(genes) >= N_FOLDS:
+    genes, values = _telling_genes(everyone, reading, trajectory.is_above_noise)
+    if len(genes) >= N_FOLDS:
         # By name, so that the order of the columns changes nothing.
         folds = np.array([zlib.crc32(name.encode()) % N_FOLDS for name in names])
         views = [_as_view(values[:, folds[genes] != fold], trajectory.removed) for fold in range(N_FOLDS)]
@@ -112,11 +114,19 @@ def _log_ratios(counts: np.ndarray) -> np.ndarray:
     return logs - logs.mean(axis=1, keepdims=True)
 
 
-def _telling_genes(everyone: Profile, reading: Reading) -> tuple[np.ndarray, np.ndarray]:
-    """The genes that differ most between samples, beside their noise; and their values, each scaled by that share."""
+def _telling_genes(everyone: Profile, reading: Reading, is_above_noise: bool) -> tuple[np.ndarray, np.ndarray]:
+    """The genes that differ most between samples, beside their noise; and their values, each scaled by that share.
+
+    There are none in a small panel, or where neither the trajectory nor the typical gene is above the noise.
+    """
+    nothing = everyone.genes[:0], everyone.sums[:, :0]
+    if len(everyone.genes) < FEWEST_GENES:
+        return nothing
     found = deviations(everyone, reading, everyone.exposure > 0)
     variance = found.values.var(axis=0)
     reliability = 1 - np.divide(found.noise.mean(axis=0), variance, out=np.ones(len(variance)), where=variance > 0)
+    if not is_above_noise and np.median(reliability) < MOSTLY_REAL:
+        return nothing
     chosen = np.argsort(-reliability, kind="stable")[: min(MOST_GENES, np.sum(reliability > 0))]
     return everyone.genes[chosen], found.values[:, chosen] * reliability[chosen] / np.sqrt(variance[chosen])
 

@@ -10,6 +10,8 @@ import pandas as pd
 
 from pilot_dask import schema
 from pilot_dask.findings import gene_wording as words
+from pilot_dask.findings.confounding import independence_doubt
+from pilot_dask.findings.effects import fold, level_name
 from pilot_dask.findings.finding import Finding, Verdict
 from pilot_dask.findings.wording import count, design, replicates, some
 from pilot_dask.io.results import Results
@@ -18,8 +20,6 @@ from pilot_dask.schema import ALPHA, tables
 TOPIC = "expression"
 TABLE = tables.DIFFERENTIAL_EXPRESSION
 N_CONTRASTS = 4
-# A level such as "2" or "yes" says nothing without the name of its column.
-BARE_LEVEL = re.compile(r"[\W\d]+|.|yes|no|true|false|pos(itive)?|neg(ative)?|high|low", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -63,8 +63,12 @@ def _tested_term(results: Results, table: pd.DataFrame) -> Iterator[Finding]:
     contrasts.sort(key=lambda rows: (rows["decisive_p"].min() >= level, -_n_hits(rows)))
 
     first = contrasts[0]
-    if first["decisive_p"].min() >= level:
-        yield _nothing_firm(results, table, level, noun)
+    # The run's doubt does not hold once the patients have been named, or another term is tested.
+    study = results.study_of(TABLE)
+    is_as_run = (study.subject, study.condition) == (results.study.subject, results.study.condition)
+    doubt = independence_doubt(results) if is_as_run else None
+    if first["decisive_p"].min() >= level or doubt is not None:
+        yield _nothing_firm(results, table, level, noun, doubt)
         return
     headline, *details = _contrast(results, first, noun, is_first=True)
     yield replace(headline, verdict=Verdict.FOUND)
@@ -77,7 +81,7 @@ def _n_hits(rows: pd.DataFrame) -> int:
     return int((rows["p_adj"] < ALPHA).sum())
 
 
-def _nothing_firm(results: Results, table: pd.DataFrame, level: float, noun: str) -> Finding:
+def _nothing_firm(results: Results, table: pd.DataFrame, level: float, noun: str, doubt: str | None) -> Finding:
     best = table.loc[table["p_adj"].idxmin()]
     n_contrasts = table["contrast"].nunique()
     rows = table[table["contrast"] == best["contrast"]]
@@ -93,7 +97,9 @@ def _nothing_firm(results: Results, table: pd.DataFrame, level: float, noun: str
         return replace(evidence, verdict=Verdict.NOT_FOUND, text=text)
 
     verdict = Verdict.CANNOT_TELL
-    if table["firm_p"].min() < level:
+    if doubt is not None:
+        reason = doubt
+    elif table["firm_p"].min() < level:
         reason = "that holds only for whole samples, which also follow the proportions of their cell types"
     elif best["p_adj"] < level:
         unit = "patient" if results.study_of(TABLE).subject else "sample"
@@ -164,7 +170,7 @@ def _size(results: Results, rows: pd.DataFrame, comparison: Comparison) -> str:
         size, low, high = map(_number, sizes)
         amount = f"{direction} by {size}"
     else:
-        size, low, high = map(_fold, 2**sizes)
+        size, low, high = map(fold, 2**sizes)
         amount = f"{size}-fold {direction}"
     return f" {words.names_of(rows).iloc[0]} is {amount}{comparison.per} (95% interval {low} to {high})."
 
@@ -173,21 +179,12 @@ def _number(value: float) -> str:
     return f"{value:,.0f}" if value >= 10 else f"{value:.2g}"
 
 
-def _fold(ratio: float) -> str:
-    """With two digits of its excess over 1, which is small for each year of an age."""
-    if ratio >= 10:
-        return _number(ratio)
-    return f"{ratio:.{max(1, 1 - int(np.floor(np.log10(max(ratio - 1, 1e-6)))))}f}"
-
-
 def _comparison(results: Results, rows: pd.DataFrame) -> Comparison:
     label = rows["contrast"].iloc[0]
     if trend := re.fullmatch(r".*?: trend over (.*)", label):
         return Comparison("change", f"along {trend[1]}", "rising", "falling", " at each step")
     if contrast := re.fullmatch(r"(.*?): (.*) vs (.*)", label):
-        name, level, reference = contrast.groups()
-        if BARE_LEVEL.fullmatch(level) or BARE_LEVEL.fullmatch(reference):
-            level, reference = f"{name} {level}", f"{name} {reference}"
+        level, reference = (level_name(contrast[1], each) for each in (contrast[2], contrast[3]))
         return Comparison("differ", f"between {level} and {reference}", f"higher in {level}", f"lower in {level}")
     if rows["log2_fc"].isna().all():
         return Comparison("differ", f"by {label}")

@@ -207,4 +207,9 @@ def test_a_pseudotime_learnt_from_the_genes_does_not_confirm_itself(effect):
         assert found["p"][:20].max() < 1e-6
     else:
         assert (trend_p(profile, Trajectory(t, is_from_expression=False))["p"] < 0.05).mean() > 0.1
-    assert trend_p(profile, Trajectory(t, is_from_expression=True, is_above_noise=False))["is_circular"].all()
+
+
+def test_genes_that_differ_only_by_noise_order_nothing():
+    counts = np.random.default_rng(0).poisson(200, (30, 100))
+    found = trend_p(profile_of(counts), Trajectory(pd.Series(np.linspace(0, 1, 30)), is_from_expression=True))
+    assert found["is_circular"].all()
