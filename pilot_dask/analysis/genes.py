@@ -127,7 +127,9 @@ def corrected(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def _adjusted_without_one(rows: pd.DataFrame) -> pd.DataFrame:
-    adjusted = benjamini_hochberg(rows["p_without_one"].where(rows["p"].notna()))
+    """Whole samples are adjusted apart here. What they owe to the proportions would ease the states' threshold."""
+    families = rows["p_without_one"].where(rows["p"].notna()).groupby(rows["state"] == schema.ALL_CELLS)
+    adjusted = families.transform(benjamini_hochberg)
     return rows.drop(columns="p_without_one").assign(p_adj_without_one=adjusted)
 
 

@@ -13,6 +13,7 @@ from pilot_dask.findings import gene_wording as words
 from pilot_dask.findings.confounding import independence_doubt
 from pilot_dask.findings.effects import fold, level_name
 from pilot_dask.findings.finding import Finding, Verdict
+from pilot_dask.findings.subgroups import subgroups_doubt
 from pilot_dask.findings.wording import count, design, replicates, some
 from pilot_dask.io.results import Results
 from pilot_dask.schema import ALPHA, tables
@@ -252,7 +253,3 @@ def _treatment(scale: str, is_wide: bool) -> str:
     values = {"counts": "Counts", "linear": "Values"}.get(scale, "Values, with their logarithm undone,")
     normalised = "normalised by TMM and " if scale == "counts" or is_wide else ""
     return f"{values} were summed over at least 10 cells, {normalised}weighted by voom (Law et al. 2014)."
-
-
-def subgroups_doubt(results: Results) -> str | None:
-    return None

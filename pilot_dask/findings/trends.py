@@ -9,6 +9,7 @@ from pilot_dask.curves import units
 from pilot_dask.facts import ExpressionFacts
 from pilot_dask.findings import gene_wording as words
 from pilot_dask.findings.finding import Finding, Verdict
+from pilot_dask.findings.trajectory import trajectory_doubt
 from pilot_dask.findings.wording import replicates
 from pilot_dask.io.results import Results
 from pilot_dask.schema import ALPHA, tables
@@ -117,7 +118,3 @@ def methods(results: Results) -> Iterator[str]:
         yield "The curves were then fitted to single cells."
     if tables.GENE_MODULES in results.tables:
         yield f"Modules were complete-linkage clusters of the significant {noun}s' scaled curves."
-
-
-def trajectory_doubt(results: Results) -> str | None:
-    return None

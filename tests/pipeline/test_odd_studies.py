@@ -48,7 +48,7 @@ def test_fold_changes_of_plain_measurements_are_log_ratios(arms):
     results = pilot_dask.run(atlas, condition_key="arm", control="ctl", **KEYS)
     sheet = results.samples.obs[["arm"]].astype(str)
     table = pilot_dask.genes(results, atlas=atlas, samples=sheet).tables["differential_expression"]
-    np.testing.assert_allclose(table.query("contrast == 'arm: pre vs ctl'")["log2_fc"], np.ones(9), atol=0.1)
+    np.testing.assert_allclose(table.query("contrast == 'arm: pre vs ctl'")["log2_fc"], np.ones(12), atol=0.1)
 
 
 def test_split_samples_keep_their_patient_in_later_commands(adata):

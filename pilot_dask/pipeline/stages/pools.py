@@ -84,4 +84,6 @@ def expression_facts(reading: Reading, orderings: Orderings | None) -> Expressio
 
 
 def _is_above_noise(facts: Facts) -> bool:
-    return True
+    """Whether two halves of each sample's cells gave the same order."""
+    check = None if facts.trajectory is None else facts.trajectory.check
+    return check is not None and check.halves is not None and check.failure not in ("noise", "yield")
