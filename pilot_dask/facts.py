@@ -25,7 +25,10 @@ class StateFacts:
 
 @dataclass(frozen=True)
 class DistanceFacts:
-    """`options` names the parameters that shaped the distance. `only_counts` says that it saw no cell's values."""
+    """`options` names the parameters that shaped the distance. `only_counts` says that it saw no cell's values.
+
+    `views` are those that it can see. `cost` is the cost between states, where that is not the one asked for.
+    """
 
     method: str
     description: str
@@ -33,6 +36,41 @@ class DistanceFacts:
     options: tuple[str, ...]
     only_counts: bool
     embedding: str | None = None
+    views: tuple[str, ...] = ()
+    is_standardised: bool = False
+    cost: str | None = None
+
+
+@dataclass(frozen=True)
+class ConditionFacts:
+    """The test of the condition in all views together.
+
+    Attributes
+    ----------
+    obstacle
+        Why no test could be made. The other fields then mean nothing.
+    smallest_p
+        The least p-value that the design can give.
+    adjusted_r2, low, high
+        The share of the variation that the condition explains beyond chance, and its 95% interval.
+    influential, kept_without
+        A sample of the patient on whom the effect rests most, and the share of it that is left without that patient.
+    is_thinned
+        Whether samples were thinned first, because their numbers of cells went with the condition.
+    """
+
+    obstacle: str | None = None
+    p: float = 1.0
+    smallest_p: float = 0.0
+    adjusted_r2: float = 0.0
+    low: float | None = None
+    high: float | None = None
+    n_patients: int | None = None
+    n_cells: int | None = None
+    is_paired: bool = False
+    influential: str | None = None
+    kept_without: float | None = None
+    is_thinned: bool = False
 
 
 @dataclass(frozen=True)
@@ -74,6 +112,7 @@ class Facts:
     n_cells: int | None = None
     states: StateFacts | None = None
     distance: DistanceFacts | None = None
+    condition: ConditionFacts | None = None
     subgroups: SubgroupFacts | None = None
     trajectory: TrajectoryFacts | None = None
     features: ExpressionFacts | None = None

@@ -67,9 +67,7 @@ class Views:
         return directions_of(self.coordinates)
 
     def factors(self, n_factors: int) -> "Factors":
-        """The leading principal components; fewer, if the samples span fewer."""
-        centre = self.coordinates.mean(axis=0)
-        return Factors(centre, leading_axes(self.coordinates - centre, n_factors))
+        return Factors.of(self.coordinates, n_factors)
 
 
 @dataclass(frozen=True)
@@ -78,6 +76,12 @@ class Factors:
 
     centre: np.ndarray
     axes: np.ndarray
+
+    @classmethod
+    def of(cls, coordinates: np.ndarray, n_factors: int) -> Self:
+        """The leading ones; fewer, if the samples span fewer."""
+        centre = coordinates.mean(axis=0)
+        return cls(centre, leading_axes(coordinates - centre, n_factors))
 
     def scores(self, coordinates: np.ndarray) -> np.ndarray:
         return (coordinates - self.centre) @ self.axes

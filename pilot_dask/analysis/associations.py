@@ -16,7 +16,7 @@ from pilot_dask.engine import Engine, share, task
 from pilot_dask.labels import is_categorical
 
 MEASURES = ["statistic", "p", "p_adj", "r2", "adjusted_r2"]
-COLUMNS = ["covariate", "against", "test", *MEASURES, "df", "n"]
+COLUMNS = ["covariate", "against", "test", *MEASURES, "df", "n", "smallest_p"]
 # Pearson's p-value holds where every cell of the table expects this many units.
 MIN_EXPECTED = 5
 # In fewer units a chance ordering or split is too likely for the F distribution, so permutations give the p-value.
@@ -124,7 +124,7 @@ def _test_covariate(column: pd.Series, cohort: _Cohort) -> list[dict[str, Any]]:
             ranked = cohort.adjustment.design(column.rank().to_frame(), name)
             tests[schema.PSEUDOTIME] = _spearman(ranked, ranks.to_numpy()[:, None], shuffling)
     return [
-        {"covariate": name, "against": against, "n": design.n_units, **asdict(test)}
+        {"covariate": name, "against": against, "n": design.n_units, "smallest_p": design.smallest_p, **asdict(test)}
         for against, test in tests.items()
         if test is not None
     ]

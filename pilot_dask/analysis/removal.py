@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy import linalg
 
-from pilot_dask.analysis.design import encode
+from pilot_dask.analysis.design import RANK_TOLERANCE, encode
 from pilot_dask.errors import InputError, listing
 
 # Past this share of the condition's variation, too little of it would be left.
@@ -38,16 +38,22 @@ class Removal:
         return np.sqrt(np.maximum(squared, 0, out=squared), out=squared)
 
 
-def plan_removal(distances: np.ndarray, covariate: pd.Series) -> Removal:
+def plan_removal(distances: np.ndarray, covariate: pd.Series | pd.DataFrame) -> Removal:
     basis = _basis(covariate)
     return Removal(basis, distances**2 @ basis)
 
 
-def without_covariate(distances: np.ndarray, covariate: pd.Series) -> np.ndarray:
+def without_covariate(distances: np.ndarray, covariate: pd.Series | pd.DataFrame) -> np.ndarray:
     cleaned = plan_removal(distances, covariate).apply(distances, np.arange(len(distances)))
     # Mirrored, since rounding leaves the two triangles unequal.
     upper = np.triu(cleaned, 1)
     return np.add(upper, upper.T, out=cleaned)
+
+
+def residuals_of(coordinates: np.ndarray, covariate: pd.Series) -> np.ndarray:
+    """The same removal, for samples whose coordinates are known."""
+    basis = _basis(covariate)
+    return coordinates - basis @ (basis.T @ coordinates)
 
 
 def check_removal(covariate: pd.Series, condition: pd.Series | None) -> None:
@@ -71,6 +77,8 @@ def check_removal(covariate: pd.Series, condition: pd.Series | None) -> None:
             )
 
 
-def _basis(column: pd.Series) -> np.ndarray:
-    values = encode(column).to_numpy()
-    return linalg.orth(values - values.mean(axis=0), 1e-9) if values.size else values
+def _basis(covariates: pd.Series | pd.DataFrame) -> np.ndarray:
+    """Orthonormal columns that span the centred covariates. A missing value counts as the mean."""
+    encoded = pd.concat([encode(column) for _, column in pd.DataFrame(covariates).items()], axis=1)
+    standardised = ((encoded - encoded.mean()) / encoded.std()).fillna(0).to_numpy()
+    return linalg.orth(standardised, RANK_TOLERANCE) if standardised.size else standardised

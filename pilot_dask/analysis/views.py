@@ -24,6 +24,8 @@ BATCH_SIZE = 2**21
 MAX_FOLDS = 20
 FEWEST_FOR_INTERVAL = 5
 CONFIDENCE = 0.95
+# Up to this ratio between the groups' numbers of cells, what small samples do to the views is negligible.
+UNEVEN_YIELD = 1.5
 
 
 @dataclass(frozen=True)
@@ -35,8 +37,8 @@ class ViewsTest:
     table
         For each view, and each state in it: `r2`, the share of its variation that goes with the condition;
         `adjusted_r2`, the same less what chance explains; `share`, its part of the whole effect; `p` and `p_adj`.
-    r2, adjusted_r2, low, high
-        The same of all views, with the 95% interval of `adjusted_r2`.
+    adjusted_r2, low, high
+        That of all views, with its 95% interval.
     influential
         A sample of the patient on whom the most extreme row rests most.
     kept_without
@@ -44,9 +46,7 @@ class ViewsTest:
     """
 
     table: pd.DataFrame
-    design: Design
     p: float
-    r2: float
     adjusted_r2: float
     low: float
     high: float
@@ -77,7 +77,7 @@ class _Squares:
 
 
 def compare_views(
-    views: Views, states: Sequence[str], hypothesis: Hypothesis, permutations: int, seed: int
+    views: Views, states: Sequence[str] | pd.Index, hypothesis: Hypothesis, permutations: int, seed: int
 ) -> ViewsTest:
     """Raises `UntestableError` if the design has no replicates, or is confounded."""
     design = hypothesis.exchangeable_design()
@@ -102,9 +102,7 @@ def compare_views(
     low, high = np.clip([squares.adjusted_r2 - margin, squares.adjusted_r2 + margin], 0, 1)
     return ViewsTest(
         table=table,
-        design=design,
         p=float(_p_values(overall, design)),
-        r2=float(_ratio(squares.explained.sum(), squares.total.sum())),
         adjusted_r2=max(squares.adjusted_r2, 0),
         low=float(low),
         high=float(high),
@@ -113,7 +111,21 @@ def compare_views(
     )
 
 
-def _rows(views: Views, states: Sequence[str]) -> tuple[pd.DataFrame, sparse.csc_matrix]:
+def even_shares(n_cells: np.ndarray, design: Design) -> np.ndarray | None:
+    """The share of each sample's cells to keep so that their number no longer goes with the tested term.
+
+    None if it hardly does. The views allow for a sample's size, but only to first order, and a test of hundreds of
+    samples would find what is left.
+    """
+    basis = _basis(design)
+    logs = design.mean(np.log(n_cells)[:, None])
+    fitted = (basis @ (basis.T @ logs)).ravel()
+    if np.ptp(fitted) < np.log(UNEVEN_YIELD):
+        return None
+    return np.exp(-(design.members.T @ (fitted - fitted.min())))
+
+
+def _rows(views: Views, states: Sequence[str] | pd.Index) -> tuple[pd.DataFrame, sparse.csc_matrix]:
     """Each row's view and state, and columns x rows: which columns make up each."""
     labels, columns = [], []
     for name in views.names:

@@ -3,13 +3,27 @@
 from collections.abc import Iterator
 
 from pilot_dask.facts import DistanceFacts
+from pilot_dask.findings.wording import some
 from pilot_dask.io.results import Results
+from pilot_dask.views import View
+
+COORDINATES = {
+    View.COMPOSITION: "the centred log-ratios of the states' proportions",
+    View.TRANSPORT: "the principal coordinates of the optimal transport between them (Joodaki et al. 2024)",
+    View.EXPRESSION: "each state's whitened mean",
+    View.DENSITY: "each state's soft counts at k-means landmarks",
+}
 
 
 def methods(results: Results) -> Iterator[str]:
     facts = results.facts.distance
     if facts is not None:
         yield f"The distance between two samples was {facts.description}{_details(facts, results)}."
+        if facts.method == "multiview" and facts.views:
+            joined = some(COORDINATES.get(View(view), f"the {view} view") for view in facts.views)
+            yield f"Those coordinates joined {joined}, each shrunk toward the cohort where cells were few."
+        if facts.is_standardised:
+            yield "The features' spreads differed more than 30-fold, so they were standardised and clipped at 5."
     if results.command == "combine":
         yield "The distances of the modalities were scaled to the same mean and summed."
     if results.command == "project":
@@ -19,7 +33,9 @@ def methods(results: Results) -> Iterator[str]:
 
 
 def _details(facts: DistanceFacts, results: Results) -> str:
-    given = results.parameters
+    given = dict(results.parameters)
+    if facts.cost is not None:
+        given["cost"] = facts.cost
     settings = [f"{name} {given[name]}" for name in facts.options if given.get(name) is not None]
     if facts.embedding is not None:
         settings.append(f"embedding {facts.embedding}")

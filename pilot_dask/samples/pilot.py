@@ -50,6 +50,10 @@ def uniform_cost(n_states: int) -> np.ndarray:
     return 1 - np.eye(n_states)
 
 
+def is_uniform(cost: np.ndarray) -> bool:
+    return np.array_equal(cost, uniform_cost(len(cost)))
+
+
 def stated_cost(states: pd.Index, name: str) -> np.ndarray:
     """A cost that needs no features: the uniform one, or a table."""
     table = cost_file(name)

@@ -51,6 +51,12 @@ CONFOUNDERS = _declare(
     keys="covariate",
     values="term concern overlap overlap_p r2_before p_before r2_after p_after n_levels n_samples",
 )
+VIEWS = _declare(
+    "views",
+    "How far the condition shows in each view, and in each state's part of it.",
+    keys="view state",
+    values="r2 adjusted_r2 share p p_adj",
+)
 TRANSPORT_PLANS = _declare(
     "transport_plans",
     "Which states give mass to which, between two groups or two samples.",
@@ -124,7 +130,12 @@ KAPLAN_MEIER = _declare(
 
 # Methods side by side
 
-SCORES = _declare("scores", "How well each method's distances agree with the condition.", keys="dataset method")
+SCORES = _declare(
+    "scores",
+    "How well each method's distances agree with the condition.",
+    keys="dataset method",
+    values="mean_rank separation knn_accuracy silhouette ari pseudotime_eta aucpr spearman f_ratio",
+)
 RANKS = _declare("ranks", "Each method's mean rank over the datasets.", keys="score method")
 
 # New samples

@@ -33,7 +33,7 @@ def test_the_registry_has_every_method():
 
 @pytest.mark.parametrize("cost", ["cosine", "euclidean", "manhattan", "chebyshev", "correlation"])
 def test_pilot_matches_its_formulas(adata, cost):
-    found = sample_distances(adata, cost=cost, **KEYS)
+    found = sample_distances(adata, "pilot", cost=cost, **KEYS)
     counts = counts_of(adata, found)
     proportions = (counts + 0.1 * counts.sum(0) / counts.sum()) / (counts.sum(1, keepdims=True) + 0.1)
     medians = pd.DataFrame(adata.obsm["X_pca"].astype(float)).groupby(adata.obs["cell_type"].array.codes).median()
@@ -43,19 +43,21 @@ def test_pilot_matches_its_formulas(adata, cost):
 
 def test_costs_without_features(adata, tmp_path):
     labels = anndata.AnnData(obs=adata.obs)
-    found = sample_distances(labels, cost="uniform", prior=0, **KEYS)
+    found = sample_distances(labels, "pilot", cost="uniform", prior=0, **KEYS)
     shares = counts_of(adata, found) / counts_of(adata, found).sum(1, keepdims=True)
     np.testing.assert_allclose(found, cdist(shares, shares, "cityblock") / 2, atol=1e-12)
     states = adata.obs["cell_type"].cat.categories
     line = pd.DataFrame(np.abs(np.arange(8)[:, None] - np.arange(8)), states, states)
     line.iloc[::-1].to_csv(tmp_path / "cost.csv")
-    found = sample_distances(labels, cost=tmp_path / "cost.csv", prior=0, **KEYS)
+    found = sample_distances(labels, "pilot", cost=tmp_path / "cost.csv", prior=0, **KEYS)
     np.testing.assert_allclose(found, cdist(shares.cumsum(1), shares.cumsum(1), "cityblock"), atol=1e-12)
 
 
 @pytest.mark.parametrize("transport", ["sinkhorn", "unbalanced"])
 def test_smooth_transport_follows_the_exact_one(adata, transport):
-    exact, smooth = (sample_distances(adata, transport=each, **KEYS).to_numpy() for each in ("exact", transport))
+    exact, smooth = (
+        sample_distances(adata, "pilot", transport=each, **KEYS).to_numpy() for each in ("exact", transport)
+    )
     assert not np.allclose(exact, smooth) and stats.spearmanr(exact.ravel(), smooth.ravel())[0] > 0.9
 
 
@@ -161,7 +163,7 @@ def test_chunks_workers_and_storage_change_no_distance(simulated, adata, two_wor
     assert (expected.to_numpy() + np.eye(12) > 0).all()
 
 
-@pytest.mark.parametrize("method", ["pilot", "bures", "phemd", "pseudobulk", "clr", "proportions-phate"])
+@pytest.mark.parametrize("method", ["multiview", "pilot", "bures", "phemd", "pseudobulk", "clr", "proportions-phate"])
 def test_the_order_of_the_cells_changes_no_distance(adata, method):
     shuffled = adata[np.random.default_rng(0).permutation(adata.n_obs)].copy()
     pd.testing.assert_frame_equal(*(sample_distances(each, method, **KEYS) for each in (adata, shuffled)), rtol=1e-7)

@@ -14,6 +14,7 @@ from pilot_dask.pipeline.stages.associations import covariate_tests
 from pilot_dask.pipeline.stages.cohort import require_samples
 from pilot_dask.pipeline.stages.comparison import Distances
 from pilot_dask.pipeline.stages.counts import samples_of
+from pilot_dask.pipeline.stages.factors import factors_of
 from pilot_dask.pipeline.stages.interpretation import FEWEST_SAMPLES, check_analysis, interpret
 from pilot_dask.pipeline.stages.origin import Origin
 from pilot_dask.pipeline.study import load_sheet, make_roster, with_sheet, with_stored_names
@@ -59,5 +60,9 @@ def analyze(
         workspace.note(*roster.notes)
         origin = Origin.of_matrix(distances.value.matrix, roster, options.seed)
         interpretation = interpret(distances, origin, roster, options, workspace)
-        parts = [*interpretation.parts, covariate_tests(interpretation, None, options, workspace)]
+        parts = [
+            *interpretation.parts,
+            factors_of(interpretation),
+            covariate_tests(interpretation, None, options, workspace),
+        ]
         return workspace.publish(samples_of(roster), roster.study, parts)

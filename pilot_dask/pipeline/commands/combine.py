@@ -18,6 +18,7 @@ from pilot_dask.pipeline.parts import Part
 from pilot_dask.pipeline.stages.associations import covariate_tests
 from pilot_dask.pipeline.stages.comparison import Distances
 from pilot_dask.pipeline.stages.counts import samples_of
+from pilot_dask.pipeline.stages.factors import factors_of
 from pilot_dask.pipeline.stages.interpretation import FEWEST_SAMPLES, check_analysis, interpret
 from pilot_dask.pipeline.stages.origin import Origin
 from pilot_dask.pipeline.study import Roster, load_sheet, make_roster, with_sheet, with_stored_names
@@ -63,6 +64,7 @@ def combine(
         interpretation = interpret(distances, origin, roster, options, workspace)
         parts = [
             *interpretation.parts,
+            factors_of(interpretation),
             covariate_tests(interpretation, None, options, workspace),
             _progression(opened, interpretation.pseudotime),
         ]

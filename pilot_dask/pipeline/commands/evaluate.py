@@ -2,13 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, cast
+from typing import Any
 
 import pandas as pd
 
-from pilot_dask.analysis.associations import is_testable
-from pilot_dask.analysis.scores import SCORES, friedman_ranks, score_distances
-from pilot_dask.analysis.trajectory import ShapeChoice
+from pilot_dask.analysis.scores import SCORES, friedman_ranks, mean_ranks
 from pilot_dask.engine import ClientLike, engine_for
 from pilot_dask.errors import InputError, require_known
 from pilot_dask.io.digest import digest
@@ -19,8 +17,8 @@ from pilot_dask.pipeline.parts import Part
 from pilot_dask.pipeline.stages.comparison import compare_samples
 from pilot_dask.pipeline.stages.datasets import Dataset, list_datasets
 from pilot_dask.pipeline.stages.interpretation import FEWEST_SAMPLES
-from pilot_dask.pipeline.stages.origin import Origin
 from pilot_dask.pipeline.stages.request import Request, check_request, open_cells, refuse_idle
+from pilot_dask.pipeline.stages.scoring import score_comparison
 from pilot_dask.pipeline.workspace import Output, Workspace, log, open_workspace
 from pilot_dask.schema import tables
 from pilot_dask.study import Study
@@ -48,7 +46,8 @@ def evaluate(
 ) -> Results:
     """Score each method on each dataset, sharing the stages that methods have in common.
 
-    The options hold for all datasets, and `condition_key` is needed.
+    The options hold for all datasets, and `condition_key` is needed. With `subject_key`, no sample is scored by its
+    own patient's others. What `adjust` names is taken out of the distances first.
 
     Parameters
     ----------
@@ -59,7 +58,8 @@ def evaluate(
     Returns
     -------
     Results
-        With the table `scores` and, for several datasets, `ranks`. Where a method does not apply, `note` says why.
+        With the table `scores`, whose `mean_rank` runs over all scores, and, for several datasets, `ranks`.
+        Where a method does not apply, `note` says why.
 
     Examples
     --------
@@ -83,6 +83,7 @@ def evaluate(
         scores = pd.DataFrame(rows, columns=["dataset", "method", *SCORES, "f_condition", "seconds", "note"])
         if scores["note"].notna().all():
             raise InputError(scores["note"].iloc[0])
+        scores.insert(2, "mean_rank", mean_ranks(scores))
         found = {tables.SCORES: scores}
         ranks = friedman_ranks(scores)
         if len(ranks):
@@ -122,18 +123,7 @@ def _score(entry: Entry, workspace: Workspace) -> dict[str, Any]:
     log.info(f"{entry.dataset}: {entry.method}")
     branch = workspace.branch()
     try:
-        comparison = compare_samples(entry.request, branch)
-        roster = comparison.cohort.roster
-        study = roster.study
-        others = roster.covariates.drop(columns=[name for name in (study.condition, study.subject) if name])
-        scores = score_distances(
-            Origin.of_cells(comparison, branch.engine).cloud,
-            roster.condition,
-            others[[name for name in others if is_testable(others[name])]],
-            study.control is not None,
-            bool(study.order),
-            cast(ShapeChoice, entry.request.settings.trajectory),
-        )
+        scores = score_comparison(compare_samples(entry.request, branch), branch.engine)
     except InputError as error:
         return {"note": f"Does not apply. {error}"}
     return scores | {"seconds": round(sum(stage.seconds for stage in branch.stages.values()), 3)}

@@ -20,6 +20,7 @@ from pilot_dask.pipeline.parts import Part
 from pilot_dask.pipeline.stages.cohort import Cohort, CohortChoice, load_cohort, sample_labels
 from pilot_dask.pipeline.stages.coordinates import Recipe, screen_cells
 from pilot_dask.pipeline.stages.counts import Counted, samples_of
+from pilot_dask.pipeline.stages.factors import factors_of_new
 from pilot_dask.pipeline.stages.frozen import FrozenCohort
 from pilot_dask.pipeline.stages.request import input_of, open_cells
 from pilot_dask.pipeline.stages.selection import with_filters_of
@@ -117,7 +118,8 @@ def _place(
     method, options = frozen.method, frozen.method_options
     model = models.METHOD.read(frozen.results.model)
     measures = method.measure(cells, options, engine, model).samples
-    to_cohort = method.compare(measures, models.MEASURES.read(frozen.results.model), model, options, engine)
+    cohort_measures = models.MEASURES.read(frozen.results.model)
+    to_cohort = method.compare(measures, cohort_measures, model, options, engine)
     among_new = method.compare(measures, None, model, options, engine)
 
     counted = Counted.of(cells.counts, model.get("prior", frozen.settings.prior))
@@ -127,6 +129,8 @@ def _place(
         _on_trajectory(frozen.results, to_cohort, lengths_of(method, measures)),
         _among_cohort(frozen.results, to_cohort, new.roster.ids),
     ]
+    if method.adapts:
+        parts.append(factors_of_new(measures, cohort_measures))
     return workspace.publish(samples_of(new.roster, counted), new.roster.study, parts)
 
 

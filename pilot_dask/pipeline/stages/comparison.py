@@ -20,9 +20,11 @@ from pilot_dask.pipeline.stages.request import Request
 from pilot_dask.pipeline.stages.state_names import States, annotated_states
 from pilot_dask.pipeline.stages.states import STATE_SOURCES
 from pilot_dask.pipeline.workspace import Stage, Workspace
-from pilot_dask.samples.method import Cells, Matrix, Measured
-from pilot_dask.samples.pilot import cost_file
+from pilot_dask.samples.method import COST_METRICS, Cells, Matrix, Measured
+from pilot_dask.samples.pilot import UNIFORM, cost_file, is_uniform
+from pilot_dask.samples.units import is_standardised
 from pilot_dask.schema import models
+from pilot_dask.views import Views
 
 
 @dataclass(frozen=True)
@@ -78,6 +80,9 @@ class Comparison:
 
     def _facts(self) -> DistanceFacts:
         method = self.request.method
+        model = self.measured.value.model
+        views = Views.of(self.measured.value.samples, model).names if method.adapts else sorted(method.views)
+        fell_back = method.adapts and self.request.settings.cost in COST_METRICS and is_uniform(model["cost"])
         return DistanceFacts(
             method=self.request.settings.method,
             description=method.description,
@@ -85,6 +90,9 @@ class Comparison:
             options=tuple(self.request.method_options.in_use()),
             only_counts=method.only_counts,
             embedding=self.embedding.space.describe() if self.embedding else None,
+            views=tuple(map(str, views)),
+            is_standardised=is_standardised(model),
+            cost=UNIFORM if fell_back else None,
         )
 
 

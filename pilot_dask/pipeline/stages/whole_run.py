@@ -13,10 +13,12 @@ from pilot_dask.pipeline.stages.comparison import Comparison, compare_samples
 from pilot_dask.pipeline.stages.condition import abundance_tests
 from pilot_dask.pipeline.stages.counts import samples_of
 from pilot_dask.pipeline.stages.drivers import feature_drivers, state_drivers, state_markers
+from pilot_dask.pipeline.stages.factors import factors_of
 from pilot_dask.pipeline.stages.interpretation import Interpretation, interpret
 from pilot_dask.pipeline.stages.origin import Origin
 from pilot_dask.pipeline.stages.plans import group_plans
 from pilot_dask.pipeline.stages.request import Request
+from pilot_dask.pipeline.stages.views import view_tests
 from pilot_dask.pipeline.workspace import Workspace
 
 
@@ -38,6 +40,8 @@ def run_stages(request: Request, workspace: Workspace) -> WholeRun:
 
     parts = [*comparison.parts, *interpretation.parts]
     parts.append(covariate_tests(interpretation, counted, request.settings, workspace))
+    parts.append(view_tests(comparison, workspace))
+    parts.append(factors_of(interpretation))
     wait_for_kernels()
     parts.append(state_drivers(counted, interpretation, workspace))
     abundance = abundance_tests(counted.counts, roster, workspace)

@@ -11,11 +11,12 @@ from pilot_dask.engine import Engine
 from pilot_dask.kernels.chance import row_keys
 from pilot_dask.samples.multiview.scaling import Measure, prior_cells, trust_in
 from pilot_dask.samples.multiview.tallies import Tallies
-from pilot_dask.samples.pilot import prior_of, smoothed, uniform_cost
+from pilot_dask.samples.pilot import is_uniform, prior_of, smoothed
 from pilot_dask.samples.transport import emd
 from pilot_dask.views import NO_STATE, View
 
-PSEUDOCOUNT = 0.5
+# In cells of a small sample.
+PSEUDOCOUNT = 1.0
 # A small sample has this quantile of the samples' sizes. One failed sample never is the measure of a cohort.
 SMALL = 0.1
 # Transport is solved to so many of the cohort's samples, which keeps its cost linear in the samples.
@@ -86,15 +87,18 @@ def _prior_cells(tallies: Tallies, small_size: float) -> np.ndarray:
 
 
 def _transport_distances(proportions: np.ndarray, anchors: np.ndarray, cost: np.ndarray, engine: Engine) -> np.ndarray:
-    if np.array_equal(cost, uniform_cost(len(cost))):
+    if is_uniform(cost):
         return cdist(proportions, anchors, "cityblock") / 2
     return emd(proportions, anchors, cost, engine)
 
 
 def _principal_axes(distances: np.ndarray, top_cost: float) -> np.ndarray:
-    """Classical scaling of the roots of the anchors' distances, as a map that places any sample (Gower 1968)."""
+    """Classical scaling of the roots of the anchors' distances, as a map that places any sample (Gower 1968).
+
+    The coordinates come out as if the largest cost were 1.
+    """
     centred = distances - distances.mean(axis=0)
     centred -= centred.mean(axis=1, keepdims=True)
     variances, vectors = np.linalg.eigh(-centred / 2)
     leading = np.flatnonzero(variances > ROUNDING * top_cost)[::-1][:N_AXES]
-    return -vectors[:, leading] / np.sqrt(variances[leading]) / 2
+    return -vectors[:, leading] / np.sqrt(variances[leading] * top_cost) / 2

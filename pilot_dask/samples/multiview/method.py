@@ -40,9 +40,8 @@ def _chords(left: np.ndarray, right: np.ndarray, upper: bool) -> np.ndarray:
 
 
 MULTIVIEW = Method(
-    "the multiview distance: the chord between their directions from the cohort's centre, in coordinates that join "
-    "the log-ratios of the states, PILOT's optimal transport and, where cells have features, each state's mean "
-    "expression and its density at landmarks",
+    "the multiview distance, the chord between their directions from the cohort's centre in coordinates that use no "
+    "label of the samples",
     "",
     measure,
     compare,

@@ -34,11 +34,10 @@ class Parts:
         n_parts = len(self.tallies)
         return self._measured(np.bincount(rng.integers(n_parts, size=n_parts), minlength=n_parts))
 
-    def evened(self) -> Arrays:
-        """About as many cells of each sample as a small one has."""
-        sizes = sum(part.counts.sum(axis=1) for part in self.tallies)
+    def thinned(self, shares: np.ndarray) -> Arrays:
+        """About this share of each sample's cells, and at least one part."""
         n_parts = len(self.tallies)
-        n_kept = np.maximum(np.round(n_parts * self.model.readers.between.small_size / sizes), 1)
+        n_kept = np.maximum(np.round(n_parts * shares), 1)
         return self._measured(np.arange(n_parts)[:, None] < n_kept)
 
     def _measured(self, copies: np.ndarray) -> Arrays:

@@ -10,8 +10,8 @@ from pilot_dask.views import View
 
 # Each view's total variance. Transport reads the same counts as composition, so it has half a voice.
 WEIGHTS = {View.COMPOSITION: 1.0, View.TRANSPORT: 0.5, View.EXPRESSION: 1.0, View.DENSITY: 1.0}
-# A view whose samples differ by less than this share of its values holds only rounding.
-ROUNDING = 1e-11
+# Every view's values are free of units, and of the order of 1. Differences this small are rounding.
+ROUNDING = 1e-9
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ class Scaling:
             # About this centre the shrunk deviations sum to 0.
             centre = (measure.trust * measure.values).sum(axis=0) / measure.trust.sum(axis=0)
             length = np.linalg.norm(measure.trust * (measure.values - centre))
-            if length > ROUNDING * np.linalg.norm(measure.values):
+            if length > ROUNDING:
                 views.append(np.full(len(centre), measure.view.value))
                 states.append(measure.state)
                 centres.append(centre)

@@ -1,6 +1,7 @@
 """The two views of what a sample's cells are like within each state: expression and density.
 
-Both are means over a state's cells, so neither changes when the state merely becomes more common.
+Both are means over a state's cells, so neither changes when the state merely becomes more common. Expression also has
+the mean over all states, since a disease often moves them alike, and that shows in a sample too small for any one.
 """
 
 from dataclasses import dataclass
@@ -12,7 +13,7 @@ from pilot_dask.cells.draw import Drawn, mean_proportions
 from pilot_dask.cells.landmarks import Landmarks, inverse_root
 from pilot_dask.samples.multiview.scaling import Measure, prior_cells, trust_in
 from pilot_dask.samples.multiview.tallies import Tallies
-from pilot_dask.views import View
+from pilot_dask.views import NO_STATE, View
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,8 @@ class WithinStates:
     ----------
     whitening
         Takes the features to units of the cells' own spread within the states.
+    state_means
+        States x features: the typical sample's whitened means.
     prior_cells
         How many cells of a state a sample needs for half of their deviation to be trusted.
     state_weights
@@ -33,6 +36,7 @@ class WithinStates:
     """
 
     whitening: np.ndarray
+    state_means: np.ndarray
     prior_cells: np.ndarray
     state_weights: np.ndarray
     landmark_states: np.ndarray
@@ -48,19 +52,30 @@ class WithinStates:
         cell_variance = np.array([own.var(axis=0).sum() for own in drawn.by_state(whitened)])
         prior = prior_cells(tallies.counts, squares, cell_variance, np.median(tallies.sizes))
 
+        trust = trust_in(tallies.counts, prior)[:, :, None]
+        state_means = (trust * _means(tallies)).sum(axis=0) / trust.sum(axis=0) @ whitening
         state_weights = np.sqrt(mean_proportions(tallies.counts))
         shares = np.maximum(tallies.soft_counts.sum(axis=0), 1) / totals[landmarks.states]
-        return cls(whitening, prior, state_weights, landmarks.states, state_weights[landmarks.states] / np.sqrt(shares))
+        landmark_weights = state_weights[landmarks.states] / np.sqrt(shares)
+        return cls(whitening, state_means, prior, state_weights, landmarks.states, landmark_weights)
 
     def measures(self, tallies: Tallies) -> list[Measure]:
-        trust = trust_in(tallies.counts, self.prior_cells)
-        means = _means(tallies) @ self.whitening * self.state_weights[:, None]
-        feature_states = np.repeat(np.arange(means.shape[1]), means.shape[2])
-        shares = tallies.soft_counts / np.maximum(tallies.counts, 1)[:, self.landmark_states]
-        return [
-            Measure(View.EXPRESSION, means.reshape(len(means), -1), trust[:, feature_states], feature_states),
-            Measure(View.DENSITY, shares * self.landmark_weights, trust[:, self.landmark_states], self.landmark_states),
-        ]
+        return [self._expression(tallies), self._density(tallies)]
+
+    def _expression(self, tallies: Tallies) -> Measure:
+        deviations = _means(tallies) @ self.whitening - self.state_means
+        shared = np.einsum("lk,lkd->ld", tallies.counts, deviations) / np.maximum(tallies.sizes, 1)
+        deviations *= self.state_weights[:, None]
+        n_samples, n_states, n_features = deviations.shape
+        values = np.hstack([deviations.reshape(n_samples, -1), shared])
+        trust = trust_in(np.hstack([tallies.counts, tallies.sizes]), self.prior_cells)
+        states = np.append(np.arange(n_states), NO_STATE)
+        return Measure(View.EXPRESSION, values, trust.repeat(n_features, axis=1), states.repeat(n_features))
+
+    def _density(self, tallies: Tallies) -> Measure:
+        state_sizes = tallies.counts[:, self.landmark_states]
+        values = tallies.soft_counts / np.maximum(state_sizes, 1) * self.landmark_weights
+        return Measure(View.DENSITY, values, trust_in(state_sizes, self.prior_cells), self.landmark_states)
 
 
 def _means(tallies: Tallies) -> np.ndarray:
