@@ -89,8 +89,8 @@ def confounders(
     check = _Check(hypotheses[0], geometry, shuffling, cell_numbers(covariates)) if hypotheses else None
     adjustment = check.hypothesis.adjustment if check else adjustment_of(covariates, study)
     term = check.hypothesis.name if check else ""
-    in_model = {part for name in (term, *adjustment.other_terms) for part in (name, *name.split(":"))}
-    passed_over = {*in_model, *adjustment.adjust.columns, *learnt, schema.N_CELLS, study.subject}
+    passed_over = {*_in_model(term, adjustment), *learnt, schema.N_CELLS, study.subject}
+    patients = unheeded_patients(covariates, term, adjustment)
 
     rows = []
     for name, column in covariates.items():
@@ -99,8 +99,7 @@ def confounders(
         row = Confounder(name, term, column.nunique(), int(column.count()))
         if check and not _is_alias(name, term):
             row = _with_overlap(row, column, check)
-        # A column such as `case` may also just say who is ill.
-        if row.concern is not Concern.IDENTICAL and _names_unheeded_patients(column, adjustment.subjects):
+        if patients is not None and name == patients.name:
             row = replace(row, concern=Concern.REPEATS)
         if row.concern or np.isfinite(row.overlap):
             rows.append(row)
@@ -113,18 +112,28 @@ def confounders(
     return table.assign(concern=[row.concern.value for row in rows])
 
 
+def unheeded_patients(covariates: pd.DataFrame, term: str, adjustment: Adjustment) -> pd.Series | None:
+    """A column that is called like a patient's, of whose patients the test of `term` takes some for several."""
+    subjects = adjustment.subjects
+    owners = pd.Series(np.arange(len(covariates)) if subjects is None else subjects.array.codes)
+    for name in vocabulary.ranks(covariates.columns.difference(_in_model(term, adjustment)), vocabulary.SUBJECT):
+        column = covariates[name]
+        # With only two values, a column such as `case` rather says who is ill.
+        names_patients = is_categorical(column) and column.nunique() > 2
+        if names_patients and (owners.groupby(column.array, observed=True).nunique() > 1).any():
+            return column
+    return None
+
+
+def _in_model(term: str, adjustment: Adjustment) -> list[str]:
+    factors = [part for name in (term, *adjustment.other_terms) for part in (name, *name.split(":"))]
+    return [*factors, *adjustment.adjust.columns]
+
+
 def _is_alias(name: str, term: str) -> bool:
     """`disease_ontology_term_id` only spells `disease` in another way, and `age_group` is made from `age`."""
     shorter, longer = sorted([vocabulary.as_words(name), vocabulary.as_words(term)], key=len)
     return longer.startswith(f"{shorter}_")
-
-
-def _names_unheeded_patients(column: pd.Series, subjects: pd.Series | None) -> bool:
-    """Whether the column is called like a patient's, and the tests take some of one patient's samples for several."""
-    if not (is_categorical(column) and column.nunique() > 1 and vocabulary.fits(str(column.name), vocabulary.SUBJECT)):
-        return False
-    owners = pd.Series(np.arange(len(column)) if subjects is None else subjects.array.codes)
-    return bool((owners.groupby(column.array, observed=True).nunique() > 1).any())
 
 
 def _with_overlap(row: Confounder, column: pd.Series, check: _Check) -> Confounder:

@@ -303,7 +303,7 @@ class _Samples:
         return _Samples(self.rows[is_kept], self.n_all, patients, self.nuisance[is_kept], self.tested[is_kept])
 
 
-def encode(column: pd.Series, few_are_levels: bool = False) -> pd.DataFrame:
+def encode(column: pd.Series) -> pd.DataFrame:
     """A number as itself, and a categorical as an indicator of each level but the first. NaN where missing."""
     if not is_categorical(column):
         return column.astype(float).to_frame()

@@ -1,13 +1,10 @@
 """Which states are more or less common."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
 
-import numpy as np
 import pandas as pd
 
-from pilot_dask.findings.confounding import independence_doubt
 from pilot_dask.findings.effects import fold, interval, level_name, rests_on_one
 from pilot_dask.findings.finding import Finding, Verdict
 from pilot_dask.findings.wording import count, design, replicates, some
@@ -37,6 +34,10 @@ class _Table:
     rows: pd.DataFrame
     markers: pd.DataFrame | None
 
+    @property
+    def claimed(self) -> pd.DataFrame:
+        return self.rows[(self.rows["p_adj"] < ALPHA) & (self.rows["doubt"] == "")]
+
     def label(self, state: object) -> str:
         return state_label(self.markers, state)
 
@@ -55,19 +56,19 @@ def findings(results: Results) -> Iterator[Finding]:
         return
 
     table = _Table(_judged(rows), results.tables.get(tables.MARKERS))
-    overall = _overall(table, rows.iloc[0], independence_doubt(results))
+    overall = _overall(table, rows.iloc[0])
     yield overall
     if overall.verdict is not Verdict.FOUND:
         return
-    claimed = table.rows[table.rows["is_claimed"] & table.rows["log2_fc"].notna()]
-    terms = [term for term in rows["term"].unique() if (claimed["term"] == term).any()]
-    for term in terms[:MAX_TERMS]:
-        yield from _changes(table, claimed[claimed["term"] == term])
-    frail = table.rows[table.rows["is_significant"] & ~table.rows["state"].isin(claimed["state"])]
-    frail = frail[~frail["is_claimed"]]
-    if len(frail):
-        names = table.labels(frail)
-        text = f"No change is claimed for {some(names)}, whose small p-values come from one patient or a few cells."
+    claimed = table.claimed
+    effects = claimed.dropna(subset="log2_fc")
+    for term in [term for term in rows["term"].unique() if (effects["term"] == term).any()][:MAX_TERMS]:
+        yield _changes(table, effects[effects["term"] == term])
+
+    unclaimed = table.rows[(table.rows["p_adj"] < ALPHA) & ~table.rows["state"].isin(claimed["state"])]
+    for doubt, doubted in unclaimed.drop_duplicates("state").groupby("doubt"):
+        names = table.labels(doubted)
+        text = f"No change is claimed for {some(names)}: the evidence {doubt}."
         yield Finding(TOPIC, None, text, tables.ABUNDANCE, names=names)
 
 
@@ -85,76 +86,135 @@ def methods(results: Results) -> Iterator[str]:
 
 
 def _judged(rows: pd.DataFrame) -> pd.DataFrame:
-    """With `is_significant`; `is_claimed`, if it passes the controls; `is_own`; and `is_decisive` for the verdict."""
-    is_significant = rows["p_adj"] < ALPHA
+    """With the control that a row fails as its `doubt`, whether its change `is_own`, and whether it `is_decisive`."""
     is_joint = rows["log2_fc"].isna()
     is_frail = rests_on_one(rows["log2_fc"], rows["log2_fc_without_one"])
-    # A joint test is frail if every single comparison that shows something is.
-    shows = ~is_joint & (rows["p"] < ALPHA)
+    # A joint test is frail if its evidence lies in single comparisons, and all of those are.
+    shows = ~is_joint & (rows["p_adj"] < ALPHA)
     all_frail = is_frail[shows].groupby(rows["state"][shows]).all()
     is_frail |= is_joint & rows["state"].isin(all_frail.index[all_frail])
+    doubt = pd.Series("", rows.index)
+    doubt[is_frail] = "comes from a single patient"
+    doubt[rows["n_cells"] < FEWEST_CELLS] = "comes from a handful of cells"
+    doubt[rows["p_adj_by_patient"] >= ALPHA] = "does not hold once each patient counts once (see --subject-key)"
 
     typical = rows["log2_fc"] - rows["relative_log2_fc"]
     stands_out = (rows["relative_p_adj"] < ALPHA) & (rows["relative_log2_fc"] * rows["log2_fc"] > 0)
-    is_own = stands_out | ~(typical / rows["log2_fc"] > SLIGHT)
+    follows_typical = typical / rows["log2_fc"] > SLIGHT
 
     # The joint test and the trend each ask the whole question, so they share the level. Single levels only explain.
     asks_all = is_joint | (rows["kind"] == "trend") if is_joint.any() else pd.Series(True, rows.index)
     is_decisive = asks_all & (rows["p_adj"] * rows["term"][asks_all].nunique() < ALPHA)
-    is_claimed = is_significant & ~is_frail & ~(rows["n_cells"] < FEWEST_CELLS)
-    judged = rows.assign(is_significant=is_significant, is_claimed=is_claimed, is_own=is_own, is_decisive=is_decisive)
+    judged = rows.assign(doubt=doubt, is_own=stands_out | ~follows_typical, is_decisive=is_decisive)
     return judged.sort_values("p", kind="stable")
 
 
-def _overall(table: _Table, first: pd.Series, doubt: str | None) -> Finding:
-    rows = table.rows
-    about = first["covariate"] if pd.notna(first["covariate"]) else first["term"]
-    if first["kind"] in ("interaction", "joint"):
-        about = first["term"]
-    adjusted_for = first["adjusted_for"].split(", ") if isinstance(first["adjusted_for"], str) else []
-    adjusted_for = [name for name in adjusted_for if name]
-    n_patients = None if pd.isna(first["n_patients"]) else int(first["n_patients"])
-    basis = _basis(first, adjusted_for)
+def _overall(table: _Table, first: pd.Series) -> Finding:
+    """`first` is a row of the overall test."""
+    about = first["covariate"] if first["kind"] == "contrast" else first["term"]
+    adjusted_for = [name for name in _text(first["adjusted_for"]).split(", ") if name]
+    evidence = f"adjusted p < {ALPHA}{_basis(first, adjusted_for)}"
+    n_cells = table.rows.loc[table.rows["term"] == first["term"], "n_cells"].sum(min_count=1)
+    unclaimed = Finding(
+        TOPIC,
+        Verdict.NOT_FOUND,
+        f"No state's share clearly differs with {about} ({evidence}).",
+        tables.ABUNDANCE,
+        n_patients=_whole(first["n_patients"]),
+        n_cells=_whole(n_cells),
+        adjusted_for=adjusted_for,
+    )
 
-    def finding(verdict: Verdict, text: str, row: Any = None, reason: str | None = None) -> Finding:
-        cells = rows.loc[rows["term"] == first["term"], "n_cells"].sum() if row is None else row["n_cells"]
-        effect = [None] * 3 if row is None else [row[name] for name in ("log2_fc", "low", "high")]
-        n_cells = int(cells) if cells > 0 else None
-        return Finding(TOPIC, verdict, text, tables.ABUNDANCE, *effect, n_patients, n_cells, adjusted_for, reason)
-
-    decisive = rows[rows["is_decisive"]]
-    if decisive["is_claimed"].any() and doubt is None:
-        claimed = rows[rows["is_claimed"]]
-        n_changed = claimed["state"].nunique()
-        text = f"The shares of {n_changed:,} of {count(rows['state'].nunique(), 'state')} differ with {about}"
-        if n_changed == 1:
-            text = f"The share of 1 of {count(rows['state'].nunique(), 'state')} differs with {about}"
-        text += f" (adjusted p < {ALPHA}{basis})"
+    claimed = table.claimed
+    if claimed["is_decisive"].any():
+        text = f"The mix of cells differs with {about} ({evidence})"
         effects = claimed.dropna(subset="log2_fc").sort_values("is_own", ascending=False, kind="stable")
         if effects.empty:
-            return finding(Verdict.FOUND, f"{text}: {some(table.labels(claimed))}. No single comparison stands out.")
-        return finding(Verdict.FOUND, f"{text}. {_clearest(table, effects.iloc[0])}", effects.iloc[0])
+            names = table.labels(claimed)
+            text += f", in {some(names)}. No single comparison is significant by itself."
+            return replace(unclaimed, verdict=Verdict.FOUND, text=text, names=names)
+        best = _with_effect(unclaimed, effects.iloc[0])
+        return replace(best, verdict=Verdict.FOUND, text=f"{text}. {_clearest(table, effects.iloc[0])}")
 
-    opening = f"Whether any state's share differs with {about} cannot be told"
-    if len(decisive):
-        is_few = (decisive["n_cells"] < FEWEST_CELLS).all()
-        frailty = "a handful of cells" if is_few else "a single patient"
-        reason = doubt or f"the evidence, for {some(table.labels(decisive))}, comes from {frailty}"
-        return finding(Verdict.CANNOT_TELL, f"{opening}: {reason}.", reason=reason)
-    if first["smallest_p"] >= ALPHA:
+    significant = table.rows[table.rows["p_adj"] < ALPHA]
+    doubted = significant[significant["is_decisive"]]
+    if len(doubted):
+        doubt = doubted["doubt"].iloc[0]
+        reason = f"the evidence, for {some(table.labels(doubted[doubted['doubt'] == doubt]))}, {doubt}"
+    elif len(significant):
+        reason = "single tests do not hold once all the comparisons are allowed for"
+        text = f"No state's share clearly differs with {about}. For {some(table.labels(significant))}, {reason}."
+        return replace(unclaimed, text=text, reason=reason)
+    elif first["smallest_p"] >= ALPHA:
         reason = (
-            f"none is significant, but {n_patients} patients are so few that even a perfect separation would come "
+            f"none is significant, but with {unclaimed.n_patients} patients even a perfect separation would come "
             f"about by chance with p = {first['smallest_p']:.2g}"
         )
-        return finding(Verdict.CANNOT_TELL, f"{opening}: {reason}.", reason=reason)
+    else:
+        return unclaimed
+    text = f"Whether any state's share differs with {about} cannot be told: {reason}."
+    return replace(unclaimed, verdict=Verdict.CANNOT_TELL, text=text, reason=reason)
 
-    text = f"No state's share clearly differs with {about} (adjusted p < {ALPHA}{basis})."
-    if rows["is_significant"].any():
-        hinted = some(table.labels(rows[rows["is_significant"]]))
-        reason = "single tests do not hold once all the comparisons are allowed for"
-        text = f"No state's share clearly differs with {about}. For {hinted}, {reason}."
-        return finding(Verdict.NOT_FOUND, text, reason=reason)
-    return finding(Verdict.NOT_FOUND, text)
+
+def _changes(table: _Table, claimed: pd.DataFrame) -> Finding:
+    """One term's changes. A state that only gives way to others, or takes their place, is not said to change."""
+    own = claimed[claimed["is_own"]]
+    carried = claimed[~claimed["is_own"]]
+    setting = _setting(claimed.iloc[0])
+    opening = setting[0].upper() + setting[1:]
+    if own.empty:
+        names = table.labels(carried)
+        text = f"{opening}, {some(names)} {_follow(carried)}, so it is not clear which states drive the change."
+        return Finding(TOPIC, None, text, tables.ABUNDANCE, names=names)
+
+    def listed(rows: pd.DataFrame) -> str:
+        return some([f"{table.label(row.state)} ({fold(2**row.log2_fc)}-fold)" for row in rows.itertuples()], MAX_NAMED)
+
+    sides = {"more of": own[own["log2_fc"] > 0], "less of": own[own["log2_fc"] < 0]}
+    changes = "; and ".join(f"{words} {listed(rows)}" for words, rows in sides.items() if len(rows))
+    text = f"{opening}, there is {changes}."
+    if len(carried):
+        text += (
+            f" {count(len(carried), 'other state')} {_follow(carried)}, which may only be because shares add up to 1."
+        )
+    elif table.rows["state"].nunique() == 2:
+        text += " With only two states, one's gain is the other's loss."
+    return _with_effect(Finding(TOPIC, None, text, tables.ABUNDANCE, names=table.labels(own)), own.iloc[0])
+
+
+def _follow(carried: pd.DataFrame) -> str:
+    """What these states do, all of which move as the typical one does."""
+    row = carried.iloc[0]
+    verb = "gain" if row["log2_fc"] > 0 else "lose"
+    ending = "s" if len(carried) == 1 else ""
+    typical = 2 ** (row["log2_fc"] - row["relative_log2_fc"])
+    return f"{verb}{ending} share, but not clearly more than the typical state does ({fold(typical)}-fold)"
+
+
+def _clearest(table: _Table, row: pd.Series) -> str:
+    ratio = fold(2 ** row["log2_fc"])
+    limits = "" if pd.isna(row["low"]) else f" ({interval(2 ** row['low'], 2 ** row['high'])})"
+    if row["kind"] == "contrast":
+        level, reference = _levels(row)
+        change = f"its share in {level} is {ratio} times that in {reference}"
+    else:
+        change = f"its share changes {ratio}-fold {_setting(row)}"
+    return f"The clearest is {table.label(row['state'])}: {change}{limits}."
+
+
+def _setting(row: pd.Series) -> str:
+    """What a fold change is for."""
+    if row["kind"] == "slope":
+        return f"for each unit of {row['covariate']}"
+    if row["kind"] == "trend":
+        return "for each step along " + row["term"].removeprefix(f"{row['covariate']}: trend over ")
+    if row["kind"] == "contrast":
+        return "in {}, compared with {}".format(*_levels(row))
+    return f"with {row['term']}"
+
+
+def _levels(row: pd.Series) -> tuple[str, str]:
+    return level_name(row["covariate"], row["level"]), level_name(row["covariate"], row["reference"])
 
 
 def _basis(row: pd.Series, adjusted_for: list[str]) -> str:
@@ -167,62 +227,15 @@ def _basis(row: pd.Series, adjusted_for: list[str]) -> str:
     return f"; {units}, allowing for {some(adjusted_for)}" if adjusted_for else f"; {units}"
 
 
-def _clearest(table: _Table, row: pd.Series) -> str:
-    state = table.label(row["state"])
-    ratio = 2 ** row["log2_fc"]
-    limits = "" if pd.isna(row["low"]) else f" ({interval(2 ** row['low'], 2 ** row['high'])})"
-    if row["kind"] == "contrast":
-        level, reference = (level_name(row["covariate"], row[name]) for name in ("level", "reference"))
-        return f"The clearest is {state}: its share in {level} is {fold(ratio)} times that in {reference}{limits}."
-    return f"The clearest is {state}, by a factor of {fold(ratio)}{limits} {_per(row)}."
+def _with_effect(finding: Finding, row: pd.Series) -> Finding:
+    behind = replace(finding, n_patients=_whole(row["n_patients"]), n_cells=_whole(row["n_cells"]))
+    return replace(behind, effect=row["log2_fc"], low=row["low"], high=row["high"])
 
 
-def _per(row: pd.Series) -> str:
-    """What a fold change is for."""
-    if row["kind"] == "slope":
-        return f"for each unit of {row['covariate']}"
-    if row["kind"] == "trend":
-        return "for each step along " + row["term"].removeprefix(f"{row['covariate']}: trend over ")
-    if row["kind"] == "contrast":
-        level, reference = (level_name(row["covariate"], row[name]) for name in ("level", "reference"))
-        return f"in {level} than in {reference}"
-    return f"with {row['term']}"
+def _whole(number: float) -> int | None:
+    """The tables of format 1 lack some columns."""
+    return None if pd.isna(number) else int(number)
 
 
-def _changes(table: _Table, claimed: pd.DataFrame) -> Iterator[Finding]:
-    """One term's changes. A state that only gives way to others, or takes their place, is not said to change."""
-    first = claimed.iloc[0]
-    own = claimed[claimed["is_own"]]
-    if own.empty:
-        names = table.labels(claimed)
-        text = (
-            f"For {first['term']}, the shares of {some(names)} shift, but none more than the typical state's, so it "
-            "is not clear which states drive the change."
-        )
-        yield Finding(TOPIC, None, text, tables.ABUNDANCE, names=names)
-        return
-
-    def listed(rows: pd.DataFrame) -> str:
-        return some([f"{table.label(row.state)} (x{fold(2**row.log2_fc)})" for row in rows.itertuples()], MAX_NAMED)
-
-    sides = {"more of": own[own["log2_fc"] > 0], "less of": own[own["log2_fc"] < 0]}
-    changes = ", and ".join(f"{words} {listed(rows)}" for words, rows in sides.items() if len(rows))
-    per = _per(first)
-    if first["kind"] == "contrast":
-        level, reference = (level_name(first["covariate"], first[name]) for name in ("level", "reference"))
-        per = f"in {level}, compared with {reference}"
-    text = f"{per[0].upper()}{per[1:]}, there is {changes}."
-
-    if n_carried := len(claimed) - len(own):
-        carried = claimed[~claimed["is_own"]]
-        typical = np.median(carried["log2_fc"] - carried["relative_log2_fc"])
-        text += (
-            f" The shift in {count(n_carried, 'other state')} may only follow from that: shares add up to 1, and the "
-            f"typical state's is x{fold(2**typical)}."
-        )
-    elif table.rows["state"].nunique() == 2:
-        text += " With only two states, one's gain is the other's loss."
-    best = own.iloc[0]
-    effect = [best[name] for name in ("log2_fc", "low", "high")]
-    behind = [None if pd.isna(best[name]) else int(best[name]) for name in ("n_patients", "n_cells")]
-    yield Finding(TOPIC, None, text, tables.ABUNDANCE, *effect, *behind, names=table.labels(own))
+def _text(value: object) -> str:
+    return value if isinstance(value, str) else ""

@@ -1,8 +1,10 @@
 """Whether something else could account for the condition's effect, and whether the samples are independent."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from pilot_dask.concerns import Concern
@@ -18,33 +20,59 @@ MAX_SENTENCES = 3
 def findings(results: Results) -> Iterator[Finding]:
     if tables.CONFOUNDERS not in results.tables:
         return
-    table = results.table(tables.CONFOUNDERS)
     worrying = _worrying(results)
-    adjusted_for = results.study.adjusted_for
-    if worrying.empty:
-        if len(table):
-            names = list(table["covariate"])
-            text = f"Nothing recorded of the samples ({some(names)}) could account for an effect of {table['term'][0]}."
-            yield Finding(TOPIC, Verdict.NOT_FOUND, text, tables.CONFOUNDERS, adjusted_for=adjusted_for, names=names)
-        return
+    if len(worrying):
+        yield from _concerns(worrying, results.study.adjusted_for)
+    elif results.study.condition or results.study.design:
+        yield _no_concern(results)
+    yield from _stronger_covariates(results)
 
-    is_found = _is_found(worrying)
-    rows = list(worrying.iloc[(~is_found).to_numpy().argsort(kind="stable")].itertuples())
-    verdict = Verdict.FOUND if is_found.any() else Verdict.CANNOT_TELL
-    reason = None if is_found.any() else "the distances show no clear difference to account for"
-    yield Finding(
-        TOPIC,
-        verdict,
-        _sentence(rows[0]),
-        tables.CONFOUNDERS,
-        _effect(rows[0]),
-        adjusted_for=adjusted_for,
-        reason=reason,
-    )
-    for row in rows[1:MAX_SENTENCES]:
-        yield Finding(TOPIC, None, _sentence(row), tables.CONFOUNDERS, _effect(row))
+
+def _no_concern(results: Results) -> Finding:
+    table = results.table(tables.CONFOUNDERS)
+    names = list(table["covariate"])
+    text = "No other covariate is recorded that could be confounded with what is tested."
+    if names:
+        text = f"No other covariate ({some(names, last='or')}) is confounded with {table['term'].iloc[0]}."
+    adjusted_for = results.study.adjusted_for
+    return Finding(TOPIC, Verdict.NOT_FOUND, text, tables.CONFOUNDERS, adjusted_for=adjusted_for, names=names)
+
+
+def _concerns(worrying: pd.DataFrame, adjusted_for: tuple[str, ...]) -> Iterator[Finding]:
+    # Repeats are a fault in any case. A covariate matters only if there is a difference to account for.
+    matters = (worrying["concern"] == Concern.REPEATS) | (worrying["p_before"] < ALPHA)
+    rows = list(pd.concat([worrying[matters], worrying[~matters]]).itertuples())
+    first, *others = [
+        Finding(TOPIC, None, _sentence(row), tables.CONFOUNDERS, row.overlap, adjusted_for=adjusted_for)
+        for row in rows[:MAX_SENTENCES]
+    ]
+    if matters.any():
+        yield replace(first, verdict=Verdict.FOUND)
+    else:
+        yield replace(first, verdict=Verdict.CANNOT_TELL, reason="there is no clear difference to account for")
+    yield from others
     if rest := [row.covariate for row in rows[MAX_SENTENCES:]]:
-        yield Finding(TOPIC, None, f"The same doubt comes from {some(rest)}.", tables.CONFOUNDERS, names=rest)
+        yield Finding(TOPIC, None, f"Such a doubt also comes from {some(rest)}.", tables.CONFOUNDERS, names=rest)
+
+
+def _stronger_covariates(results: Results) -> Iterator[Finding]:
+    """Those that explain more than the condition does, both as printed and beyond what their levels give by chance."""
+    table = results.table(tables.ASSOCIATIONS)
+    tests = table[table["against"] == "distances"].set_index("covariate")
+    condition = results.study.condition
+    if condition not in tests.index:
+        return
+    own = tests.loc[condition]
+    is_stronger = (tests["r2"].round(3) > round(own["r2"], 3)) & (tests["adjusted_r2"] > own["adjusted_r2"])
+    # What is confounded with the condition has been named already, and cannot be removed.
+    stronger = tests[is_stronger & (tests["p_adj"] < ALPHA) & ~tests.index.isin(_worrying(results)["covariate"])]
+    if len(stronger):
+        shares = some(f"{name} ({r2:.1%})" for name, r2 in stronger["r2"].items())
+        text = (
+            f"More of the variation goes with {shares} than with {condition} ({own['r2']:.1%}). If that is technical, "
+            "--remove takes it out of the distances."
+        )
+        yield Finding(TOPIC, None, text, tables.ASSOCIATIONS, stronger["r2"].iloc[0], names=list(stronger.index))
 
 
 def independence_doubt(results: Results) -> str | None:
@@ -63,15 +91,6 @@ def independence_doubt(results: Results) -> str | None:
 def _worrying(results: Results) -> pd.DataFrame:
     table = results.table(tables.CONFOUNDERS)
     return table[table["concern"].fillna(Concern.NONE.value) != Concern.NONE]
-
-
-def _is_found(worrying: pd.DataFrame) -> pd.Series:
-    """Repeats are a fault in any case. A covariate matters only if there is a difference to account for."""
-    return (worrying["concern"] == Concern.REPEATS) | (worrying["p_before"] < ALPHA)
-
-
-def _effect(row: Any) -> float | None:
-    return None if pd.isna(row.overlap) else row.overlap
 
 
 def _sentence(row: Any) -> str:
@@ -98,7 +117,9 @@ def _sentence(row: Any) -> str:
             f"{term} is confounded with {name}: samples with the same {name} all have the same {term}, so any "
             f"difference could be due to {name}, and no adjustment can tell. {harmless}."
         )
-    text = f"{term} is partly confounded with {name}, which predicts up to {row.overlap:.0%} of it."
+    text = f"{term} is partly confounded with {name} (correlation {row.overlap**0.5:.2f})."
+    if np.isclose(row.overlap, 1):
+        text = f"{term} is partly confounded with {name}, which alone tells some of its levels from the others."
     if pd.notna(row.p_after):
         text += (
             f" Allowing for {name} takes the variation that {term} explains beyond chance from "
@@ -108,6 +129,7 @@ def _sentence(row: Any) -> str:
 
 
 def _by_patient(row: Any) -> str:
-    if pd.isna(row.p_after):
+    """What heeding the patients does, if it turns the result."""
+    if pd.isna(row.p_after) or (row.p_after < ALPHA) == (row.p_before < ALPHA):
         return ""
     return f": the distances then give {p_value(row.p_after)} for {row.term}, where they now give {row.p_before:.2g}"

@@ -7,8 +7,10 @@ import pandas as pd
 
 # An effect rests on one patient if less than this share of it is left without them.
 LEAST_LEFT = 0.5
+# Beyond this a ratio says only that one side has next to nothing.
+WIDEST_RATIO = 1_000
 # Levels that say nothing without their column's name.
-BARE = re.compile(r"[^a-z].*|.|yes|no|true|false|pos(itive)?|neg(ative)?|high|low|mid|medium|[iv]+", re.IGNORECASE)
+BARE = re.compile(r"[^a-z].*|..?|yes|no|true|false|pos(itive)?|neg(ative)?|high|low|mid|medium|[iv]+", re.IGNORECASE)
 
 
 def rests_on_one(effect: pd.Series, without_one: pd.Series) -> pd.Series:
@@ -23,13 +25,15 @@ def level_name(column: str, level: str) -> str:
 
 def fold(ratio: float) -> str:
     """Two digits that count: 12, 2.3, 0.43, but 1.021."""
-    if not np.isfinite(ratio):
-        return "infinity"
+    if ratio > WIDEST_RATIO:
+        return f"over {WIDEST_RATIO:,}"
+    if ratio < 1 / WIDEST_RATIO:
+        return f"under {1 / WIDEST_RATIO}"
     if ratio >= 10:
         return f"{ratio:,.0f}"
     distance = min(ratio, abs(ratio - 1))
     if not distance:
-        return f"{ratio:.0f}"
+        return "1"
     decimals = int(np.clip(1 - np.floor(np.log10(distance)), 1, 8))
     return f"{ratio:.{decimals}f}"
 

@@ -19,6 +19,10 @@ REFERENCES = {
     "experiments. Statistical Applications in Genetics and Molecular Biology 3, 3.",
     "Law et al. 2014": "voom: precision weights unlock linear model analysis tools for RNA-seq read counts. Genome "
     "Biology 15, R29.",
+    "Kenward and Roger 1997": "Small sample inference for fixed effects from restricted maximum likelihood. Biometrics "
+    "53, 983-997.",
+    "Zhou et al. 2022": "LinDA: linear models for differential abundance analysis of microbiome compositional data. "
+    "Genome Biology 23, 95.",
     "McCarthy et al. 2012": "Differential expression analysis of multifactor RNA-Seq experiments with respect to "
     "biological variation. Nucleic Acids Research 40, 4288-4297.",
 }

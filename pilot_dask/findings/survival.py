@@ -8,6 +8,8 @@ import pandas as pd
 from pilot_dask import schema
 from pilot_dask.findings.effects import fold, interval, level_name, rests_on_one
 from pilot_dask.findings.finding import Finding, Verdict
+from pilot_dask.findings.subgroups import subgroups_doubt
+from pilot_dask.findings.trajectory import trajectory_doubt
 from pilot_dask.findings.wording import count, replicates, some
 from pilot_dask.io.results import Results
 from pilot_dask.marking import state_label
@@ -16,6 +18,7 @@ from pilot_dask.schema import ALPHA, tables
 TOPIC = "survival"
 # With fewer events than this, nothing is claimed either way.
 FEWEST_EVENTS = 5
+FEW_EVENTS = "there are too few events"
 MAX_PREDICTORS = 4
 
 
@@ -35,27 +38,39 @@ def findings(results: Results) -> Iterator[Finding]:
         return Finding(TOPIC, verdict, text, tables.SURVIVAL, *ratio, int(row["n"]), None, adjusted_for, reason)
 
     significant = [row for _, row in models[models["p_adj"] < ALPHA].iterrows()]
-    doubts = [_doubt(results, row, _clearest(table, row)) for row in significant]
-    claimed = [row for row, doubt in zip(significant, doubts) if doubt is None]
+    doubts = {row["predictor"]: _doubt(results, row) for row in significant}
+    claimed = [row for row in significant if doubts[row["predictor"]] is None]
+    doubted = [row for row in significant if doubts[row["predictor"]] is not None]
+
+    for at, row in enumerate(claimed[:MAX_PREDICTORS]):
+        effects = _effects(results, row)
+        clearest = effects.iloc[0] if len(effects) else row
+        if at == 0:
+            text = f"Survival goes with {_name(results, row)} (adjusted p = {row['p_adj']:.2g}; {basis})."
+        else:
+            text = f"Survival also goes with {_name(results, row)} (adjusted p = {row['p_adj']:.2g})."
+        text = " ".join(filter(None, [text, _extremes(effects), _direction(results, clearest)]))
+        yield finding(Verdict.FOUND if at == 0 else None, text, clearest)
+    if rest := [row["predictor"] for row in claimed[MAX_PREDICTORS:]]:
+        yield Finding(TOPIC, None, f"It also goes with {some(rest)}.", tables.SURVIVAL, names=rest)
+
+    for at, row in enumerate(doubted[:MAX_PREDICTORS]):
+        reason = doubts[row["predictor"]]
+        text = f"Whether survival goes with {_name(results, row)} cannot be told: {reason}."
+        yield finding(Verdict.CANNOT_TELL if at == 0 and not claimed else None, text, row, reason)
+    if significant:
+        return
+
     best = models.iloc[0]
-    if claimed:
-        for at, row in enumerate(claimed[:MAX_PREDICTORS]):
-            clearest = _clearest(table, row)
-            evidence = f"adjusted p = {row['p_adj']:.2g}" + ("" if at else f"; {basis}")
-            text = f"Survival {'also ' if at else ''}goes with {_name(results, row)} ({evidence})."
-            yield finding(None if at else Verdict.FOUND, f"{text} {_direction(results, clearest)}".strip(), clearest)
-        if rest := [row["predictor"] for row in claimed[MAX_PREDICTORS:]]:
-            yield Finding(TOPIC, None, f"It also goes with {some(rest)}.", tables.SURVIVAL, names=rest)
-    elif significant or n_events < FEWEST_EVENTS:
-        reason = doubts[0] if doubts else _doubt(results, best, best)
-        text = f"Whether survival goes with {_name(results, best)} cannot be told: {reason} ({basis})."
-        yield finding(Verdict.CANNOT_TELL, text, best, reason)
-    else:
-        tested = some([_name(results, row) for _, row in models.iterrows()], last="or")
-        closest = f"p = {best['p']:.2g}"
-        if len(models) > 1:
-            closest = f"the closest has {closest}, or {best['p_adj']:.2g} adjusted for trying {len(models):,}"
-        yield finding(Verdict.NOT_FOUND, f"Survival does not clearly go with {tested} ({basis}; {closest}).", best)
+    tested = some([_name(results, row) for _, row in models.iterrows()], last="or")
+    if n_events < FEWEST_EVENTS:
+        text = f"Whether survival goes with {tested} cannot be told: {FEW_EVENTS} ({basis})."
+        yield finding(Verdict.CANNOT_TELL, text, best, FEW_EVENTS)
+        return
+    closest = f"p = {best['p']:.2g}"
+    if len(models) > 1:
+        closest = f"{_name(results, best)} is closest, with {closest} and adjusted p = {best['p_adj']:.2g}"
+    yield finding(Verdict.NOT_FOUND, f"Survival does not clearly go with {tested} ({basis}; {closest}).", best)
 
 
 def methods(results: Results) -> Iterator[str]:
@@ -69,21 +84,40 @@ def methods(results: Results) -> Iterator[str]:
         )
 
 
-def _clearest(table: pd.DataFrame, model: pd.Series) -> pd.Series:
-    """The row with a hazard ratio that says most of a predictor: its own, or that of one of its levels."""
-    rows = table[(table["predictor"] == model["predictor"]) & table["hazard_ratio"].notna()]
-    return model if rows.empty else rows.loc[rows["p"].idxmin()]
+def _effects(results: Results, model: pd.Series) -> pd.DataFrame:
+    """A predictor's rows with a hazard ratio, the clearest first: its own, or those of its levels."""
+    table = results.table(tables.SURVIVAL)
+    return table[(table["predictor"] == model["predictor"]) & table["hazard_ratio"].notna()].sort_values("p")
 
 
-def _doubt(results: Results, model: pd.Series, clearest: pd.Series) -> str | None:
-    """Why a small p-value is not to be believed."""
+def _doubt(results: Results, model: pd.Series) -> str | None:
+    """Why a small p-value makes no claim."""
     if model["n_events"] < FEWEST_EVENTS:
-        return "there are too few events"
+        return FEW_EVENTS
+    trajectory, subgroups = results.facts.trajectory, results.facts.subgroups
+    if (
+        model["kind"] == schema.PSEUDOTIME
+        and trajectory
+        and trajectory.check
+        and trajectory.check.verdict == "not found"
+    ):
+        return trajectory_doubt(results)
+    if model["kind"] == schema.SUBGROUP and subgroups and subgroups.check and subgroups.check.verdict != "found":
+        return subgroups_doubt(results)
+
+    shown = _effects(results, model).loc[lambda rows: rows["p"] < ALPHA]
     with np.errstate(divide="ignore"):
-        logs = np.log(clearest[["hazard_ratio", "hazard_ratio_without_one"]].astype(float))
-    if rests_on_one(logs["hazard_ratio"], logs["hazard_ratio_without_one"]):
-        return "most of the effect comes from a single patient"
-    return None
+        is_frail = rests_on_one(np.log(shown["hazard_ratio"]), np.log(shown["hazard_ratio_without_one"]))
+    return "most of the effect comes from a single patient" if len(shown) and is_frail.all() else None
+
+
+def _extremes(effects: pd.DataFrame) -> str:
+    """Of three levels or more, the two that differ most need not include the reference."""
+    if len(effects) < 2:
+        return ""
+    first = effects.iloc[0]
+    ratios = pd.Series([1.0, *effects["hazard_ratio"]], [first["reference"], *effects["level"]])
+    return f"It is shortest in {_group(first, ratios.idxmax())} and longest in {_group(first, ratios.idxmin())}."
 
 
 def _name(results: Results, row: pd.Series) -> str:
@@ -103,6 +137,8 @@ def _direction(results: Results, row: pd.Series) -> str:
     when = "sooner" if ratio > 1 else "later"
     if isinstance(row["level"], str) and row["level"]:
         level, reference = (_group(row, row[name]) for name in ("level", "reference"))
+        if row["p"] >= ALPHA:
+            return f"No level clearly differs from the reference, {reference}."
         text, scale = f"The event comes {when} in {level} than in {reference}", ""
     elif row["kind"] == schema.PSEUDOTIME:
         text, scale = f"The further along the trajectory, the {when} the event", " from its start to its end"

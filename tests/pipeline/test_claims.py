@@ -43,7 +43,7 @@ def test_one_expansion_is_not_less_of_all_the_others(claims):
     assert (first["verdict"], first["n_patients"]) == ("found", 24)
     assert first["low"] < np.log2(8 * 8 / 15) < first["high"]
     text = " ".join(found["text"])
-    assert "in ill is" in text and "more of type A" in text and "7 other states" in text
+    assert "in ill is" in text and "more of type A" in text and "7 other states lose share" in text
     assert "less of" not in text and "type B" not in text
 
 
@@ -113,7 +113,7 @@ def test_images_taken_as_samples_ask_for_the_patient(claims, column):
     assert found["confounding"]["verdict"].iloc[0] == "found"
     assert f"--subject-key {column}" in found["confounding"]["text"].iloc[0]
     assert found["abundance"]["verdict"].iloc[0] == ("cannot tell" if column == "case" else "found")
-    assert "confounding" not in claims(counts, sheet, subject_key=column)
+    assert claims(counts, sheet, subject_key=column)["confounding"]["verdict"].tolist() == ["not found"]
 
 
 @pytest.fixture(scope="module")

@@ -64,7 +64,8 @@ def differential_abundance(
     table, roster = _counts_with_sheet(counts, options, engine_for(client))
     notes = list(roster.notes)
     hypotheses = _hypotheses(roster)
-    found = abundance_table(table, hypotheses if roster.study.order else hypotheses[:1], options.test, notes)
+    asked = hypotheses if roster.study.order else hypotheses[:1]
+    found = abundance_table(table, asked, options.test, notes).drop(columns="p_adj_by_patient")
     for note in dict.fromkeys(notes):
         log.warning(note)
     return found
@@ -81,12 +82,14 @@ def abundance(
         counts = earlier.require_samples(schema.N_CELLS).to_df(schema.COUNTS)
         roster = revised_roster(earlier, options)
         notes = list(roster.notes)
-        table = abundance_table(counts, _hypotheses(roster, schema.LEARNT_COLUMNS), options.test, notes)
+        table = abundance_table(
+            counts, _hypotheses(roster, schema.LEARNT_COLUMNS), options.test, notes, roster.covariates
+        )
         parts = [_inherited(earlier), _confounders(counts, roster, learnt=schema.SAMPLE_COLUMNS)]
     else:
         counts, roster = _counts_with_sheet(source, options, engine)
         notes = list(roster.notes)
-        table = abundance_table(counts, _hypotheses(roster), options.test, notes)
+        table = abundance_table(counts, _hypotheses(roster), options.test, notes, roster.covariates)
         parts = [_confounders(counts, roster)]
         roster = replace(roster, covariates=with_stored_names(roster.covariates))
 
