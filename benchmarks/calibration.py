@@ -22,8 +22,10 @@ from pilot_dask.io.record import Record
 from pilot_dask.io.results import Results
 from pilot_dask.io.tables.matrices import read_counts
 from pilot_dask.io.tables.sheets import read_sheet
+from pilot_dask.options import StudyOptions
 from pilot_dask.pipeline.stages.condition import abundance_table
 from pilot_dask.pipeline.stages.outcomes import by_patient
+from pilot_dask.pipeline.study import make_roster
 from pilot_dask.study import Study
 
 # Twelve states in pairs, from common to very rare. The disease swaps the rates of three pairs, so that the others'
@@ -271,6 +273,7 @@ def real_rows(n_shuffles):
         rng = np.random.default_rng(0)
         counts = read_counts(SHARED / f"data/composition/{name}_counts.csv")
         sheet = read_sheet(SHARED / f"data/composition/{name}_samples.csv")
+        sheet = make_roster(sheet, StudyOptions(condition_key=key, subject_key=subject)).covariates
         study = Study(condition=key, subject=subject)
         patients = sheet[subject].array.codes if subject else np.arange(len(sheet))
         by_labels, by_cells, confounded = [], [], []

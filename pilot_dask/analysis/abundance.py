@@ -19,6 +19,8 @@ from pilot_dask.kernels.thinning import expected_logits
 NEAR_EMPTY = 1 / 20
 # Drawing more cells than this changes no logit that matters, and would only take longer.
 MAX_DRAWN = 1_000_000
+# Shares move together, so a few states can seem to vary exactly alike. Their say in each other's variance is limited.
+MAX_PRIOR_DF = 8
 # Of two states, neither is more typical than the other.
 FEWEST_FOR_TYPICAL = 3
 # The width of a 95% interval, in standard errors.
@@ -136,7 +138,7 @@ def _moderated(counts: np.ndarray, design: Design) -> _Tested:
     share = (counts[used] / sizes[used, None]).mean(axis=0)[:, None]
     slope = drawn / (drawn * share + 0.5) + drawn / (drawn * (1 - share) + 0.5)
     sampling = slope**2 * share * (1 - share) * design.mean_variance(1 / np.maximum(sizes, 1)[:, None]).T
-    found = moderated_test(logits, design, precision_weights(logits, sampling, design))
+    found = moderated_test(logits, design, precision_weights(logits, sampling, design), max_prior_df=MAX_PRIOR_DF)
     if design.n_tested > 1:
         return _Tested(found[["statistic", "p"]])
 

@@ -58,9 +58,16 @@ def linear_fit(values: np.ndarray, design: Design, weights: np.ndarray | None = 
 
 
 def moderated_test(
-    values: np.ndarray, design: Design, weights: np.ndarray | None = None, trend: np.ndarray | None = None
+    values: np.ndarray,
+    design: Design,
+    weights: np.ndarray | None = None,
+    trend: np.ndarray | None = None,
+    max_prior_df: float = np.inf,
 ) -> pd.DataFrame:
-    """Test the design in each row of rows x units `values`. The prior variance may follow a `trend` over the rows.
+    """Test the design in each row of rows x units `values`.
+
+    The prior variance may follow a `trend` over the rows. Rows that share their noise seem more alike than they are,
+    and `max_prior_df` limits what they may borrow from each other.
 
     Returns
     -------
@@ -71,7 +78,7 @@ def moderated_test(
     # A constant row says nothing of the others' variances, and has no effect.
     varies = np.ptp(values, axis=1) > ROUNDING * np.abs(values).max(axis=1)
     test = _fixed_test if design.random is None else _mixed_test
-    found = test(values, design, weights, trend, varies)
+    found = test(values, design, weights, trend, max_prior_df, varies)
     p = special.fdtrc(design.n_tested, found.df, found.ratio)
     if design.n_tested > 1:
         effect = se = np.full(len(values), np.nan)
@@ -89,18 +96,28 @@ def moderated_test(
 
 
 def _fixed_test(
-    values: np.ndarray, design: Design, weights: np.ndarray | None, trend: np.ndarray | None, varies: np.ndarray
+    values: np.ndarray,
+    design: Design,
+    weights: np.ndarray | None,
+    trend: np.ndarray | None,
+    max_prior_df: float,
+    varies: np.ndarray,
 ) -> _Test:
     fit = linear_fit(values, design, weights)
     df = design.residual_df
-    variance, prior_df = squeeze(fit.residual / df, np.where(varies, df, 0), trend)
+    variance, prior_df = squeeze(fit.residual / df, np.where(varies, df, 0), trend, max_prior_df)
     ratio = np.divide(fit.tested / design.n_tested, variance, out=np.zeros(len(values)), where=varies & (variance > 0))
     total_df = df + _affordable(prior_df, df, varies.sum())
     return _Test(fit.effect, np.sqrt(variance / fit.precision), ratio, np.full(len(values), total_df, float))
 
 
 def _mixed_test(
-    values: np.ndarray, design: Design, weights: np.ndarray | None, trend: np.ndarray | None, varies: np.ndarray
+    values: np.ndarray,
+    design: Design,
+    weights: np.ndarray | None,
+    trend: np.ndarray | None,
+    max_prior_df: float,
+    varies: np.ndarray,
 ) -> _Test:
     found = _Test(np.zeros(len(values)), np.zeros(len(values)), np.zeros(len(values)), np.ones(len(values)))
     if not varies.any():
@@ -113,7 +130,10 @@ def _mixed_test(
     within_squares = linear_fit(values, within, weights).residual
     between = design.between_patients()
     between_squares = linear_fit(between.mean(values.T).T, between).residual * typical_weights(weights, design)
-    priors = (_prior(within_squares, within.residual_df, trend), _prior(between_squares, between.residual_df, trend))
+    priors = (
+        _prior(within_squares, within.residual_df, trend, max_prior_df),
+        _prior(between_squares, between.residual_df, trend, max_prior_df),
+    )
     fit = mixed_fit(values, design, weights, priors)
 
     # A row that the design fits exactly, with no other row to borrow from, has no variance.
@@ -126,9 +146,9 @@ def _mixed_test(
     return found
 
 
-def _prior(squares: np.ndarray, df: int, trend: np.ndarray | None) -> Prior:
+def _prior(squares: np.ndarray, df: int, trend: np.ndarray | None, max_df: float) -> Prior:
     prior = _estimate_prior(squares / df, np.full(len(squares), df), trend)
-    return Prior(prior.variance, _affordable(prior.df, df, len(squares)))
+    return Prior(prior.variance, _affordable(min(prior.df, max_df), df, len(squares)))
 
 
 def _affordable(prior_df: float, df: int, n_rows: int) -> float:
@@ -179,12 +199,15 @@ def precision_weights(values: np.ndarray, sampling: np.ndarray, design: Design) 
     return variances.mean(axis=1, keepdims=True) / variances
 
 
-def squeeze(variances: np.ndarray, df: np.ndarray, trend: np.ndarray | None = None) -> tuple[np.ndarray, float]:
+def squeeze(
+    variances: np.ndarray, df: np.ndarray, trend: np.ndarray | None = None, max_prior_df: float = np.inf
+) -> tuple[np.ndarray, float]:
     """The posterior variances, and the prior's degrees of freedom."""
     prior = _estimate_prior(variances, df, trend)
-    if prior.df in (0, np.inf):
-        return prior.variance, prior.df
-    return (prior.df * prior.variance + df * variances) / (prior.df + df), prior.df
+    prior_df = min(prior.df, max_prior_df)
+    if prior_df in (0, np.inf):
+        return prior.variance, prior_df
+    return (prior_df * prior.variance + df * variances) / (prior_df + df), prior_df
 
 
 def _estimate_prior(variances: np.ndarray, df: np.ndarray, trend: np.ndarray | None) -> Prior:
