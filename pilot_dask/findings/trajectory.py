@@ -109,16 +109,27 @@ def _against_condition(results: Results) -> Iterator[Finding]:
     obs = results.require_samples().obs
     time = obs[schema.PSEUDOTIME]
     if isinstance(obs[condition].dtype, pd.CategoricalDtype):
-        medians = time.groupby(obs[condition], observed=True).median()
-        levels = some((f"{median:.2f} in {level}" for level, median in medians.items()), MOST_LEVELS)
-        verb = "differs" if p < ALPHA else "is not shown to differ"
-        text = f"Pseudotime {verb} by {condition} ({p_value(p)}): its median is {levels}."
+        text = _by_level(time, obs[condition], p)
     else:
         known = obs[condition].notna()
         rho = time[known].rank().corr(obs.loc[known, condition].rank())
         verb = "goes" if p < ALPHA else "is not shown to go"
         text = f"Pseudotime {verb} with {condition} ({p_value(p)}; Spearman correlation over the samples {rho:.2f})."
     yield Finding(TOPIC, None, text, tables.ASSOCIATIONS, adjusted_for=results.study.adjusted_for)
+
+
+def _by_level(time: pd.Series, condition: pd.Series, p: float) -> str:
+    spans = time.groupby(condition, observed=True).agg(["min", "median", "max"])
+    medians = some((f"{median:.2f} in {level}" for level, median in spans["median"].items()), MOST_LEVELS)
+    spans = spans.sort_values("median")
+    are_apart = (spans["max"].to_numpy()[:-1] < spans["min"].to_numpy()[1:]).all()
+    if p < ALPHA:
+        claim = f"differs by {condition.name}"
+    elif are_apart:
+        claim = f"separates the levels of {condition.name} fully, though with so few patients chance can do that"
+    else:
+        claim = f"is not shown to differ by {condition.name}"
+    return f"Pseudotime {claim} ({p_value(p)}): its median is {medians}."
 
 
 def _marking_states(results: Results) -> Iterator[Finding]:
