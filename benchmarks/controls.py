@@ -47,6 +47,8 @@ def what_is_found(counts, patients, seed):
 
 
 def simulated_rows(scenarios, n_cohorts):
+    """The last row pools the scenarios."""
+    rows = {}
     for at, (name, scenario) in enumerate(scenarios.items()):
         shares = []
         for size in SIZES:
@@ -55,7 +57,9 @@ def simulated_rows(scenarios, n_cohorts):
                 counts, patients = scenario.draw(size, np.random.default_rng([at, size, seed]))
                 found.append(what_is_found(counts.loc[:, counts.any()], patients, seed))
             shares.append(np.mean(found, axis=0))
-        yield name, *(f"{share:.0%}" for share in np.transpose(shares).ravel())
+        rows[name] = np.transpose(shares).ravel()
+        yield name, *(f"{share:.0%}" for share in rows[name])
+    yield "**All**", *(f"{share:.1%}" for share in np.mean(list(rows.values()), axis=0))
 
 
 def shuffled_rows(n_shuffles):
@@ -74,9 +78,9 @@ def shuffled_rows(n_shuffles):
 
 def run(quick):
     header = ["Cohort", *(f"{topic.capitalize()}, {size}" for topic in TOPICS for size in SIZES)]
-    table("Nothing to find: share of cohorts with `found`", header, simulated_rows(NOTHING, 15 if quick else 200))
-    table("A trajectory, and no subgroups", header, simulated_rows(CONTINUA, 15 if quick else 200))
-    table("Subgroups", header, simulated_rows(GROUPS, 6 if quick else 60))
+    table("Nothing to find: share of cohorts with `found`", header, simulated_rows(NOTHING, 20 if quick else 200))
+    table("A trajectory, and no subgroups", header, simulated_rows(CONTINUA, 20 if quick else 200))
+    table("Subgroups", header, simulated_rows(GROUPS, 10 if quick else 60))
     if SHARED.is_dir():
         header = ["Atlas", "Samples", "Trajectory", "Subgroups"]
-        table("Real cells, shuffled among the samples: `found`", header, shuffled_rows(4 if quick else 40))
+        table("Real cells, shuffled among the samples: `found`", header, shuffled_rows(10 if quick else 40))

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import product
 from typing import Literal, TypeAlias
 
 import numpy as np
@@ -16,8 +17,9 @@ FEWEST_SAMPLES = 3
 # A small cohort's tree gets a node for every three samples.
 MAX_NODES = 20
 SAMPLES_PER_NODE = 3
-# A tree is stable if, whichever fifth of the patients is left out, the rest keep their order this well.
-N_FOLDS = 5
+# A tree is stable if, whichever third of the patients is left out, the samples keep their order this well. A bootstrap
+# leaves out about as many, so a tree that passes here seldom fails its control.
+N_FOLDS = 3
 STABLE_TREE = 0.95
 TIE_DIGITS = 9
 
@@ -81,15 +83,15 @@ class CurveFitter:
         return len(rows) >= FEWEST_SAMPLES and bool(self.distances[rows[0], rows].any())
 
     def is_stable(self, curve: Curve, patients: np.ndarray) -> bool:
-        """Whether the others keep their order when each fifth of the patients is left out in turn."""
+        """Whether the samples keep their order when each third of the patients is left out, dealt in two ways."""
         depths = curve.depths(self.distances)
-        folds = patients % N_FOLDS
-        for fold in np.unique(folds):
+        dealings = (patients % N_FOLDS, (patients + patients // N_FOLDS) % N_FOLDS)
+        for folds, fold in product(dealings, range(N_FOLDS)):
             kept = np.flatnonzero(folds != fold)
             if len(kept) < FEWEST_SAMPLES:
                 return False
-            again = self.fit(curve.shape, kept).depths(self.distances[kept])
-            if order_agreement(depths[kept], again) < STABLE_TREE:
+            again = self.fit(curve.shape, kept).depths(self.distances)
+            if order_agreement(depths, again) < STABLE_TREE:
                 return False
         return True
 
