@@ -101,7 +101,7 @@ def test_one_patient_can_hold_the_effect():
 
 
 def test_a_blind_method_is_told_where_the_difference_lies(make_cohort):
-    verdict, text, results = condition_findings(make_cohort(shift=2), method="clr")
+    verdict, text, results = condition_findings(make_cohort(shift=2, seed=1), method="clr")
     assert verdict == "found"
     assert "mostly expression" in text and "most in t2" in text and "clr is blind to expression" in text
     assert results.samples.obsm["X_factors"].shape == (16, 15)

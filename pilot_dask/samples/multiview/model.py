@@ -19,7 +19,7 @@ from pilot_dask.samples.multiview.within import WithinStates
 from pilot_dask.samples.pilot import are_all_alike, cost_between, stated_cost, uniform_cost
 
 N_DRAWN = 20_000
-N_LANDMARKS = 150
+N_LANDMARKS = 100
 
 
 @dataclass(frozen=True)

@@ -29,7 +29,8 @@ class WithinStates:
     prior_cells
         How many cells of a state a sample needs for half of their deviation to be trusted.
     state_weights
-        The root of each state's mean proportion, so that every cell has the same say.
+        A state's say, their square, grows with the root of its mean proportion: halfway between the same say for
+        every cell, which would drown a rare state, and for every state.
     landmark_states, landmark_weights
         Each landmark's state, and the state's weight over the root of the landmark's share in it. That is the
         chi-squared distance, in which every landmark has the same noise.
@@ -54,7 +55,8 @@ class WithinStates:
 
         trust = trust_in(tallies.counts, prior)[:, :, None]
         state_means = (trust * _means(tallies)).sum(axis=0) / trust.sum(axis=0) @ whitening
-        state_weights = np.sqrt(mean_proportions(tallies.counts))
+        says = np.sqrt(mean_proportions(tallies.counts))
+        state_weights = np.sqrt(says / says.sum())
         shares = np.maximum(tallies.soft_counts.sum(axis=0), 1) / totals[landmarks.states]
         landmark_weights = state_weights[landmarks.states] / np.sqrt(shares)
         return cls(whitening, state_means, prior, state_weights, landmarks.states, landmark_weights)
