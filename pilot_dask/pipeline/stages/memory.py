@@ -1,0 +1,222 @@
+"""What each command needs of memory, from the sizes of its input.
+
+The factors are measured, with some slack. `python -m benchmarks memory` holds them against the commands' real peaks.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import zarr
+
+from pilot_dask.cells.pam.costs import working_bytes
+from pilot_dask.cells.space import PCA_COMPONENTS, PCA_GENES
+from pilot_dask.engine.needs import MB, NAME_BYTES, Need
+from pilot_dask.io.atlas import Atlas
+from pilot_dask.io.folder import CELLS, SAMPLES, finished_record
+from pilot_dask.io.results import Results, ResultsLike
+from pilot_dask.io.tables.grid import TableLike
+from pilot_dask.io.tables.matrices import is_array_file
+from pilot_dask.options import DEFAULT_FIT_CELLS, Settings
+from pilot_dask.pipeline.stages.coordinates import Recipe
+from pilot_dask.pipeline.stages.request import Request
+from pilot_dask.samples import gloscope
+from pilot_dask.samples.multiview.model import N_LANDMARKS
+from pilot_dask.samples.multiview.parts import MOST_PARTS, MOST_VALUES
+
+FLOAT = 8
+# For each cell of the atlas: its sample, state and mask, and a column or an index that is being worked on.
+CELL_BYTES = 32
+# For each sample: its rows in the tables, and its marks in the figures and the page.
+SAMPLE_BYTES = 20_000
+# How many matrices of samples x samples are held at once: to compute or read the distances, and to analyse them.
+MATRICES_TO_COMPARE, MATRICES_TO_ANALYSE = 1.5, 3.0
+# --remove keeps the distances as they were, and makes the new ones from a copy.
+MATRICES_TO_REMOVE = 2.5
+# A number of a text file or workbook, as a Python string in a list and then in a table.
+TEXT_ENTRY_BYTES = 150
+TORCH_BYTES = 400 * MB
+# scikit-learn, POT and the rest, which `evaluate` imports for one method or another.
+ALL_METHODS_BYTES = 100 * MB
+# Each gene's rows in the tables of one state.
+GENE_ROW_BYTES = 1_000
+# A value for each sample and gene is held about this often while one state's models are fitted.
+COPIES_TO_FIT_GENES = 10
+
+
+def need_to_compare(request: Request) -> Need:
+    """`distances`: from the cells to the matrix."""
+    n_samples = len(request.cohort.roster.ids)
+    work = f"Comparing {n_samples:,} samples by --method {request.settings.method}"
+    need = _need_of_samples(work, n_samples, MATRICES_TO_COMPARE)
+    return need.plus(_need_of_cells(request)).plus(_need_of_measures(request))
+
+
+def need_to_run(request: Request) -> Need:
+    n_samples = len(request.cohort.roster.ids)
+    n_more = _matrices_to_analyse(request.settings.remove) - MATRICES_TO_COMPARE
+    return need_to_compare(request).plus(Need("", held=n_more * FLOAT * n_samples**2))
+
+
+def need_to_evaluate(requests: Sequence[Request]) -> Need:
+    """One method runs at a time. Each keeps its cohort, and torch stays once it is imported."""
+    largest = max(map(need_to_run, requests), key=lambda need: need.total)
+    labels = sum(request.cohort.keep.nbytes + 2 * request.cohort.samples.codes.nbytes for request in requests)
+    has_torch = any(request.states == "gmvae" for request in requests)
+    torch = TORCH_BYTES if has_torch and "gm-vae" not in largest.work else 0
+    return replace(largest.plus(Need("", held=labels + torch + ALL_METHODS_BYTES)), remedy="choose other --methods")
+
+
+def need_to_cluster(atlas: Atlas, recipe: Recipe, n_fitted: int, k: int) -> Need:
+    """`pam`."""
+    need = Need(f"Clustering {n_fitted:,} cells", held=atlas.source.n_cells * (CELL_BYTES + NAME_BYTES))
+    return need.plus(_need_of_space(recipe)).plus(_need_of_pam(atlas, recipe, n_fitted, k))
+
+
+def need_to_analyse(matrix: TableLike | np.ndarray, n_samples: int, remove: str | None) -> Need:
+    """`analyze`. A matrix in memory is the caller's, and is not counted."""
+    need = _need_of_samples(f"Analysing {n_samples:,} samples", n_samples, _matrices_to_analyse(remove))
+    if isinstance(matrix, pd.DataFrame | np.ndarray) or is_array_file(matrix):
+        return need
+    return need.plus(Need("", held=TEXT_ENTRY_BYTES * n_samples**2, remedy="give the matrix as a .npy file"))
+
+
+def need_to_combine(modalities: Sequence[ResultsLike], remove: str | None) -> Need:
+    n_samples = max(_n_rows(results, SAMPLES) for results in modalities)
+    need = _need_of_samples(f"Combining {n_samples:,} samples", n_samples, _matrices_to_analyse(remove))
+    for results in modalities:
+        need = need.plus(need_to_add_to(results))
+    return need
+
+
+def need_to_project(cohort: ResultsLike, atlas: Atlas, n_new: int) -> Need:
+    n_pairs = n_new * (n_new + _n_rows(cohort, SAMPLES))
+    # The distances to the cohort are also a table, with a copy as it is written.
+    held = atlas.source.n_cells * CELL_BYTES + MATRICES_TO_ANALYSE * FLOAT * n_pairs
+    return Need(f"Placing {n_new:,} samples", held, remedy="place fewer at a time").plus(need_to_add_to(cohort))
+
+
+def need_to_add_to(results: ResultsLike) -> Need:
+    """A command that opens finished results, and may read their atlas's labels again."""
+    n_samples = _n_rows(results, SAMPLES)
+    record = results.record if isinstance(results, Results) else finished_record(Path(results))
+    n_matrices = MATRICES_TO_COMPARE if record.study.removed is None else 2 * MATRICES_TO_COMPARE
+    need = _need_of_samples(f"Working on the results of {n_samples:,} samples", n_samples, n_matrices)
+    # The cells of a count table were never there.
+    has_atlas = record.parameters.get("cell_type_key") != STATE_COLUMN
+    n_cells = record.facts.n_cells or 0 if has_atlas else 0
+    return need.plus(Need("", held=n_cells * CELL_BYTES + _n_rows(results, CELLS) * NAME_BYTES))
+
+
+def need_to_test_genes(results: Results, n_states: int, n_genes: int) -> Need:
+    n_samples = _n_rows(results, SAMPLES)
+    one_state = FLOAT * n_samples * n_genes
+    genes = Need(
+        f"Testing {n_genes:,} genes in {n_samples:,} samples",
+        held=n_states * n_genes * GENE_ROW_BYTES + min(n_states * one_state, FLOAT * MOST_STORED_VALUES),
+        in_tasks=3 * one_state,
+        per_thread=COPIES_TO_FIT_GENES * one_state,
+    )
+    return genes.plus(need_to_add_to(results))
+
+
+def _matrices_to_analyse(remove: str | None) -> float:
+    return MATRICES_TO_ANALYSE if remove is None else MATRICES_TO_ANALYSE + MATRICES_TO_REMOVE
+
+
+def _need_of_samples(work: str, n_samples: int, n_matrices: float) -> Need:
+    return Need(work, held=n_samples * SAMPLE_BYTES + n_matrices * FLOAT * n_samples**2)
+
+
+def _need_of_cells(request: Request) -> Need:
+    """Labelling the cells, placing them in a space, and finding their states."""
+    atlas = request.atlas
+    need = Need("", held=atlas.source.n_cells * CELL_BYTES)
+    if request.embedding:
+        need = need.plus(_need_of_space(request.embedding))
+    space = request.state_space
+    if space is None:
+        return need
+    need = need.plus(_need_of_space(space)).plus(Need("", held=atlas.source.n_cells * NAME_BYTES))
+    n_fitted = min(request.settings.fit_cells or DEFAULT_FIT_CELLS, atlas.source.n_cells)
+    if request.states == "pam":
+        return need.plus(_need_of_pam(atlas, space, n_fitted, _n_states(request)))
+    # The cells as they were read, scaled and shuffled, and what the network makes of those that validate it.
+    training = n_fitted * (3 * FLOAT * _width(atlas, space) + FLOAT * _n_states(request) + 1_000)
+    return need.plus(Need("", held=TORCH_BYTES, in_tasks=training, remedy="train on fewer cells (--fit-cells)"))
+
+
+def _need_of_space(recipe: Recipe) -> Need:
+    """A PCA has a Gram matrix on each thread, and some copies to decompose their sum."""
+    gram = FLOAT * PCA_GENES**2 if recipe.is_for_pca else 0
+    return Need("", in_tasks=3 * gram, per_thread=gram)
+
+
+def _need_of_pam(atlas: Atlas, recipe: Recipe, n_fitted: int, k: int) -> Need:
+    info = atlas.source.matrices.get(recipe.matrix)
+    stays_sparse = info is not None and info.is_sparse and not recipe.is_for_pca
+    n_dense_features = 0 if stays_sparse else _width(atlas, recipe)
+    return Need("", in_tasks=working_bytes(n_fitted, n_dense_features, k), remedy="cluster fewer cells (--fit-cells)")
+
+
+def _need_of_measures(request: Request) -> Need:
+    """What the method holds for each sample. Sums by sample are also made on each thread, and then merged."""
+    n_samples = len(request.cohort.roster.ids)
+    n_states = _n_states(request)
+    width = _width(request.atlas, request.embedding) if request.embedding else 0
+    remedy = "use a narrower --embedding or fewer states"
+    settings = request.settings
+
+    if n_gaussians := _n_gaussians(settings, n_states):
+        covariances = FLOAT * n_samples * n_gaussians * width**2
+        # Two samples are compared by the roots of their covariances, which come from a decomposition.
+        return Need("", covariances, 2 * covariances, covariances, remedy)
+    if settings.method == "gloscope":
+        most_cells = min(np.bincount(request.cohort.samples.codes).max(), gloscope.MAX_CELLS)
+        points = FLOAT * n_samples * most_cells * width
+        return Need("", points, 2 * points, remedy=remedy)
+    if settings.method == "pseudobulk":
+        expression = request.atlas.expression()
+        sums = FLOAT * n_samples * request.atlas.source.matrices[expression.matrix].n_features if expression else 0
+        return Need("", sums, 2 * sums, sums)
+    if settings.method == "multiview" and width:
+        n_values = n_samples * (n_states * width + 2 * N_LANDMARKS)
+        # The controls have each sample's sums in several parts, but in no more than fit a bound.
+        in_parts = FLOAT * np.clip(MOST_VALUES, 2 * n_values, MOST_PARTS * n_values)
+        return Need("", 4 * FLOAT * n_values + in_parts, in_parts, in_parts / 2, remedy)
+    return Need("", held=8 * FLOAT * n_samples * n_states)
+
+
+def _n_gaussians(settings: Settings, n_states: int) -> int:
+    """How many each sample is described by."""
+    if settings.method == "gloscope" and settings.estimator == "gmm":
+        return settings.k or gloscope.N_COMPONENTS
+    per_state = {"bures": 1, "pilot-gm": 1, "pilot-gm-vae": 1, "qot": 2}
+    return per_state.get(settings.method, 0) * n_states
+
+
+def _n_states(request: Request) -> int:
+    cell_types = request.cohort.cell_types
+    return request.settings.k or (1 if cell_types is None else len(cell_types.categories))
+
+
+def _width(atlas: Atlas, recipe: Recipe) -> int:
+    """How many coordinates a cell has in the recipe's space, at most."""
+    if recipe.is_for_pca:
+        return PCA_COMPONENTS
+    info = atlas.source.matrices.get(recipe.matrix)
+    # An embedding of cell columns is named by listing them.
+    return info.n_features if info else recipe.matrix.count(",") + 1
+
+
+def _n_rows(results: ResultsLike, store: str) -> int:
+    """Of `samples.zarr` or `cells.zarr`, without reading it. 0 if the results have none."""
+    if isinstance(results, Results):
+        rows = results.samples if store == SAMPLES else results.cells
+        return 0 if rows is None else rows.n_obs
+    if not (table := Path(results, store, "obs")).is_dir():
+        return 0
+    obs = zarr.open_group(table, mode="r")
+    return anndata_length(obs)
