@@ -10,14 +10,16 @@ import numpy as np
 import pandas as pd
 from scipy import sparse, special
 
-from pilot_dask.engine import Blocks, ClientLike, Step, engine_for, share
+from pilot_dask.engine import Blocks, ClientLike, Step, share
 from pilot_dask.engine.blocks import regular_offsets
+from pilot_dask.engine.needs import engine_within_memory, need_to_write_atlas
 from pilot_dask.errors import InputError
 from pilot_dask.io.writer import new_atlas, write_element, write_matrix
 from pilot_dask.options import SimulationOptions, with_keywords
 
 LEVELS = ("healthy", "mild", "severe")
 N_BATCHES = 3
+N_COLUMNS = 8
 # Each block has its own seed, so this is part of what a seed means.
 VALUES_PER_DRAW = 2**22
 GENE_TRENDS = ("up", "down", "u-shaped", "opposite")
@@ -51,7 +53,7 @@ def simulate(
     >>> simulate("small.zarr", cells=500, samples=10, genes=0, seed=1).name
     'small.zarr'
     """
-    engine = engine_for(client)
+    engine = engine_within_memory(client, need_to_write_atlas(size.cells, N_COLUMNS))
     if size.cells < size.samples:
         raise InputError(f"{size.cells:,} cells cannot fill {size.samples:,} samples. Raise --cells.")
     rng = np.random.default_rng(size.seed)

@@ -19,9 +19,13 @@ def machine_memory() -> int:
     return min([psutil.virtual_memory().total, *_control_group_limits()])
 
 
+def process_memory() -> int:
+    return psutil.Process().memory_info().rss
+
+
 def available_memory() -> int:
     """What this process could grow to just now: what it holds and what is free, within `machine_memory`."""
-    return min(psutil.Process().memory_info().rss + psutil.virtual_memory().available, machine_memory())
+    return min(process_memory() + psutil.virtual_memory().available, machine_memory())
 
 
 def memory_limit(size: str | int | None) -> int:

@@ -34,7 +34,7 @@ class Need:
         How the user can make the work smaller: "use fewer states".
     """
 
-    work: str
+    work: str = ""
     held: float = 0
     in_tasks: float = 0
     per_thread: float = 0
@@ -64,11 +64,13 @@ def engine_within_memory(client: ClientLike, need: Need) -> Engine:
     # Some formats cannot be read in parts, and are in memory by now.
     loaded = max(process_memory() - engine.memory_at_start - IMPORTED_EARLY, 0)
     held = need.held + loaded
-    least = SMALLEST_COMMAND + held
+    working = 0.0
     if engine.client is None:
-        least += need.in_tasks + need.per_thread
+        working = need.in_tasks + need.per_thread
     elif engine.n_local_workers:
-        least += engine.n_local_workers * BASELINE_BYTES + need.in_tasks + engine.slots * need.per_thread
+        working = engine.n_local_workers * BASELINE_BYTES + need.in_tasks + engine.slots * need.per_thread
+    # The report's libraries come only when the tasks are done.
+    least = held + max(SMALLEST_COMMAND, BASELINE_BYTES + working)
     require_memory(least, engine.memory, need.work, need.remedy)
 
     # A cluster's threads are its own business; this process then starts none.

@@ -9,7 +9,7 @@ from dask import threaded
 from dask.system import CPU_COUNT
 
 from pilot_dask.engine.blas import limit_blas
-from pilot_dask.engine.memory import BASELINE_BYTES, available_memory
+from pilot_dask.engine.memory import BASELINE_BYTES, available_memory, process_memory
 from pilot_dask.engine.progress import Progress
 from pilot_dask.engine.tasks import Task, add, fold, graph_of, share, unfolded
 from pilot_dask.engine.workers import require_workers
@@ -35,6 +35,7 @@ class Engine:
     wait: float = WAIT_SECONDS
     n_local_workers: int = 0
     reserved: int = 0
+    memory_at_start: int = field(default_factory=process_memory)
 
     @property
     def slots(self) -> int:

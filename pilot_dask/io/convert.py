@@ -12,6 +12,7 @@ import pandas as pd
 from pandas.api.extensions import take
 
 from pilot_dask.engine import ClientLike, engine_for
+from pilot_dask.engine.needs import engine_within_memory, need_to_write_atlas
 from pilot_dask.errors import InputError, listing, require_known
 from pilot_dask.io.sources.base import Source
 from pilot_dask.io.sources.cell_table import TableSource
@@ -89,6 +90,7 @@ def convert(
         opened = _as_one(parts, sample_key, inner)
         notes += opened.notes
         root.attrs[PRODUCT] = root.attrs.asdict()[PRODUCT] | {"scales": dict(opened.scales)}  # type: ignore[operator]
+        engine = engine_within_memory(engine, need_to_write_atlas(opened.n_cells, len(opened.columns)))
         cells = opened.cell_table()
         if sheet is not None or sample_key:
             key = require_known(sample_key or SAMPLE, cells.columns, "--sample-key column")

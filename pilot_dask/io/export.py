@@ -64,12 +64,13 @@ def storable(frame: pd.DataFrame) -> pd.DataFrame:
     """The frame as every version of anndata can write it: plain text, under keys that are safe as paths."""
     keys = _safe_keys(map(str, frame.columns))
     columns = {key: _plain_column(column).reset_index(drop=True) for key, (_, column) in zip(keys, frame.items())}
-    # Converting names that are text already would copy every one of them.
-    names = (
-        frame.index if frame.index.inferred_type == "string" and not frame.index.hasnans else frame.index.astype(str)
-    )
-    index = pd.Index(names, dtype=object).rename(None)
-    return pd.DataFrame(columns, index=pd.RangeIndex(len(frame))).set_axis(index)
+    index = frame.index
+    # Plain names stay as they are: millions of them are dear to copy, and to check for repeats again.
+    if index.dtype != object or index.name is not None or pd.api.types.infer_dtype(index, skipna=False) != "string":
+        index = pd.Index(index.astype(str), dtype=object).rename(None)
+    stored = pd.DataFrame(columns, index=pd.RangeIndex(len(frame)))
+    stored.index = index
+    return stored
 
 
 def named_items(mapping: Mapping[Any, Any]) -> dict[str, Any]:

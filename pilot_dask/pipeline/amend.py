@@ -4,7 +4,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from pilot_dask.engine import engine_for
+from dask.system import CPU_COUNT
+
 from pilot_dask.findings import with_findings
 from pilot_dask.io.folder import lock_folder
 from pilot_dask.io.record import AdditionRecord
@@ -25,13 +26,15 @@ class Addition:
     notes: tuple[str, ...] = ()
 
 
-def amend(source: ResultsLike, command: str, compute: Callable[[Results], Addition]) -> Results:
+def amend(
+    source: ResultsLike, command: str, compute: Callable[[Results], Addition], n_threads: int = CPU_COUNT
+) -> Results:
     """Add a command's tables, in place of those that it added before. Given a folder, rewrite that too."""
 
     def extend(results: Results) -> Results:
         return _with_addition(results, command, compute(results))
 
-    return extend(source) if isinstance(source, Results) else _rewrite(source, extend)
+    return extend(source) if isinstance(source, Results) else _rewrite(source, extend, n_threads)
 
 
 def rebuild_report(source: ResultsLike) -> Results:
@@ -51,10 +54,10 @@ def _with_addition(results: Results, command: str, addition: Addition) -> Result
     return with_findings(with_parts(replace(results, record=record, tables=still_current), [addition.part]))
 
 
-def _rewrite(path: Any, change: Callable[[Results], Results]) -> Results:
+def _rewrite(path: Any, change: Callable[[Results], Results], n_threads: int = CPU_COUNT) -> Results:
     # Opened before it is locked, so that a wrong path is refused without a folder being made there.
     results = open_results(path)
-    start_painter(engine_for(None).threads)
+    start_painter(n_threads)
     with lock_folder(path) as folder:
         if folder.record != results.record:
             results = open_results(path)

@@ -56,7 +56,7 @@ class Workspace:
     record: Record = field(default_factory=lambda: Record(command=""))
     folder: Folder | None = None
     overwrite: bool = False
-    finished: dict[str, tuple[Any, float]] | None = None
+    finished: dict[str, tuple[Any, float] | None] | None = None
     stages: dict[str, StageRecord] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
 
@@ -98,6 +98,12 @@ class Workspace:
             self.finished = {}
         return replace(self, stages={}, notes=[])
 
+    def release(self, *names: str) -> None:
+        """Let go of these stages' values. Their files stay in the folder, for a later run."""
+        for name in names:
+            if self.finished is not None and name in self.stages:
+                self.finished[f"{name}-{self.stages[name].key}"] = None
+
     def publish(self, samples: AnnData | None, study: Study, parts: Sequence[Part]) -> Results:
         """Put the results together and, if there is a folder, write them and their report."""
         record = replace(self.record, study=study, notes=tuple(self.notes), stages=self.stages, status="complete")
@@ -119,8 +125,8 @@ class Workspace:
         return results
 
     def _recall(self, entry: str, kind: type[Value]) -> tuple[Value, float] | None:
-        if self.finished and entry in self.finished:
-            return self.finished[entry]
+        if self.finished and (held := self.finished.get(entry)):
+            return held
         if self.folder and (self.folder.stages / entry).is_dir():
             return load_stage(self.folder.stages / entry, kind)
         return None

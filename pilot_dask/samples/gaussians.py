@@ -10,7 +10,6 @@ from pilot_dask.cells.grouped import group_members
 from pilot_dask.cells.moments import grouped_means, grouped_scatter
 from pilot_dask.cells.per_sample import map_samples
 from pilot_dask.engine import Engine
-from pilot_dask.engine.memory import require_memory
 from pilot_dask.engine.pairs import Arrays
 from pilot_dask.kernels.mixture import Mixture, fit_mixture
 from pilot_dask.options import MixtureOptions
@@ -28,9 +27,6 @@ def measure_states(cells: Cells, options: MixtureOptions, engine: Engine, model:
     """One Gaussian for each sample and state, drawn toward the state's pooled one where cells are few."""
     blocks = cells.embedding
     sizes = cells.counts.to_numpy()
-    # The sums and their merged copy; on local threads, each lane's too.
-    n_copies = 2 + engine.n_lanes if engine.client is None else 2
-    _require_room(sizes.size * n_copies, blocks.n_features, engine)
     means, _ = grouped_means(blocks, cells.groups, sizes.size, engine)
     scatter = grouped_scatter(blocks, cells.groups, means, engine).reshape(*sizes.shape, blocks.n_features, -1)
     means = means.reshape(*sizes.shape, -1)
@@ -63,7 +59,6 @@ def measure_qot(cells: Cells, options: MixtureOptions, engine: Engine, model: Ar
 def fit_samples(fit: Callable[..., Mixture], cells: Cells, k: int, options: MixtureOptions, engine: Engine) -> Arrays:
     """`fit(a sample's cells, their states, k, strength of the prior, seed)` for every sample."""
     width = cells.embedding.n_features
-    _require_room(2 * len(cells.counts) * k, width, engine)
     strength = _strength_of(options, width)
     mixtures = map_samples(fit, cells.embedding, cells.samples, cells.states, k, strength, options.seed, engine=engine)
     return {name: np.stack([getattr(mixture, name) for mixture in mixtures]) for name in Mixture._fields}
@@ -92,15 +87,6 @@ def _two_per_state(cells: np.ndarray, states: np.ndarray, k: int, strength: floa
 
 def _strength_of(options: MixtureOptions, n_features: int) -> float:
     return n_features if options.shrinkage is None else options.shrinkage
-
-
-def _require_room(n_covariances: int, width: int, engine: Engine) -> None:
-    require_memory(
-        n_covariances * width**2 * np.dtype(float).itemsize,
-        engine.memory,
-        f"Holding covariances of {width:,} features for these samples and states",
-        "use a narrower --embedding or fewer states",
-    )
 
 
 def _pooled(sizes: np.ndarray, means: np.ndarray, scatter: np.ndarray, engine: Engine) -> Arrays:

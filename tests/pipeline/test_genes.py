@@ -90,7 +90,7 @@ def test_every_gene_can_be_looked_up(results, found):
 
 
 def test_memory_workers_and_chunks_change_nothing(finished, found, two_workers):
-    for client in (Engine(memory=500 * 2**20), two_workers):
+    for client in (Engine(threads=1), two_workers):
         again = pilot_dask.genes(finished, state=["type_3", "type_1"], client=client).tables
         for name in ("gene_trends", "gene_specificity"):
             both = again[name].merge(found[name], on=["state", "feature"])

@@ -3,19 +3,22 @@
 import numpy as np
 import pandas as pd
 
-from pilot_dask.engine import ClientLike, engine_for
+from pilot_dask.engine import ClientLike
+from pilot_dask.engine.needs import engine_within_memory
+from pilot_dask.errors import InputError
 from pilot_dask.io.digest import digest
 from pilot_dask.io.record import Input
 from pilot_dask.io.results import Results
 from pilot_dask.io.tables.grid import TableLike
-from pilot_dask.io.tables.matrices import read_square
-from pilot_dask.options import InterpretationOptions, SheetOptions, with_keywords
+from pilot_dask.io.tables.matrices import read_square, side_of_square
+from pilot_dask.options import MAX_SAMPLES, InterpretationOptions, SheetOptions, with_keywords
 from pilot_dask.pipeline.stages.associations import covariate_tests
 from pilot_dask.pipeline.stages.cohort import require_samples
 from pilot_dask.pipeline.stages.comparison import Distances
 from pilot_dask.pipeline.stages.counts import samples_of
 from pilot_dask.pipeline.stages.factors import factors_of
 from pilot_dask.pipeline.stages.interpretation import FEWEST_SAMPLES, check_analysis, interpret
+from pilot_dask.pipeline.stages.memory import need_to_analyse
 from pilot_dask.pipeline.stages.origin import Origin
 from pilot_dask.pipeline.study import load_sheet, make_roster, with_sheet, with_stored_names
 from pilot_dask.pipeline.workspace import Output, Stage, location_of, open_workspace
@@ -46,6 +49,10 @@ def analyze(
     >>> float(results.samples.obs.loc["a", "pseudotime"])
     0.0
     """
+    n_samples = side_of_square(matrix)
+    if n_samples > MAX_SAMPLES:
+        raise InputError(f"The distance matrix has {n_samples:,} samples; the limit is {MAX_SAMPLES:,}.")
+    engine = engine_within_memory(client, need_to_analyse(matrix, n_samples, options.remove))
     notes: list[str] = []
     sheet = load_sheet(options, sheet_options.sample_key, notes, named=[options.remove])
     square = read_square(matrix, "the distance matrix", None if sheet is None else list(sheet.index), notes)
@@ -56,7 +63,7 @@ def analyze(
 
     distances = Stage(digest(square), Distances(square.to_numpy()))
     source = Input(location_of(matrix), distances.key)
-    with open_workspace("analyze", source, options.values(), output, overwrite, engine_for(client)) as workspace:
+    with open_workspace("analyze", source, options.values(), output, overwrite, engine) as workspace:
         workspace.note(*roster.notes)
         origin = Origin.of_matrix(distances.value.matrix, roster, options.seed)
         interpretation = interpret(distances, origin, roster, options, workspace)

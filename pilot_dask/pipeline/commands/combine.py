@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 
 from pilot_dask import schema
-from pilot_dask.engine import ClientLike, engine_for
+from pilot_dask.engine import ClientLike
+from pilot_dask.engine.needs import engine_within_memory
 from pilot_dask.errors import InputError, listing
 from pilot_dask.io.digest import digest
 from pilot_dask.io.record import Input
@@ -20,6 +21,7 @@ from pilot_dask.pipeline.stages.comparison import Distances
 from pilot_dask.pipeline.stages.counts import samples_of
 from pilot_dask.pipeline.stages.factors import factors_of
 from pilot_dask.pipeline.stages.interpretation import FEWEST_SAMPLES, check_analysis, interpret
+from pilot_dask.pipeline.stages.memory import need_to_combine
 from pilot_dask.pipeline.stages.origin import Origin
 from pilot_dask.pipeline.study import Roster, load_sheet, make_roster, with_sheet, with_stored_names
 from pilot_dask.pipeline.workspace import Output, Stage, location_of, open_workspace
@@ -46,9 +48,10 @@ def combine(
     >>> "progression_sum" in both.samples.obs
     True
     """
-    opened = [open_results(each) for each in modalities]
-    if len(opened) < 2:
+    if len(modalities) < 2:
         raise InputError("Combining takes the results of two modalities or more.")
+    engine = engine_within_memory(client, need_to_combine(modalities, options.remove))
+    opened = [open_results(each) for each in modalities]
     notes: list[str] = []
     ids = _shared_samples(opened, notes)
     roster = _roster(opened, ids, options, notes)
@@ -58,7 +61,7 @@ def combine(
     distances = Stage(digest([total, list(ids)]), Distances(total))
     locations = [location_of(each) for each in modalities]
     source = Input(" + ".join(map(str, locations)) if all(locations) else None, distances.key)
-    with open_workspace("combine", source, options.values(), output, overwrite, engine_for(client)) as workspace:
+    with open_workspace("combine", source, options.values(), output, overwrite, engine) as workspace:
         workspace.note(*roster.notes)
         origin = Origin.of_modalities(opened, roster, options.seed)
         interpretation = interpret(distances, origin, roster, options, workspace)

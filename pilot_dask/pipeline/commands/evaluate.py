@@ -7,7 +7,8 @@ from typing import Any
 import pandas as pd
 
 from pilot_dask.analysis.scores import SCORES, friedman_ranks, mean_ranks
-from pilot_dask.engine import ClientLike, engine_for
+from pilot_dask.engine import ClientLike
+from pilot_dask.engine.needs import engine_within_memory
 from pilot_dask.errors import InputError, require_known
 from pilot_dask.io.digest import digest
 from pilot_dask.io.record import Input
@@ -17,6 +18,7 @@ from pilot_dask.pipeline.parts import Part
 from pilot_dask.pipeline.stages.comparison import compare_samples
 from pilot_dask.pipeline.stages.datasets import Dataset, list_datasets
 from pilot_dask.pipeline.stages.interpretation import FEWEST_SAMPLES
+from pilot_dask.pipeline.stages.memory import need_to_evaluate
 from pilot_dask.pipeline.stages.request import Request, check_request, open_cells, refuse_idle
 from pilot_dask.pipeline.stages.scoring import score_comparison
 from pilot_dask.pipeline.workspace import Output, Workspace, log, open_workspace
@@ -78,7 +80,8 @@ def evaluate(
 
     used = {name: value for name, value in options.values().items() if name not in idle}
     parameters = atlas_options.values() | used | {"methods": names}
-    with open_workspace("evaluate", _input(entries), parameters, output, overwrite, engine_for(client)) as workspace:
+    engine = engine_within_memory(client, need_to_evaluate(requests))
+    with open_workspace("evaluate", _input(entries), parameters, output, overwrite, engine) as workspace:
         rows = [{"dataset": entry.dataset, "method": entry.method, **_score(entry, workspace)} for entry in entries]
         scores = pd.DataFrame(rows, columns=["dataset", "method", *SCORES, "f_condition", "seconds", "note"])
         if scores["note"].notna().all():
@@ -126,4 +129,7 @@ def _score(entry: Entry, workspace: Workspace) -> dict[str, Any]:
         scores = score_comparison(compare_samples(entry.request, branch), branch.engine)
     except InputError as error:
         return {"note": f"Does not apply. {error}"}
+    finally:
+        # No other method can use these, and they are the large ones.
+        branch.release("measures", "distances")
     return scores | {"seconds": round(sum(stage.seconds for stage in branch.stages.values()), 3)}

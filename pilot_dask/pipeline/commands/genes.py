@@ -27,6 +27,7 @@ from pilot_dask.analysis.orderings import Orderings, Trajectory, independent_ord
 from pilot_dask.cells.profiles import Pool, Reading, profile_passes
 from pilot_dask.cells.space import feature_names
 from pilot_dask.engine import Blocks, ClientLike, Engine, engine_for, share, task
+from pilot_dask.engine.needs import engine_within_memory
 from pilot_dask.errors import InputError, listing
 from pilot_dask.facts import Facts
 from pilot_dask.io.atlas import AtlasLike
@@ -37,6 +38,7 @@ from pilot_dask.options import GeneOptions, with_keywords
 from pilot_dask.pipeline.amend import Addition, amend
 from pilot_dask.pipeline.parts import Part
 from pilot_dask.pipeline.stages.cohort import cell_types_of
+from pilot_dask.pipeline.stages.memory import need_to_add_to, need_to_test_genes
 from pilot_dask.pipeline.stages.pools import Pools, expression_facts, pools_of, trajectory_of
 from pilot_dask.pipeline.stages.revisit import Revisited, revisit
 from pilot_dask.pipeline.study import Roster, revised_roster
@@ -85,7 +87,9 @@ def genes(
     >>> "differential_expression" in genes(results, state="type_1").tables
     True
     """
-    return amend(results, "genes", lambda opened: _find_genes(opened, atlas, options, engine_for(client)))
+    engine = engine_for(client)
+    n_threads = engine_within_memory(engine, need_to_add_to(results)).threads
+    return amend(results, "genes", lambda opened: _find_genes(opened, atlas, options, engine), n_threads)
 
 
 def _find_genes(results: Results, atlas: AtlasLike | None, options: GeneOptions, engine: Engine) -> Addition:
@@ -102,6 +106,7 @@ def _find_genes(results: Results, atlas: AtlasLike | None, options: GeneOptions,
     wanted = pools.called(options.state) if options.state else pools.usual
 
     blocks = cells.blocks
+    engine = engine_within_memory(engine, need_to_test_genes(results, len(wanted), blocks.n_features))
     reading = Reading(cells.expression.scale, blocks.n_features)
     adjustment = adjustment_of(roster.covariates, roster.study)
     most_genes = max(MOST_VALUES // (len(wanted) * len(roster.ids)), 1)

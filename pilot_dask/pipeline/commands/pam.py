@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from pilot_dask.cells.subset import stratified_subset
-from pilot_dask.engine import ClientLike, engine_for
+from pilot_dask.engine import ClientLike
+from pilot_dask.engine.needs import engine_within_memory
 from pilot_dask.errors import InputError
 from pilot_dask.facts import Facts
 from pilot_dask.io.atlas import Atlas, AtlasLike, open_atlas
@@ -27,6 +28,7 @@ from pilot_dask.pipeline.stages.cohort import Cohort, CohortChoice, cell_types_o
 from pilot_dask.pipeline.stages.condition import abundance_tests
 from pilot_dask.pipeline.stages.coordinates import pam_recipe, screen_cells
 from pilot_dask.pipeline.stages.counts import Counted, samples_of
+from pilot_dask.pipeline.stages.memory import need_to_cluster
 from pilot_dask.pipeline.stages.request import input_of
 from pilot_dask.pipeline.stages.selection import Requirement, choose_cells
 from pilot_dask.pipeline.stages.state_models import PamSearch, pam_clusters
@@ -80,7 +82,9 @@ def cluster_atlas(
     recipe = pam_recipe(opened, options)
 
     parameters = opened.options.values() | options.values() | {"k": ks, "silhouette_filter": silhouette_filter}
-    with open_workspace("pam", input_of(opened), parameters, output, overwrite, engine_for(client)) as workspace:
+    most_fitted = min(options.fit_cells or len(chosen.keep), int(chosen.keep.sum()))
+    engine = engine_within_memory(client, need_to_cluster(opened, recipe, most_fitted, ks[-1]))
+    with open_workspace("pam", input_of(opened), parameters, output, overwrite, engine) as workspace:
         if requirements := screen_cells(opened, [recipe], workspace):
             chosen = _choose(opened, options, requirements)
         workspace.note(*chosen.notes)

@@ -10,7 +10,8 @@ from pilot_dask import schema
 from pilot_dask.analysis.distances import isolation, nearest_neighbours, outlier_limit
 from pilot_dask.analysis.subgroups import nearest_subgroups
 from pilot_dask.analysis.trajectory import Trajectory
-from pilot_dask.engine import ClientLike, engine_for
+from pilot_dask.engine import ClientLike
+from pilot_dask.engine.needs import engine_within_memory
 from pilot_dask.errors import InputError
 from pilot_dask.facts import Facts
 from pilot_dask.io.atlas import Atlas, AtlasLike
@@ -22,6 +23,7 @@ from pilot_dask.pipeline.stages.coordinates import Recipe, screen_cells
 from pilot_dask.pipeline.stages.counts import Counted, samples_of
 from pilot_dask.pipeline.stages.factors import factors_of_new
 from pilot_dask.pipeline.stages.frozen import FrozenCohort
+from pilot_dask.pipeline.stages.memory import need_to_project
 from pilot_dask.pipeline.stages.request import input_of, open_cells
 from pilot_dask.pipeline.stages.selection import with_filters_of
 from pilot_dask.pipeline.stages.states import uses_annotation
@@ -75,7 +77,8 @@ def project(
     state_space = frozen.state_recipe(opened)
 
     source = input_of(opened, cohort=frozen.results.record.key)
-    with open_workspace("project", source, opened.options.values(), output, overwrite, engine_for(client)) as workspace:
+    engine = engine_within_memory(client, need_to_project(frozen.results, opened, len(new.roster.ids)))
+    with open_workspace("project", source, opened.options.values(), output, overwrite, engine) as workspace:
         if requirements := screen_cells(opened, [embedding, state_space], workspace):
             new = load_cohort(opened, choice, requirements)
         workspace.note(*new.roster.notes)

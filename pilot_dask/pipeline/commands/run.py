@@ -2,13 +2,15 @@
 
 import pandas as pd
 
-from pilot_dask.engine import ClientLike, engine_for
+from pilot_dask.engine import ClientLike
+from pilot_dask.engine.needs import engine_within_memory
 from pilot_dask.io.atlas import AtlasLike
 from pilot_dask.io.results import Results
 from pilot_dask.options import AtlasOptions, ComparisonOptions, MethodOptions, Settings, with_keywords
 from pilot_dask.pipeline.stages.comparison import compare_samples
 from pilot_dask.pipeline.stages.counts import samples_of
 from pilot_dask.pipeline.stages.interpretation import FEWEST_SAMPLES, check_analysis
+from pilot_dask.pipeline.stages.memory import need_to_compare, need_to_run
 from pilot_dask.pipeline.stages.request import request_for
 from pilot_dask.pipeline.stages.whole_run import run_stages
 from pilot_dask.pipeline.workspace import Output, Workspace, open_workspace
@@ -47,7 +49,8 @@ def run(
     """
     request = request_for(atlas, atlas_options, settings, FEWEST_SAMPLES)
     check_analysis(request.cohort.roster, settings)
-    with open_workspace("run", request.input, request.parameters(), output, overwrite, engine_for(client)) as workspace:
+    engine = engine_within_memory(client, need_to_run(request))
+    with open_workspace("run", request.input, request.parameters(), output, overwrite, engine) as workspace:
         done = run_stages(request, workspace)
         return workspace.publish(done.samples, done.interpretation.roster.study, done.parts)
 
@@ -65,7 +68,8 @@ def distances(
     """`run`, as far as the distances. It takes the same options, so that `run` can follow in the same folder."""
     request = request_for(atlas, atlas_options, _before_analysis(settings), FEWEST_FOR_DISTANCES)
     parameters = request.parameters(MethodOptions, ComparisonOptions)
-    with open_workspace("distances", request.input, parameters, output, overwrite, engine_for(client)) as workspace:
+    engine = engine_within_memory(client, need_to_compare(request))
+    with open_workspace("distances", request.input, parameters, output, overwrite, engine) as workspace:
         comparison = compare_samples(request, workspace)
         roster = comparison.cohort.roster
         return workspace.publish(samples_of(roster, comparison.counted), roster.study, comparison.parts)
@@ -89,7 +93,7 @@ def sample_distances(
     0.0
     """
     request = request_for(atlas, atlas_options, _before_analysis(settings), FEWEST_FOR_DISTANCES, is_bare=True)
-    comparison = compare_samples(request, Workspace(engine_for(client)))
+    comparison = compare_samples(request, Workspace(engine_within_memory(client, need_to_compare(request))))
     ids = comparison.cohort.roster.ids
     return pd.DataFrame(comparison.distances.value.matrix, ids, ids, copy=False)
 

@@ -11,7 +11,8 @@ from pilot_dask.analysis.design import UntestableError
 from pilot_dask.analysis.predictors import TOP_QUARTILE, Assessment, Predictor, assess_predictor, survival_table
 from pilot_dask.cells.moments import grouped_means
 from pilot_dask.cells.normalize import normalized
-from pilot_dask.engine import ClientLike, Engine, engine_for
+from pilot_dask.engine import ClientLike, Engine
+from pilot_dask.engine.needs import engine_within_memory
 from pilot_dask.errors import InputError, listing, require_known
 from pilot_dask.io.atlas import AtlasLike
 from pilot_dask.io.results import Results, ResultsLike
@@ -20,6 +21,7 @@ from pilot_dask.labels import is_categorical
 from pilot_dask.options import SurvivalOptions, with_keywords
 from pilot_dask.pipeline.amend import Addition, amend
 from pilot_dask.pipeline.parts import Part
+from pilot_dask.pipeline.stages.memory import need_to_add_to
 from pilot_dask.pipeline.stages.outcomes import by_patient, outcomes_of, time_unit
 from pilot_dask.pipeline.stages.revisit import revisit
 from pilot_dask.pipeline.study import Roster, load_sheet, make_roster, revised_roster
@@ -54,7 +56,8 @@ def survival(
     """
     if not (options.time_key and options.event_key):
         raise InputError("Survival needs --time-key and --event-key.")
-    return amend(results, "survival", lambda opened: _analyse(opened, atlas, options, engine_for(client)))
+    engine = engine_within_memory(client, need_to_add_to(results))
+    return amend(results, "survival", lambda opened: _analyse(opened, atlas, options, engine), engine.threads)
 
 
 def _analyse(results: Results, atlas: AtlasLike | None, options: SurvivalOptions, engine: Engine) -> Addition:

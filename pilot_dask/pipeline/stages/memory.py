@@ -11,12 +11,15 @@ import numpy as np
 import pandas as pd
 import zarr
 
+from pilot_dask.analysis import genes as gene_tests
 from pilot_dask.cells.pam.costs import working_bytes
 from pilot_dask.cells.space import PCA_COMPONENTS, PCA_GENES
 from pilot_dask.engine.needs import MB, NAME_BYTES, Need
 from pilot_dask.io.atlas import Atlas
 from pilot_dask.io.folder import CELLS, SAMPLES, finished_record
 from pilot_dask.io.results import Results, ResultsLike
+from pilot_dask.io.sources.counts import STATE_COLUMN
+from pilot_dask.io.sources.elements import table_length
 from pilot_dask.io.tables.grid import TableLike
 from pilot_dask.io.tables.matrices import is_array_file
 from pilot_dask.options import DEFAULT_FIT_CELLS, Settings
@@ -57,16 +60,21 @@ def need_to_compare(request: Request) -> Need:
 def need_to_run(request: Request) -> Need:
     n_samples = len(request.cohort.roster.ids)
     n_more = _matrices_to_analyse(request.settings.remove) - MATRICES_TO_COMPARE
-    return need_to_compare(request).plus(Need("", held=n_more * FLOAT * n_samples**2))
+    return need_to_compare(request).plus(Need(held=n_more * FLOAT * n_samples**2))
 
 
 def need_to_evaluate(requests: Sequence[Request]) -> Need:
     """One method runs at a time. Each keeps its cohort, and torch stays once it is imported."""
-    largest = max(map(need_to_run, requests), key=lambda need: need.total)
-    labels = sum(request.cohort.keep.nbytes + 2 * request.cohort.samples.codes.nbytes for request in requests)
     has_torch = any(request.states == "gmvae" for request in requests)
-    torch = TORCH_BYTES if has_torch and "gm-vae" not in largest.work else 0
-    return replace(largest.plus(Need("", held=labels + torch + ALL_METHODS_BYTES)), remedy="choose other --methods")
+
+    def need_of(request: Request) -> Need:
+        inherits_torch = has_torch and request.states != "gmvae"
+        return need_to_run(request).plus(Need(held=TORCH_BYTES if inherits_torch else 0))
+
+    largest = max(map(need_of, requests), key=lambda need: need.total)
+    labels = sum(request.cohort.keep.nbytes + 2 * request.cohort.samples.codes.nbytes for request in requests)
+    need = Need(f"Evaluating {len(requests)} runs", held=labels + ALL_METHODS_BYTES).plus(largest)
+    return replace(need, remedy="choose fewer --methods" + (", without pilot-gm-vae" if has_torch else ""))
 
 
 def need_to_cluster(atlas: Atlas, recipe: Recipe, n_fitted: int, k: int) -> Need:
@@ -80,7 +88,7 @@ def need_to_analyse(matrix: TableLike | np.ndarray, n_samples: int, remove: str 
     need = _need_of_samples(f"Analysing {n_samples:,} samples", n_samples, _matrices_to_analyse(remove))
     if isinstance(matrix, pd.DataFrame | np.ndarray) or is_array_file(matrix):
         return need
-    return need.plus(Need("", held=TEXT_ENTRY_BYTES * n_samples**2, remedy="give the matrix as a .npy file"))
+    return need.plus(Need(held=TEXT_ENTRY_BYTES * n_samples**2, remedy="give the matrix as a .npy file"))
 
 
 def need_to_combine(modalities: Sequence[ResultsLike], remove: str | None) -> Need:
@@ -106,20 +114,20 @@ def need_to_add_to(results: ResultsLike) -> Need:
     need = _need_of_samples(f"Working on the results of {n_samples:,} samples", n_samples, n_matrices)
     # The cells of a count table were never there.
     has_atlas = record.parameters.get("cell_type_key") != STATE_COLUMN
-    n_cells = record.facts.n_cells or 0 if has_atlas else 0
-    return need.plus(Need("", held=n_cells * CELL_BYTES + _n_rows(results, CELLS) * NAME_BYTES))
+    n_cells = (record.facts.n_cells or 0) if has_atlas else 0
+    return need.plus(Need(held=n_cells * CELL_BYTES + _n_rows(results, CELLS) * NAME_BYTES))
 
 
 def need_to_test_genes(results: Results, n_states: int, n_genes: int) -> Need:
+    """Once the results and the atlas are open, and so are among what the process holds."""
     n_samples = _n_rows(results, SAMPLES)
     one_state = FLOAT * n_samples * n_genes
-    genes = Need(
+    return Need(
         f"Testing {n_genes:,} genes in {n_samples:,} samples",
-        held=n_states * n_genes * GENE_ROW_BYTES + min(n_states * one_state, FLOAT * MOST_STORED_VALUES),
+        held=n_states * n_genes * GENE_ROW_BYTES + min(n_states * one_state, FLOAT * gene_tests.MOST_VALUES),
         in_tasks=3 * one_state,
         per_thread=COPIES_TO_FIT_GENES * one_state,
     )
-    return genes.plus(need_to_add_to(results))
 
 
 def _matrices_to_analyse(remove: str | None) -> float:
@@ -133,32 +141,32 @@ def _need_of_samples(work: str, n_samples: int, n_matrices: float) -> Need:
 def _need_of_cells(request: Request) -> Need:
     """Labelling the cells, placing them in a space, and finding their states."""
     atlas = request.atlas
-    need = Need("", held=atlas.source.n_cells * CELL_BYTES)
+    need = Need(held=atlas.source.n_cells * CELL_BYTES)
     if request.embedding:
         need = need.plus(_need_of_space(request.embedding))
     space = request.state_space
     if space is None:
         return need
-    need = need.plus(_need_of_space(space)).plus(Need("", held=atlas.source.n_cells * NAME_BYTES))
+    need = need.plus(_need_of_space(space)).plus(Need(held=atlas.source.n_cells * NAME_BYTES))
     n_fitted = min(request.settings.fit_cells or DEFAULT_FIT_CELLS, atlas.source.n_cells)
     if request.states == "pam":
         return need.plus(_need_of_pam(atlas, space, n_fitted, _n_states(request)))
     # The cells as they were read, scaled and shuffled, and what the network makes of those that validate it.
     training = n_fitted * (3 * FLOAT * _width(atlas, space) + FLOAT * _n_states(request) + 1_000)
-    return need.plus(Need("", held=TORCH_BYTES, in_tasks=training, remedy="train on fewer cells (--fit-cells)"))
+    return need.plus(Need(held=TORCH_BYTES, in_tasks=training, remedy="train on fewer cells (--fit-cells)"))
 
 
 def _need_of_space(recipe: Recipe) -> Need:
     """A PCA has a Gram matrix on each thread, and some copies to decompose their sum."""
     gram = FLOAT * PCA_GENES**2 if recipe.is_for_pca else 0
-    return Need("", in_tasks=3 * gram, per_thread=gram)
+    return Need(in_tasks=3 * gram, per_thread=gram)
 
 
 def _need_of_pam(atlas: Atlas, recipe: Recipe, n_fitted: int, k: int) -> Need:
     info = atlas.source.matrices.get(recipe.matrix)
     stays_sparse = info is not None and info.is_sparse and not recipe.is_for_pca
     n_dense_features = 0 if stays_sparse else _width(atlas, recipe)
-    return Need("", in_tasks=working_bytes(n_fitted, n_dense_features, k), remedy="cluster fewer cells (--fit-cells)")
+    return Need(in_tasks=working_bytes(n_fitted, n_dense_features, k), remedy="cluster fewer cells (--fit-cells)")
 
 
 def _need_of_measures(request: Request) -> Need:
@@ -172,21 +180,21 @@ def _need_of_measures(request: Request) -> Need:
     if n_gaussians := _n_gaussians(settings, n_states):
         covariances = FLOAT * n_samples * n_gaussians * width**2
         # Two samples are compared by the roots of their covariances, which come from a decomposition.
-        return Need("", covariances, 2 * covariances, covariances, remedy)
+        return Need(held=covariances, in_tasks=2 * covariances, per_thread=covariances, remedy=remedy)
     if settings.method == "gloscope":
         most_cells = min(np.bincount(request.cohort.samples.codes).max(), gloscope.MAX_CELLS)
         points = FLOAT * n_samples * most_cells * width
-        return Need("", points, 2 * points, remedy=remedy)
+        return Need(held=points, in_tasks=2 * points, remedy=remedy)
     if settings.method == "pseudobulk":
         expression = request.atlas.expression()
         sums = FLOAT * n_samples * request.atlas.source.matrices[expression.matrix].n_features if expression else 0
-        return Need("", sums, 2 * sums, sums)
+        return Need(held=sums, in_tasks=2 * sums, per_thread=sums)
     if settings.method == "multiview" and width:
         n_values = n_samples * (n_states * width + 2 * N_LANDMARKS)
         # The controls have each sample's sums in several parts, but in no more than fit a bound.
         in_parts = FLOAT * np.clip(MOST_VALUES, 2 * n_values, MOST_PARTS * n_values)
-        return Need("", 4 * FLOAT * n_values + in_parts, in_parts, in_parts / 2, remedy)
-    return Need("", held=8 * FLOAT * n_samples * n_states)
+        return Need(held=4 * FLOAT * n_values + in_parts, per_thread=in_parts, remedy=remedy)
+    return Need(held=8 * FLOAT * n_samples * n_states)
 
 
 def _n_gaussians(settings: Settings, n_states: int) -> int:
@@ -218,5 +226,4 @@ def _n_rows(results: ResultsLike, store: str) -> int:
         return 0 if rows is None else rows.n_obs
     if not (table := Path(results, store, "obs")).is_dir():
         return 0
-    obs = zarr.open_group(table, mode="r")
-    return anndata_length(obs)
+    return table_length(zarr.open_group(table, mode="r"))
