@@ -55,29 +55,11 @@ def cases(quick):
     yield f"`run -k 10`, {n_cells:,} cells", "run", many_cells, *ROLES, "-k", 10, "--fit-cells", 10_000, *fresh
     yield f"`run`, {n_samples:,} samples", "run", many_samples, *ROLES, *fresh
     yield "`survival` on that", "survival", results, "--time-key", "time", "--event-key", "event"
-    yield (
-        "`project` on that",
-        "project",
-        results,
-        many_samples,
-        "--subset",
-        "batch=batch_1",
-        "-o",
-        WORK / "new",
-        "--overwrite",
-    )
+    yield "`project` on that", "project", results, many_samples, "--subset", "batch=batch_1", *elsewhere
     yield "the same `run` with `--remove`", "run", many_samples, *ROLES, "--remove", "batch", *fresh
     yield "the same `run` by `pilot`", "run", many_samples, *ROLES, "--method", "pilot", *fresh
     yield f"`analyze`, {n_samples:,} samples", "analyze", WORK / "matrix.npy", *fresh
-    yield (
-        "`bures`, 4,000 Gaussians in 50 dimensions",
-        "distances",
-        wide,
-        *ROLES,
-        "--method",
-        "bures",
-        *fresh,
-    )
+    yield "`bures`, 4,000 Gaussians in 50 dimensions", "distances", wide, *ROLES, "--method", "bures", *fresh
     yield "`run`, 30,000 cells x 8,000 genes", "run", many_genes, *ROLES, *fresh
     yield "`genes` on that", "genes", results
     yield "`evaluate`, all methods", "evaluate", atlas(cells=20_000, samples=40), *ROLES, *fresh
