@@ -5,7 +5,7 @@ from importlib import import_module
 
 from benchmarks.common import JUDGED, table
 
-SPEED = ["whole_run", "transport", "pam", "mixtures", "genes", "mixed", "methods", "scaling", "kernels"]
+SPEED = ["whole_run", "readers", "transport", "pam", "mixtures", "genes", "mixed", "methods", "scaling", "kernels"]
 OTHERS = ["memory", "sweep", "calibration", "quality"]
 
 if __name__ == "__main__":

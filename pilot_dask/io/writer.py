@@ -152,7 +152,7 @@ def _place(root: zarr.Group, name: str) -> tuple[zarr.Group, str]:
 def _storable(value: Any) -> Any:
     if isinstance(value, Mapping):
         return {key: _storable(item) for key, item in value.items()}
-    if hasattr(type(value), "to_delayed") and value.dtype == object:  # anndata writes no lazy text
+    if hasattr(type(value), "to_delayed"):
         return value.compute()
     if not isinstance(value, pd.DataFrame):
         return value

@@ -129,7 +129,7 @@ def test_a_newer_format_is_refused(rich, tmp_path):
         open_atlas(path)
 
 
-@pytest.mark.parametrize(("name", "message"), [("a.rds", "Export it as h5ad"), ("folder", "holds no h5ad")])
+@pytest.mark.parametrize(("name", "message"), [("a.loom", "Export it as h5ad"), ("folder", "holds no h5ad")])
 def test_what_is_no_atlas(tmp_path, name, message):
     (tmp_path / name).touch() if "." in name else (tmp_path / name).mkdir()
     with pytest.raises(InputError, match=message):

@@ -110,7 +110,7 @@ def _search(folder: Path, is_wanted: Callable[[Path], bool], depth: int) -> list
 
 def _children(folder: Path) -> list[Path]:
     """Without hidden files, our own results, by-products, and the lesser of two copies of a matrix."""
-    children = natsorted(child for child in folder.iterdir() if child.name[0] not in ".~")
+    children = natsorted((child for child in folder.iterdir() if child.name[0] not in ".~"), key=str)
     names = {child.name for child in children}
     has_filtered = any("filtered_" in name for name in names)
     results = _result_names(folder)
