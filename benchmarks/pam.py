@@ -17,6 +17,8 @@ def cells(kind, n):
     if kind == "2,000 sparse genes":
         rates = rng.gamma(0.3, 0.4, (12, 2_000)).astype(np.float32)
         return sparse.csr_matrix(np.log1p(rng.poisson(rates[rng.integers(0, 12, n)]), dtype=np.float32))
+    if kind == "sparse noise":
+        return sparse.random(n, 30_000, 0.05, "csr", np.float32, rng)
     centres = rng.normal(0, 1.5 * (kind == "clustered"), (20, 50))
     return (centres[rng.integers(0, 20, n)] + rng.normal(size=(n, 50))).astype(np.float32)
 
@@ -58,12 +60,24 @@ def paper_sizes():
         yield name, seconds, memory, int(pilot_dask.open_results(WORK / "pam").tables["pam"]["n_swaps"].iloc[0])
 
 
+def sparse_noise(n):
+    """The size of the scellpam paper's smaller atlas, with nothing to find: nearly all candidates tie."""
+    x = cells("sparse noise", n)
+    pilot_dask.pam(x[:300], 3)
+    ours, found = timed(lambda: pilot_dask.pam(x, K, client=ENGINE))
+    distances, matrix = timed(lambda: pairwise_distances(x.toarray().astype(float)))
+    search, expected = timed(lambda: kmedoids.fastpam1(matrix.T, K, init="build", max_iter=1_000))
+    assert sorted(found.medoids) == sorted(expected.medoids), (found.loss, expected.loss)
+    return f"{n:,} x 30,000, 5% stored", ours, distances + search
+
+
 def run(quick):
     sizes = [10_000] if quick else [10_000, 30_000]
     cases = [(kind, n, metric) for kind in ("clustered", "structureless") for n in sizes for metric in ("l2", "l1")]
     cases += [("2,000 sparse genes", 5_000 if quick else 10_000, metric) for metric in ("l2", "l1")]
     header = ["Data", "Cells", "Metric", "Ours, s", "FASTPAM1, s", "Ratio (target)", "FasterPAM, s", "Ratio (target)"]
     table("PAM", header, (compare(*case) for case in cases))
+    table("PAM on sparse noise", ["Data", "Ours, s", "FASTPAM1, s"], [sparse_noise(2_000 if quick else 6_324)])
     if not quick:
         table(
             "`pilot-dask pam -k 30 --memory 4GB`, exact, with silhouettes",

@@ -1,7 +1,9 @@
 import anndata
+import dask.array as da
 import numpy as np
 import pytest
 import scanpy
+from dask_ml.decomposition import PCA
 from scipy import sparse
 
 from pilot_dask.cells import medians
@@ -93,6 +95,14 @@ def test_pca_matches_a_full_svd(form, rate, shift):
     blocks = as_blocks(form(x + shift), 77)
     scores = gathered(projected(blocks, *principal_axes(blocks, 10, ENGINE)))
     np.testing.assert_allclose(np.abs(scores), np.abs(left * lengths)[:, :10], atol=1e-5)
+
+
+def test_pca_matches_dask_ml():
+    x = np.random.default_rng(0).normal(size=(600, 12)) * np.arange(1, 13) + 5
+    theirs = PCA(4, svd_solver="full").fit(da.from_array(x, (200, 12)))
+    mean, axes = principal_axes(as_blocks(x, 77), 4, ENGINE)
+    np.testing.assert_allclose(mean, theirs.mean_)
+    np.testing.assert_allclose(np.abs(theirs.components_ @ axes), np.eye(4), atol=1e-8)
 
 
 def test_a_subset_takes_equally_many_from_each_sample_that_has_them():
