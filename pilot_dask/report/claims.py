@@ -1,4 +1,4 @@
-"""The findings, as the page shows them."""
+"""The findings as the page shows them, each with the way to its evidence."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -6,48 +6,84 @@ from typing import Any
 import pandas as pd
 
 from pilot_dask.io.results import Results
-from pilot_dask.report.reading import has_table
+from pilot_dask.report.reading import effect_label, has_table
+from pilot_dask.schema import tables
 
 CONFOUNDING = "confounding"
+TONES = {"found": "found", "not found": "absent", "cannot tell": "warning"}
+# Any other table has a figure of its own name, or none.
+FIGURES_OF_TABLES = {
+    tables.SAMPLES: "trajectory",
+    tables.NEAREST_SAMPLES: "trajectory",
+    tables.CONFOUNDERS: "associations",
+    tables.DIFFERENTIAL_EXPRESSION: "volcano",
+    tables.SURVIVAL: "kaplan_meier",
+    tables.SCORES: "method_scores",
+    tables.RANKS: "method_ranks",
+    tables.PAM: "silhouette_by_k",
+    "prediction": "predictions",
+}
+# What a finding's `effect` is, by its topic
+EFFECTS = {
+    "condition": "share explained",
+    "trajectory": "Spearman correlation",
+    "subgroups": "silhouette",
+    "abundance": "log2 fold change",
+    "subpopulations": "log2 fold change",
+    "spatial": "log2 fold change",
+    "trends": "change",
+    "survival": "hazard ratio",
+}
 
 
 @dataclass(frozen=True)
 class Claim:
-    """`tone` is how the verdict reads: a found confounder is bad news. `names` completes a list that was cut."""
+    """`names` completes a list that the text cuts short, with a name on each line."""
 
     text: str
     topic: str = ""
     verdict: str = ""
-    tone: str = "plain"
     support: str = ""
     table: str = ""
     names: str = ""
 
     @property
+    def tone(self) -> str:
+        """How the verdict reads. A confounder that is found is bad news."""
+        if self.topic == CONFOUNDING and self.verdict == "found":
+            return "warning"
+        return TONES.get(self.verdict, "plain")
+
+    @property
     def has_failed(self) -> bool:
         return self.tone == "warning" or (self.tone == "absent" and self.topic != CONFOUNDING)
 
+    @property
+    def figure(self) -> str:
+        if self.topic == "subgroups":
+            return "distances"
+        if self.topic == "trajectory" and self.table == tables.ASSOCIATIONS:
+            return "pseudotime"
+        return FIGURES_OF_TABLES.get(self.table, self.table)
+
 
 def claims_of(results: Results) -> list[Claim]:
-    if not has_table(results, "findings"):
-        return [Claim(sentence) for sentence in results.manifest["findings"]]
-    rows = results.tables["findings"].to_dict("records")
-    return [_claim({name: value for name, value in row.items() if pd.notna(value) and value != ""}) for row in rows]
+    if not has_table(results, tables.FINDINGS):
+        return [Claim(sentence) for sentence in results.record.findings]
+    effects = EFFECTS | {"expression": effect_label(results)}
+    claims = []
+    for record in results.tables[tables.FINDINGS].to_dict("records"):
+        row = {name: value for name, value in record.items() if pd.notna(value) and value != ""}
+        texts = {name: row[name] for name in ("text", "topic", "verdict", "table", "names") if name in row}
+        claims.append(Claim(**texts, support=_support(row, effects.get(row["topic"], "effect"))))
+    return claims
 
 
-def _claim(row: dict[str, Any]) -> Claim:
-    topic, verdict = row.get("topic", ""), row.get("verdict", "")
-    tone = {"found": "found", "not found": "absent", "cannot tell": "warning"}.get(verdict, "plain")
-    if topic == CONFOUNDING and verdict == "found":
-        tone = "warning"
-    return Claim(row["text"], topic, verdict, tone, _support(row), row.get("table", ""), row.get("names", ""))
-
-
-def _support(row: dict[str, Any]) -> str:
+def _support(row: dict[str, Any], effect: str) -> str:
     parts = []
     if "effect" in row:
         interval = f" (95% interval {row['low']:.3g} to {row['high']:.3g})" if "low" in row and "high" in row else ""
-        parts.append(f"effect {row['effect']:.3g}{interval}")
+        parts.append(f"{effect} {row['effect']:.3g}{interval}")
     for column, noun in (("n_patients", "patients"), ("n_cells", "cells")):
         if column in row:
             parts.append(f"{row[column]:,.0f} {noun}")

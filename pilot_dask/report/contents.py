@@ -91,7 +91,7 @@ SECTIONS = (
         "What differs",
         "What goes with the distances between samples, and in which view and state the condition shows.",
         (Plot(differences.associations, "Covariates"), Plot(differences.views, "Views")),
-        ("associations", "views"),
+        ("associations", "views", "confounders"),
         ("condition", "confounding"),
     ),
     Section(
@@ -105,7 +105,7 @@ SECTIONS = (
             Plot(abundance.state_shares, "Shares in each sample"),
             Plot(
                 differences.transport_plan,
-                "What the distance is made of",
+                "Where the shares go",
                 menus.of_column("Contrast", "transport_plans", "contrast"),
             ),
         ),

@@ -9,12 +9,21 @@ import pandas as pd
 from pilot_dask import schema
 from pilot_dask.io.results import Results
 from pilot_dask.report.charts import abundance
-from pilot_dask.report.charts.placement import Placement, place_samples
+from pilot_dask.report.charts.placement import Placement, place_along_trajectory, place_samples
 from pilot_dask.report.expression import SampleValues
 from pilot_dask.report.menus import sample_columns
 from pilot_dask.report.packing import pack
-from pilot_dask.report.reading import NothingToPlotError, effect_label, has_table, shares_of, state_titles, symbols_of
+from pilot_dask.report.reading import (
+    NothingToPlotError,
+    effect_label,
+    has_table,
+    shares_of,
+    state_titles,
+    symbols_of,
+    tested_column,
+)
 from pilot_dask.report.tables import GENE_TABLES, SHOWN_DIGITS
+from pilot_dask.schema import tables
 
 N_NEIGHBOURS, ROWS_AT_ONCE = 5, 512
 MAX_PLACEMENTS, MAX_LEVELS_ALONG_X = 16, 24
@@ -79,12 +88,10 @@ def lookup_packs(results: Results, values: SampleValues, left_out: pd.Index) -> 
 
 def _symbols(results: Results) -> pd.Series:
     """By the id of each gene or feature."""
-    tables = [results.tables[name].drop_duplicates("feature") for name in FEATURE_TABLES if has_table(results, name)]
-    if not tables:
+    parts = [results.tables[name].drop_duplicates("feature") for name in FEATURE_TABLES if has_table(results, name)]
+    if not parts:
         return pd.Series([], [], object)
-    symbols = pd.concat(
-        [symbols_of(table).astype(object).set_axis(table["feature"].astype(object)) for table in tables]
-    )
+    symbols = pd.concat([symbols_of(table).astype(object).set_axis(table["feature"].astype(object)) for table in parts])
     return symbols[~symbols.index.duplicated()]
 
 
@@ -110,7 +117,13 @@ def _placements(results: Results) -> dict[str, Placement]:
         for name in sample_columns(results)
         if name not in ours and (samples[name].dtype.kind in "fiu" or 1 < samples[name].nunique() <= MAX_LEVELS_ALONG_X)
     ]
-    return {name: place_samples(results, name) for name in names[:MAX_PLACEMENTS]} or {"": place_samples(results)}
+    # What was tested last comes first.
+    tested = tested_column(results, tables.ABUNDANCE)
+    names.sort(key=lambda name: name != tested)
+    placements = {name: place_samples(results, name) for name in names[:MAX_PLACEMENTS]}
+    if schema.PSEUDOTIME in samples:
+        placements[schema.PSEUDOTIME] = place_along_trajectory(results)
+    return placements or {"": place_samples(results)}
 
 
 def _neighbours(distances: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

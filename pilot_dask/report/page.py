@@ -10,6 +10,7 @@ from plotly.offline import get_plotlyjs
 
 from pilot_dask.findings.methods import methods_paragraph
 from pilot_dask.io.results import Results
+from pilot_dask.report.checks import checks_of
 from pilot_dask.report.claims import claims_of
 from pilot_dask.report.contents import SECTIONS, Section
 from pilot_dask.report.expression import lookup_values
@@ -61,11 +62,12 @@ def _page(results: Results, figures: Mapping[str, Prepared]) -> str:
     return environment.get_template("page.html").render(
         manifest=results.manifest,
         # This kind of path knows both separators.
-        source=PureWindowsPath(results.manifest["input"]["location"] or "").name,
+        source=PureWindowsPath(results.record.input.location or "").name,
         claims=claims_of(results),
         notes=results.notes,
         sections=sections,
-        anchors={table.name: section.anchor for section in sections for table in section.tables},
+        figures=figures,
+        checks=checks_of(results),
         tables=tables,
         other_tables=[table for name, table in tables.items() if name not in placed and table.rows is not None],
         methods=methods,

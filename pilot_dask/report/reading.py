@@ -10,6 +10,7 @@ from pilot_dask import schema
 from pilot_dask.errors import InputError, require_known
 from pilot_dask.io.results import Results
 from pilot_dask.marking import state_label
+from pilot_dask.schema import tables
 
 _titles: WeakKeyDictionary[Results, dict[str, str]] = WeakKeyDictionary()
 
@@ -37,7 +38,10 @@ def cell_map_axes(results: Results) -> tuple[str, str]:
 
 
 def time_label(results: Results) -> str:
-    """The name of the column of follow-up times, which is where users keep its unit."""
+    """With its unit where that is known, else the name of the column of follow-up times."""
+    units = results.table(tables.KAPLAN_MEIER)["time_unit"].dropna()
+    if len(units) and units.iloc[0]:
+        return f"time ({units.iloc[0]})"
     added = results.record.additions.get("survival")
     return (results.parameters if added is None else added.parameters).get("time_key") or "time"
 

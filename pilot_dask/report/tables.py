@@ -16,6 +16,8 @@ from pilot_dask.schema.tables import TABLES
 # In values, each of which takes about two bytes of the page
 TABLE_BUDGET, GENE_BUDGET = 150_000, 4_000_000
 GENE_TABLES = ("differential_expression", "gene_trends", "gene_specificity", "gene_modules")
+TABLES_OF_SHARES = ("abundance", "subpopulations", "contacts", "niche_abundance")
+FOLD_CHANGES = "This page adds the columns with fold: 2 to the power of the log2 values, as the findings give them."
 # Their figures show them.
 POINTS_OF_FIGURES = (
     "distances",
@@ -39,18 +41,30 @@ class HeldTable:
 
     @property
     def meaning(self) -> str:
-        return TABLES[self.name].meaning if self.name in TABLES else ""
+        meaning = TABLES[self.name].meaning if self.name in TABLES else ""
+        return f"{meaning} {FOLD_CHANGES}" if self.name in TABLES_OF_SHARES else meaning
 
     def packed(self) -> str:
         assert self.rows is not None
         is_large = self.name in GENE_TABLES and self.rows.size > TABLE_BUDGET
+        rows = _with_fold_changes(self.rows) if self.name in TABLES_OF_SHARES else self.rows
         columns = [
             # The terms of a curve can nearly cancel.
             (str(name), Precise(column, CURVE_DIGITS) if is_large and name in COEFFICIENTS else column)
-            for name, column in self.rows.items()
+            for name, column in rows.items()
             if column.notna().any()
         ]
         return pack([columns, self.left_out], SHOWN_DIGITS if is_large else SMALL_TABLE_DIGITS)
+
+
+def _with_fold_changes(rows: pd.DataFrame) -> pd.DataFrame:
+    rows = rows.copy()
+    after = rows.columns.get_loc("high" if "high" in rows else "log2_fc") + 1
+    for log, name in (("high", "fold_high"), ("low", "fold_low"), ("log2_fc", "fold")):
+        if log in rows:
+            with np.errstate(over="ignore"):
+                rows.insert(after, name, np.exp2(rows[log].astype(float)))
+    return rows
 
 
 def held_genes(results: Results, values: SampleValues) -> tuple[pd.Index, pd.Index]:

@@ -45,6 +45,8 @@ def transport_plan(plan: Results | pd.DataFrame, contrast: str | None = None) ->
     contrast = flows["contrast"].iloc[0]
     flows = flows[flows["contrast"] == contrast]
     moves = flows[flows["source"] != flows["target"]].nlargest(MAX_MOVES, "cost")
+    if moves.empty and isinstance(plan, Results):
+        raise NothingToPlotError("Nothing moves between the states in this plan.")
     percent = 100 * moves["cost"].to_numpy() / (flows["cost"].sum() or 1)
     rows = np.arange(len(moves))
     label = "share of the transport cost (%)"
@@ -61,7 +63,7 @@ def transport_plan(plan: Results | pd.DataFrame, contrast: str | None = None) ->
     x = Axis(label, (0, WORDS_ROOM * (percent.max(initial=0) or 1)))
     caption = (
         "The dearest moves in the cheapest way to turn one group's proportions into the other's, each with the share "
-        "of all cells that it moves. They account for the distance, and do not say that one cell type becomes another."
+        "of all cells that it moves. They do not say that one cell type becomes another."
     )
     return Chart(caption, [Panel(marks, x, Axis.of_rows(names), contrast)], row_height=ROW_HEIGHT)
 

@@ -15,6 +15,7 @@ from pilot_dask.report.reading import NothingToPlotError, is_significant, p_valu
 
 MAX_ROWS, MAX_TERMS = 30, 6
 ROW_HEIGHT, TERM_HEIGHT = 0.19, 0.09
+PER_KIND = {"slope": " per unit", "trend": " per level"}
 INTERVALS = "Lines are 95% intervals; one that reaches the edge goes on."
 SIGNIFICANT = f"adjusted p < {schema.ALPHA}"
 INTERVAL_AND_TEST = {"low": "95% interval from", "high": "to", "p": "p", "p_adj": "adjusted p"}
@@ -77,6 +78,9 @@ def changes_chart(
     order = rows.groupby("name", sort=False, observed=True)["log2_fc"].mean().sort_values(ascending=False).index
     rows = rows.assign(y=order.get_indexer(rows["name"]).astype(float))
 
+    kinds = set(rows.get("kind", ()))
+    if len(kinds) == 1:
+        label += PER_KIND.get(kinds.pop(), "")
     effect = Effect("log2_fc", _axis_for(rows, label), lookup)
     marks: list[Mark] = [Rule("x", 0)]
     if len(terms) == 1:

@@ -26,6 +26,7 @@ from pilot_dask.report.reading import (
 )
 
 MAX_LABELS, MAX_SETS, MAX_LISTS = 15, 15, 5
+ALWAYS_SHOWN, NEAR_COPY = 5, 0.7
 # The room that a label takes, as shares of the plot's width and height
 LETTER_WIDTH, LINE_HEIGHT, LETTERS_PER_LINE = 0.019, 0.05, 24
 MINUS_LOG = "\N{MINUS SIGN}log10"
@@ -95,26 +96,41 @@ def gene_levels(
 
 def enrichment(results: Results, state: str | None = None) -> Chart:
     table = table_of(results, "enrichment", state=state).sort_values("p", kind="stable")
-    best = table.drop_duplicates("gene_set").head(MAX_SETS)
-    label = f"{MINUS_LOG} adjusted p"
-    rows = best.assign(name=best["gene_set"], y=np.arange(len(best)), height=-np.log10(best["p_adj"]))
+    table = table.assign(name=table["gene_set"], height=-np.log10(table["p_adj"].clip(lower=np.finfo(float).tiny)))
+    best = _distinct_sets(table.drop_duplicates("gene_set"))
+    names = pd.Index(best["gene_set"])
+    # Each set's best list, and the others in which it is significant.
+    rows = table[table.index.isin(best.index) | (is_significant(table) & table["gene_set"].isin(names))]
+    rows = rows.assign(y=names.get_indexer(rows["gene_set"]))
     lists = pd.Series([f"{state_title(a)}: {b}" for a, b in zip(rows["state"], rows["genes"])], rows.index)
-    named = list(lists.unique()[:MAX_LISTS])
-    lists = lists.where(lists.isin(named), "another list")
+    lists = lists.where(lists.isin(lists.unique()[:MAX_LISTS]), "another list")
     keys = [*map(Key, lists.unique(), colors.unordered(lists.nunique()))]
 
-    x = Axis(label, (0, 1.5 * (rows["height"].max() or 1)))
-    marks: list[Mark] = [stems(rows["height"])]
-    for key in keys:
-        marks += Effect("height", x).by_significance(rows[lists == key.label], key.color, key.color)
-    counts = [f"{overlap} of {size}" for overlap, size in zip(rows["overlap"], rows["set_size"])]
-    marks.append(Labels(rows["height"], rows["y"], counts, "right"))
-    legend = Legend("most enriched in", [*keys, Key("not significant", colors.INK, "ring")])
+    effect = Effect("height", Axis(f"{MINUS_LOG} adjusted p", (0, 1.4 * (best["height"].max() or 1))))
+    marks: list[Mark] = [stems(best["height"])]
+    for key in reversed(keys):
+        marks += effect.by_significance(rows[lists == key.label], key.color, key.color)
+    counts = [f"{overlap} of {size}" for overlap, size in zip(best["overlap"], best["set_size"])]
+    marks.append(Labels(best["height"], range(len(best)), counts, "right"))
+    legend = Legend("list of genes", [*keys, Key("not significant", colors.INK, "ring")])
     caption = (
-        "The most enriched gene sets, each once, for the list of genes in which it is strongest, "
-        "with how many of the set's tested genes are in that list."
+        "The most enriched gene sets, with a dot for each list of genes that has them, and how many of a set's tested "
+        "genes are in its best list. A set with nearly the same genes as one above it is left to the table."
     )
-    return Chart(caption, [Panel(marks, x, Axis.of_rows(rows["name"]))], legend, row_height=ROW_HEIGHT)
+    return Chart(caption, [Panel(marks, effect.axis, Axis.of_rows(names))], legend, row_height=ROW_HEIGHT)
+
+
+def _distinct_sets(rows: pd.DataFrame) -> pd.DataFrame:
+    """The first sets that are no near copies of earlier ones. The very first stay anyway, as findings name them."""
+    kept: dict[int, set[str]] = {}
+    for at, members in enumerate(rows["members"]):
+        genes = set(members.split())
+        is_copy = any(len(genes & other) > NEAR_COPY * len(genes | other) for other in kept.values())
+        if at < ALWAYS_SHOWN or not is_copy:
+            kept[at] = genes
+        if len(kept) == MAX_SETS:
+            break
+    return rows.iloc[list(kept)]
 
 
 def effects_of(results: Results, **equal: object) -> pd.DataFrame:
@@ -143,11 +159,13 @@ def _top_labels(rows: pd.DataFrame, spans: tuple[float, float]) -> Labels:
     """The strongest genes whose labels do not collide."""
     top = rows.head(2 * MAX_LABELS)
     places = top[["log2_fc", "height"]].to_numpy()
-    n_letters = max(map(len, symbols_of(top)), default=0)
-    room = np.multiply(spans, [LETTER_WIDTH * (min(n_letters, LETTERS_PER_LINE) + 1), LINE_HEIGHT])
-    room[1] *= 1 + n_letters // LETTERS_PER_LINE
+    n_letters = np.array([len(symbol) for symbol in symbols_of(top)])
+    widths = LETTER_WIDTH * (np.minimum(n_letters, LETTERS_PER_LINE) + 1)
+    heights = LINE_HEIGHT * (1 + n_letters // LETTERS_PER_LINE)
+    reaches = np.column_stack([widths, heights]) * spans / 2
     kept: list[int] = []
     for at, place in enumerate(places):
-        if len(kept) < MAX_LABELS and (np.abs(places[kept] - place) > room).any(axis=1).all():
+        is_clear = (np.abs(places[kept] - place) > reaches[kept] + reaches[at]).any(axis=1).all()
+        if is_clear and len(kept) < MAX_LABELS:
             kept.append(at)
     return Labels(places[kept, 0], places[kept, 1], list(symbols_of(top).iloc[kept]), "above")

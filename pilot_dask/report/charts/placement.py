@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
+from pilot_dask import schema
 from pilot_dask.io.results import Results
 from pilot_dask.report import colors
 from pilot_dask.report.chart import Axis, Column, Legend, Line, Mark, Panel, Points
@@ -17,6 +18,7 @@ from pilot_dask.report.reading import samples_of, subject_of
 # In units of the distance between two levels
 SPREAD, MEDIAN_REACH = 0.44, 0.33
 NO_SAMPLE = -1
+TIME_AXIS = Axis(schema.PSEUDOTIME, (-0.04, 1.04), ticks=(0, 0.5, 1))
 
 
 @dataclass(frozen=True)
@@ -84,8 +86,16 @@ def place_samples(results: Results, by: str | None = None) -> Placement:
         details[str(subject)] = samples[subject]
     size = dot_size(len(samples))
     points = Points(x, None, coloring.shades, size, opacity=0.8, names=samples.index, lookup="sample", details=details)
-    is_self_explaining = along.name == coloring.name and along.levels is not None
-    return Placement(points, axis, Legend() if is_self_explaining else coloring.legend, levels, paths, caption)
+    # Where the colours repeat the axis, they need no legend.
+    legend = Legend() if along.name == coloring.name else coloring.legend
+    return Placement(points, axis, legend, levels, paths, caption)
+
+
+def place_along_trajectory(results: Results) -> Placement:
+    """Without lines between a patient's samples, which would be taken for trends."""
+    placement = place_samples(results, schema.PSEUDOTIME)
+    points = replace(placement.points, x=samples_of(results)[schema.PSEUDOTIME].to_numpy())
+    return Placement(points, TIME_AXIS, placement.legend, None, np.empty(0, int), "Each dot is a sample.")
 
 
 def dot_size(n_dots: int) -> float:

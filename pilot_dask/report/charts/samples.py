@@ -60,8 +60,9 @@ def distances(results: Results, color: str | None = None) -> Chart:
     matrix = results.samples.obsp[schema.DISTANCES][np.ix_(shown, shown)]
     names, n = samples.index[shown], len(shown)
 
-    # One outlier should not turn all the rest dark.
-    scale = Scale("distance", colors.SEQUENTIAL, 0, float(np.quantile(matrix, 0.98)) or 1)
+    # Neither the diagonal nor one outlier should leave all the rest in one colour.
+    low, high = np.quantile(matrix[np.triu_indices(n, min(n - 1, 1))], [0.01, 0.98])
+    scale = Scale("distance", colors.SEQUENTIAL, *((low, high) if low < high else (0, high or 1)))
     marks = [Grid(matrix, scale, row_names=names, column_names=names, lookup="sample")]
     caption = "The distance between each two samples; dark is similar."
     top = -0.5

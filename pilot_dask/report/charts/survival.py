@@ -16,6 +16,7 @@ CURVE_HEIGHT = 2.5
 SURVIVAL_TICKS = (0, 0.25, 0.5, 0.75, 1)
 MOST_TIME_STEPS, LONGEST_ROW_NAME = 6, 22
 WIDEST_RATIO = 100
+TESTS = {"log-rank": "log-rank", "cox": "Cox"}
 
 
 def kaplan_meier(results: Results, predictor: str | None = None) -> Chart:
@@ -55,7 +56,9 @@ def hazard_ratios(results: Results) -> Chart:
     if table.empty:
         raise NothingToPlotError("These tests of survival have no hazard ratio.")
     rows = table.nsmallest(MAX_ROWS, "p")
-    names = rows["term"].fillna(rows["predictor"]) if "term" in rows else rows["predictor"]
+    names = (
+        rows["term"].where(rows["term"].fillna("") != "", rows["predictor"]) if "term" in rows else rows["predictor"]
+    )
     rows = rows.assign(name=names, y=np.arange(len(rows)))
     # A group without events has an endless interval.
     ratios = [name for name in ("hazard_ratio", "low", "high") if name in rows]
@@ -98,5 +101,6 @@ def _tests(results: Results, predictor: str) -> str:
     if not has_table(results, "survival"):
         return ""
     table = results.tables["survival"]
-    tests = table[table["predictor"] == predictor].drop_duplicates("test")
-    return "; ".join(f"{test.replace('cox', 'Cox')} p = {p:.2g}" for test, p in zip(tests["test"], tests["p"]))
+    tests = table[table["predictor"] == predictor]
+    tests = tests[tests["test"].isin(TESTS)]
+    return "; ".join(f"{TESTS[test]} p = {p:.2g}" for test, p in zip(tests["test"], tests["p"]))

@@ -13,11 +13,10 @@ from pilot_dask.io.results import Results
 from pilot_dask.report import colors
 from pilot_dask.report.chart import Axis, Chart, Grid, Legend, Line, Panel, Scale
 from pilot_dask.report.charts.abundance import N_PANELS, PANEL_HEIGHT, as_names
-from pilot_dask.report.charts.placement import place_samples
+from pilot_dask.report.charts.placement import TIME_AXIS, place_along_trajectory
 from pilot_dask.report.expression import SampleValues, feature_values, gene_values
 from pilot_dask.report.reading import state_title, state_titles, symbols_of, table_of
 
-TIME_AXIS = Axis(schema.PSEUDOTIME, (-0.04, 1.04), ticks=(0, 0.5, 1))
 MAX_MODULE_ROWS = 400
 LARGEST_Z = 2.5
 
@@ -81,9 +80,8 @@ def _means_chart(results: Results, rows: pd.DataFrame, means: SampleValues) -> C
 def _trends_chart(
     results: Results, rows: pd.DataFrame, titles: Sequence[str], values: Sequence[np.ndarray], label: str
 ) -> Chart:
-    placement = replace(place_samples(results, schema.PSEUDOTIME), axis=TIME_AXIS, levels=None, paths=np.empty(0, int))
-    time = results.require_samples().obs[schema.PSEUDOTIME].to_numpy()
-    placement = replace(placement, points=replace(placement.points, x=time))
+    placement = place_along_trajectory(results)
+    time = placement.points.x
     panels = []
     for title, own, curve, r2, p_adj in zip(titles, values, curves_of(rows), rows["r2"], rows["p_adj"]):
         tested = "" if np.isnan(p_adj) else f", adj. p = {p_adj:.1g}"

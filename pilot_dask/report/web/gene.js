@@ -69,7 +69,7 @@ async function addGeneValues(parent, symbol, values, effects, trends) {
     parent.append(quiet("The results do not hold its value in each sample. The command `genes` adds them."));
   }
   if (trends.length && placements.has("pseudotime")) {
-    const along = { ...placements.get("pseudotime"), paths: [], caption: "Each dot is a sample, and the curve is the fitted trend." };
+    const along = { ...placements.get("pseudotime"), caption: "Each dot is a sample. The curve is the fitted trend, pale where no sample supports it." };
     const curves = (state) => trends.filter((row) => row.state === state).flatMap((row) => trendCurves(row, along.points.x, valuesIn(state)));
     const chartOf = ({ state }) => placedChart(along, valuesIn(state), index.value_label, title(state), ...curves(state));
     add("Along the trajectory", "gene_trend", chartOf, ...(values.size ? [] : [stateMenu]));
