@@ -26,6 +26,7 @@ FIGURES_OF_TABLES = {
 # What a finding's `effect` is, by its topic
 EFFECTS = {
     "condition": "share explained",
+    CONFOUNDING: "overlap with the condition",
     "trajectory": "Spearman correlation",
     "subgroups": "silhouette",
     "abundance": "log2 fold change",

@@ -37,13 +37,14 @@ class Plot:
 
 @dataclass(frozen=True)
 class Section:
-    """A failed check of one of its `topics` is repeated at its top."""
+    """A failure in one of its `topics` is repeated at its top. `checks` names the topics whose numbers it lists."""
 
     title: str
     text: str
     plots: tuple[Plot, ...]
     tables: tuple[str, ...]
     topics: tuple[str, ...] = ()
+    checks: tuple[str, ...] = ()
     glossary: Mapping[str, str] = field(default_factory=dict)
 
 
@@ -86,13 +87,15 @@ SECTIONS = (
         ),
         ("samples", "nearest_samples"),
         ("trajectory", "subgroups"),
+        checks=("trajectory", "subgroups"),
     ),
     Section(
         "What differs",
         "What goes with the distances between samples, and in which view and state the condition shows.",
-        (Plot(differences.associations, "Covariates"), Plot(differences.views, "Views")),
+        (Plot(differences.views, "Where the difference lies"), Plot(differences.associations, "Covariates")),
         ("associations", "views", "confounders"),
         ("condition", "confounding"),
+        checks=("condition",),
     ),
     Section(
         "Abundance",

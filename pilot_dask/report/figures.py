@@ -10,7 +10,7 @@ from pilot_dask.report.contents import SECTIONS, Plot
 from pilot_dask.report.menus import Variants
 from pilot_dask.report.reading import NothingToPlotError
 
-MAX_IN_SERIES = 6
+MAX_IN_SERIES = 10
 
 
 @dataclass(frozen=True)

@@ -49,7 +49,7 @@ def test_names_stay_text_in_the_page(hostile, open_page):
         figure.scroll_into_view_if_needed()
         page.wait_for_selector(f"#{figure.get_attribute('id')}.drawn")
     assert set(NAMES) <= set(page.locator("#figure-trajectory option").all_text_contents())
-    assert set(page.locator("#figure-distances .ytick").all_text_contents()) == set(NAMES)
+    assert set(NAMES) <= set(page.locator("#figure-distances .ytick").all_text_contents())
     for kind in ("sample", "state", "gene"):
         page.evaluate("address => location.hash = address", f"{kind}={quote(NAMES[1], safe='')}")
         page.wait_for_selector(f"#lookup h2:has-text('{kind} ')")

@@ -2,6 +2,7 @@
 
 import re
 import shutil
+from dataclasses import replace
 from io import BytesIO
 from xml.etree import ElementTree
 
@@ -13,6 +14,11 @@ from PIL import Image
 
 import pilot_dask
 from pilot_dask import pl
+from pilot_dask.findings import with_findings
+from pilot_dask.io.results import own_copy
+from pilot_dask.report import page as report_page
+from pilot_dask.report import tables
+from pilot_dask.report.packing import pack
 
 # The page shows three significant digits.
 SHOWN = 6e-3
@@ -180,6 +186,19 @@ def test_the_map_has_the_colours_of_pl_and_agrees_with_its_menu_after_back(folde
     assert colors_of_pl(drawn(page, "trajectory").locator("select").input_value()) == colors()
 
 
+@pytest.mark.parametrize("digits", [3, 7])
+def test_packed_numbers_come_back(folder, open_page, digits):
+    rng = np.random.default_rng(digits)
+    edges = [0, -0.0, 1, -1000, 999.9999, 0.0499999999, 0.05, 2.3e-308, 1e300, np.inf, -np.inf, np.nan]
+    fractions = np.append(edges, rng.normal(size=200) * 10.0 ** rng.integers(-300, 300, 200))
+    whole, texts = np.array([0, -7, 123_456_789]), pd.Series(["</script>", None, "\N{GREEK SMALL LETTER ALPHA}"])
+    script = "async text => decode(await inflate(text)).map(column => [...column])"
+    found = open_page(folder).evaluate(script, pack([fractions, whole, texts], digits))
+    np.testing.assert_allclose(np.array(found[0], float), fractions, rtol=10.0 ** (1 - digits))
+    np.testing.assert_array_equal(np.array(found[0], float) < 0.05, fractions < 0.05)
+    assert found[1:] == [whole.tolist(), ["</script>", None, "\N{GREEK SMALL LETTER ALPHA}"]]
+
+
 def test_on_a_phone_points_are_reached_and_nothing_leaves_the_screen(folder, open_page):
     page = open_page(folder, width=390)
     figure = drawn(page, "trajectory")
@@ -225,3 +244,27 @@ def test_the_page_refers_to_nothing_outside_itself(folder):
     markup = re.sub(r"<script.*?</script>", "", (folder / "report.html").read_text(encoding="utf-8"), flags=re.S)
     assert {address[0] for address in re.findall(r'(?:href|src)="(?!data:)([^"]*)"', markup)} == {"#"}
     assert "default-src 'none'" in markup
+
+
+def test_cut_lists_unfold_and_a_full_page_says_what_it_left_out(folder, open_page, tmp_path, monkeypatch):
+    results = pilot_dask.open_results(folder)
+    samples = own_copy(results.samples)
+    samples.obs["few_cells"] = np.arange(samples.n_obs) < 20
+    monkeypatch.setattr(tables, "GENE_BUDGET", 10_000)
+    monkeypatch.setattr("pilot_dask.report.painter._render", lambda chart: {})
+    report_page.write_report(with_findings(replace(results, samples=samples)), tmp_path)
+    page = open_page(tmp_path)
+
+    sentence = page.locator(".claims .sentence", has_text="too few cells")
+    sentence.locator("button").click()
+    assert sorted(sentence.locator("a").all_text_contents()) == sorted(samples.obs_names[:20])
+
+    effects = csv(folder, "differential_expression")
+    n_held = int(re.search(r"holds the (\d+) strongest of", page.inner_text("#files"))[1])
+    assert 0 < n_held < effects["feature"].nunique()
+    assert "no room" in look_up(page, page.evaluate("index.genes_left_out[0]")).inner_text()
+    strongest = effects.loc[effects["p"].idxmin(), "feature"]
+    page.keyboard.press("Escape")
+    page.wait_for_selector("#lookup", state="hidden")
+    listed = rows_of(look_up(page, strongest).locator("[data-rows=differential_expression]"))
+    assert len(listed) == (effects["feature"] == strongest).sum()

@@ -6,7 +6,7 @@ import pandas as pd
 from pilot_dask import schema
 from pilot_dask.io.results import Results
 from pilot_dask.report import colors
-from pilot_dask.report.chart import Axis, Chart, Labels, Legend, Lookup, Panel, Points
+from pilot_dask.report.chart import Axis, Chart, Column, Labels, Legend, Lookup, Panel, Points
 from pilot_dask.report.charts.effects import ROW_HEIGHT, SIGNIFICANCE_KEYS, Effect, stems
 from pilot_dask.report.reading import NothingToPlotError, state_title, table_of
 
@@ -16,28 +16,35 @@ LABEL_ROOM, WORDS_ROOM = 1.3, 1.6
 
 
 def associations(results: Results) -> Chart:
-    rows = table_of(results, "associations")
-    rows = rows[rows["against"] == "distances"].dropna(subset="r2").nlargest(MAX_COVARIATES, "r2")
-    caption = (
-        "The share of the variation between samples that goes with each covariate (PERMANOVA). "
-        "A covariate with many levels explains some by chance, so read it with its p-value."
-    )
-    return _explained(rows.assign(name=rows["covariate"]), rows["covariate"], caption, None)
+    table = table_of(results, "associations")
+    rows = table[table["against"] == "distances"].dropna(subset="adjusted_r2").nlargest(MAX_COVARIATES, "adjusted_r2")
+    rows = rows.assign(name=rows["covariate"], percent=100 * rows["adjusted_r2"].clip(lower=0))
+    caption = "How much of the variation in the distances goes with each covariate, taken alone (PERMANOVA)."
+    return _percents_chart(rows, rows["covariate"], "variation explained beyond chance (%)", caption, None)
 
 
 def views(results: Results) -> Chart:
-    table = table_of(results, "views").dropna(subset="r2")
-    is_whole = table["state"] == schema.ALL_CELLS
-    rows = pd.concat([table[is_whole].sort_values("r2", ascending=False), table[~is_whole].nlargest(MAX_PARTS, "r2")])
-    names = [
-        f"{view}, as a whole" if state == schema.ALL_CELLS else f"{view} of {state_title(state)}"
-        for view, state in zip(rows["view"], rows["state"])
-    ]
+    table = table_of(results, "views").dropna(subset="share")
+    rows, names = views_and_parts(table, "share")
     caption = (
-        "Where the difference lies: how much of each view's variation goes with the condition, "
-        "for the whole views and then for the states in which it is largest."
+        "Where the difference by condition lies: each view's share of it, and then the largest parts of the views. "
+        "Composition and transport are about how many cells a state has; expression and density, what they are like."
     )
-    return _explained(rows.assign(name=rows["state"]), names, caption, "state")
+    rows = rows.assign(name=rows["state"], percent=100 * rows["share"])
+    return _percents_chart(rows, names, "share of the difference (%)", caption, "state")
+
+
+def views_and_parts(table: pd.DataFrame, size: str) -> tuple[pd.DataFrame, list[str]]:
+    """The rows of whole views and then those of the largest states' parts, each in order of `size`; and their names."""
+    is_whole = table["state"] == schema.ALL_CELLS
+    rows = pd.concat([table[is_whole].sort_values(size, ascending=False), table[~is_whole].nlargest(MAX_PARTS, size)])
+    return rows, [_part_name(view, state) for view, state in zip(rows["view"], rows["state"])]
+
+
+def _part_name(view: str, state: str) -> str:
+    if state == schema.ALL_CELLS:
+        return f"{view}, as a whole"
+    return state_title(state) if view == schema.ALL_CELLS else f"{view} of {state_title(state)}"
 
 
 def transport_plan(plan: Results | pd.DataFrame, contrast: str | None = None) -> Chart:
@@ -68,14 +75,13 @@ def transport_plan(plan: Results | pd.DataFrame, contrast: str | None = None) ->
     return Chart(caption, [Panel(marks, x, Axis.of_rows(names), contrast)], row_height=ROW_HEIGHT)
 
 
-def _explained(rows: pd.DataFrame, names: list[str] | pd.Series, caption: str, lookup: Lookup | None) -> Chart:
+def _percents_chart(rows: pd.DataFrame, names: Column, label: str, caption: str, lookup: Lookup | None) -> Chart:
     if rows.empty:
-        raise NothingToPlotError("Nothing could be tested against the distances.")
-    rows = rows.assign(percent=100 * rows["r2"], y=np.arange(len(rows)))
-    rows = rows[["name", "percent", "y", "p", "p_adj"]]
+        raise NothingToPlotError("Nothing in this table could be tested.")
+    rows = rows[["name", "percent", "p", "p_adj"]].assign(y=np.arange(len(rows)))
     percents = rows["percent"]
     top = max(percents.max(), 1)
-    x = Axis("variation explained (%)", (min(percents.min(), 0) - 0.02 * top, LABEL_ROOM * top))
+    x = Axis(label, (min(percents.min(), 0) - 0.02 * top, LABEL_ROOM * top))
     marks = [
         stems(percents),
         *Effect("percent", x, lookup).by_significance(rows, colors.DOWN),

@@ -5,19 +5,19 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from pilot_dask import schema
 from pilot_dask.io.results import Results
 from pilot_dask.report import colors
 from pilot_dask.report.chart import Axis, Chart, Key, Legend, Line, Mark, Panel, Points, Rule, Shades
 from pilot_dask.report.charts.coloring import keys_of
+from pilot_dask.report.charts.differences import views_and_parts
 from pilot_dask.report.charts.effects import ROW_HEIGHT, Effect, stems
 from pilot_dask.report.charts.placement import SPREAD, dot_size
-from pilot_dask.report.reading import NothingToPlotError, has_table, state_title, table_of, time_label
+from pilot_dask.report.reading import NothingToPlotError, has_table, table_of, time_label
 
 PROBABILITY = "probability_"
 UNIT = (-0.02, 1.02)
 DIAGONAL = Line([0, 1], [0, 1], colors.NEUTRAL, 0.8)
-MAX_BINS, SAMPLES_PER_BIN, MAX_PARTS = 8, 8, 12
+MAX_BINS, SAMPLES_PER_BIN = 8, 8
 Z_95 = 1.96
 
 
@@ -86,11 +86,7 @@ def predictions(results: Results) -> Chart:
 
 
 def importance(results: Results) -> Chart:
-    table = table_of(results, "importance")
-    is_whole = table["state"] == schema.ALL_CELLS
-    wholes = table[is_whole].sort_values("importance", ascending=False)
-    rows = pd.concat([wholes, table[~is_whole].nlargest(MAX_PARTS, "importance")])
-    names = [_part_name(view, state) for view, state in zip(rows["view"], rows["state"])]
+    rows, names = views_and_parts(table_of(results, "importance"), "importance")
     rows = rows.assign(name=rows["state"], y=np.arange(len(rows)))
     effect = Effect("importance", Axis("importance"), "state")
     marks = [
@@ -100,12 +96,6 @@ def importance(results: Results) -> Chart:
     ]
     caption = "What the prediction rests on: how much worse held-out patients are predicted without a view or a state."
     return Chart(caption, [Panel(marks, effect.axis, Axis.of_rows(names))], row_height=ROW_HEIGHT)
-
-
-def _part_name(view: str, state: str) -> str:
-    if state == schema.ALL_CELLS:
-        return f"{view}, as a whole"
-    return state_title(state) if view == schema.ALL_CELLS else f"{view} of {state_title(state)}"
 
 
 def _classes(results: Results) -> dict[str, tuple[np.ndarray, np.ndarray]]:
