@@ -1,0 +1,91 @@
+"""Whether two states are neighbours more or less often, beyond what their abundance and the images explain.
+
+A pair's value in a sample is the log of its observed over its expected contacts. In tissue with any structure that
+still follows how common the two states are, and how many cells an image has. So wherever one of those three goes with
+the tested term, the pair's test adjusts for it.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from pilot_dask.analysis.design import UntestableError, with_p_values
+from pilot_dask.analysis.hypotheses import Hypothesis
+from pilot_dask.analysis.moderated import effect_without_one, moderated_test, precision_weights
+
+# A sample tells of a pair if, at the cohort's usual ratio, it would have this many contacts.
+FEWEST_CONTACTS = 5
+# With this, the log of a count is right on average.
+HALF = 0.5
+# A covariate goes with the tested term under this p-value. To adjust in vain costs little.
+GOES_WITH = 0.1
+EFFECT_COLUMNS = ["log2_fc", "low", "high", "statistic", "p", "log2_fc_without_one", "n_samples", "n_patients"]
+
+
+@dataclass(frozen=True)
+class Contacts:
+    """`observed` and `expected` are samples x pairs; a pair is the states `first[i]` and `second[i]`.
+
+    `counts` are samples x states of the cells that have neighbours, and `image_sizes` the mean size of their images.
+    """
+
+    observed: np.ndarray
+    expected: np.ndarray
+    first: np.ndarray
+    second: np.ndarray
+    counts: pd.DataFrame
+    image_sizes: np.ndarray
+
+    @property
+    def usual(self) -> np.ndarray:
+        """The contacts that each sample would have at the cohort's ratio of observed to expected."""
+        return self.expected * usual_ratios(self.observed, self.expected)
+
+    @property
+    def log2_ratios(self) -> np.ndarray:
+        """NaN where a sample has too few cells of the pair."""
+        # A pair that avoids each other has few contacts, however many it might have.
+        is_told = np.maximum(self.usual, self.expected / FEWEST_CONTACTS) >= FEWEST_CONTACTS
+        return np.log2((self.observed + HALF) / np.where(is_told, self.expected, np.nan))
+
+    def pairs(self) -> pd.DataFrame:
+        states = self.counts.columns
+        return pd.DataFrame({"state": states[self.first], "neighbour": states[self.second]})
+
+
+def usual_ratios(observed: np.ndarray, expected: np.ndarray) -> np.ndarray:
+    return (observed.sum(axis=0) + HALF) / (expected.sum(axis=0) + HALF)
+
+
+def compare_contacts(contacts: Contacts, hypothesis: Hypothesis) -> pd.DataFrame:
+    """One row for each pair that can be tested."""
+    counts = contacts.counts.to_numpy(float)
+    has_cells = counts.any(axis=1)
+    shares = (counts + HALF) / (counts.sum(axis=1, keepdims=True) + 1)
+    # One for each state, and last that of the images.
+    covariates = np.log(np.column_stack([shares / (1 - shares), np.maximum(contacts.image_sizes, 1)]))
+    design = hypothesis.design(has_cells)
+    goes_with = moderated_test(design.mean(covariates).T, design)["p"].to_numpy() < GOES_WITH
+
+    ratios, usual = contacts.log2_ratios, contacts.usual
+    rows = {}
+    for pair, states in enumerate(zip(contacts.first, contacts.second)):
+        held = [at for at in sorted({*states, counts.shape[1]}) if goes_with[at]]
+        try:
+            rows[pair] = _test(ratios[:, pair], usual[:, pair], hypothesis.holding(pd.DataFrame(covariates[:, held])))
+        except UntestableError:
+            continue
+    found = pd.DataFrame.from_dict(rows, "index", columns=EFFECT_COLUMNS, dtype=float)
+    table = contacts.pairs().assign(term=hypothesis.label).join(found, how="inner")
+    return with_p_values(table, table["p"].to_numpy()).drop(columns="p_descriptive")
+
+
+def _test(ratios: np.ndarray, usual: np.ndarray, hypothesis: Hypothesis) -> Sequence[float]:
+    design = hypothesis.design(np.isfinite(ratios))
+    values = design.mean(np.nan_to_num(ratios)[:, None]).T
+    sampling = design.mean_variance(1 / (usual[:, None] + HALF)).T / np.log(2) ** 2
+    test = moderated_test(values, design, precision_weights(values, sampling, design)).iloc[0]
+    without_one = effect_without_one(values, design)[0] if design.n_tested == 1 else np.nan
+    return *test[["effect", "low", "high", "statistic", "p"]], without_one, design.n_samples, design.n_patients
