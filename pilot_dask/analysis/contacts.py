@@ -14,11 +14,10 @@ import pandas as pd
 from pilot_dask.analysis.design import UntestableError, with_p_values
 from pilot_dask.analysis.hypotheses import Hypothesis
 from pilot_dask.analysis.moderated import effect_without_one, moderated_test, precision_weights
+from pilot_dask.cells.surroundings import HALF, usual_ratios
 
 # A sample tells of a pair if, at the cohort's usual ratio, it would have this many contacts.
 FEWEST_CONTACTS = 5
-# With this, the log of a count is right on average.
-HALF = 0.5
 # A covariate goes with the tested term under this p-value. To adjust in vain costs little.
 GOES_WITH = 0.1
 EFFECT_COLUMNS = ["log2_fc", "low", "high", "statistic", "p", "log2_fc_without_one", "n_samples", "n_patients"]
@@ -53,10 +52,6 @@ class Contacts:
     def pairs(self) -> pd.DataFrame:
         states = self.counts.columns
         return pd.DataFrame({"state": states[self.first], "neighbour": states[self.second]})
-
-
-def usual_ratios(observed: np.ndarray, expected: np.ndarray) -> np.ndarray:
-    return (observed.sum(axis=0) + HALF) / (expected.sum(axis=0) + HALF)
 
 
 def compare_contacts(contacts: Contacts, hypothesis: Hypothesis) -> pd.DataFrame:
