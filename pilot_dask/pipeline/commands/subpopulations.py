@@ -1,0 +1,189 @@
+"""`pilot-dask subpopulations`: where, inside and across states, cells become more or less common."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from pilot_dask import schema
+from pilot_dask.analysis.abundance import compare_abundance
+from pilot_dask.analysis.design import UntestableError
+from pilot_dask.analysis.hypotheses import Hypothesis, plan_tests
+from pilot_dask.analysis.regions import Regions, find_regions, landmark_tests
+from pilot_dask.cells.draw import draw_cells
+from pilot_dask.cells.landmarks import learn_landmarks
+from pilot_dask.cells.markers import find_markers
+from pilot_dask.cells.outlines import NO_REGION, cells_in_regions, shared_cells
+from pilot_dask.cells.space import feature_names
+from pilot_dask.engine import ClientLike, Engine, engine_for
+from pilot_dask.errors import InputError
+from pilot_dask.facts import Facts, SubpopulationFacts
+from pilot_dask.io.atlas import AtlasLike
+from pilot_dask.io.results import Results, ResultsLike
+from pilot_dask.io.tables.gene_sets import symbols
+from pilot_dask.labels import cross_count
+from pilot_dask.options import SubpopulationOptions, with_keywords
+from pilot_dask.pipeline.amend import Addition, amend
+from pilot_dask.pipeline.parts import CellColumns, Part
+from pilot_dask.pipeline.stages.revisit import Revisited, coordinates_again, revisit
+from pilot_dask.pipeline.study import revised_roster
+from pilot_dask.schema import tables
+
+N_DRAWN = 30_000
+# By default there is a landmark for so many cells, within these limits.
+CELLS_PER_LANDMARK = 50
+FEWEST_LANDMARKS = 30
+MOST_LANDMARKS = 300
+EFFECT_COLUMNS = ["term", "log2_fc", "low", "high", "log2_fc_without_one", "mean_proportion", "n_samples", "n_patients"]
+
+
+@dataclass(frozen=True)
+class Outlined:
+    """Each cell's subpopulation, missing outside all; and subpopulations x states of their cells."""
+
+    labels: pd.Categorical
+    by_state: pd.DataFrame
+
+    @property
+    def main_states(self) -> np.ndarray:
+        return self.by_state.to_numpy().argmax(axis=1)
+
+
+@with_keywords
+def subpopulations(
+    results: ResultsLike, *, atlas: AtlasLike | None = None, client: ClientLike = None, options: SubpopulationOptions
+) -> Results:
+    """Outline the cells that become more or less common, however they are annotated, with patients as the replicates.
+
+    Parameters
+    ----------
+    results
+        Those of `run`, whose study is inherited. A folder is updated; a `Results` is left as it is.
+    atlas
+        The atlas, if it has moved or was in memory.
+
+    Returns
+    -------
+    Results
+        With the tables `subpopulations`, `subpopulation_shares` and `subpopulation_markers`, and each cell's in
+        ``cells.obs["subpopulation"]``.
+
+    Examples
+    --------
+    >>> results = run("atlas.zarr", sample_key="sample", cell_type_key="cell_type", condition_key="condition")
+    >>> "subpopulation" in subpopulations(results).cells.obs
+    True
+    """
+    return amend(results, "subpopulations", lambda opened: _find(opened, atlas, options, engine_for(client)))
+
+
+def _find(results: Results, atlas: AtlasLike | None, options: SubpopulationOptions, engine: Engine) -> Addition:
+    samples = results.require_samples(schema.N_CELLS)
+    roster = revised_roster(results, options)
+    notes = list(roster.notes)
+    hypotheses = _testable(plan_tests(roster.covariates, roster.study, schema.LEARNT_COLUMNS), notes)
+    cells = revisit(results, atlas, engine)
+    blocks = coordinates_again(results, cells, engine).blocks
+
+    drawn = draw_cells(blocks, cells.samples, None, N_DRAWN, engine)
+    usual = int(np.clip(blocks.n_rows // CELLS_PER_LANDMARK, FEWEST_LANDMARKS, MOST_LANDMARKS))
+    landmarks = learn_landmarks(drawn, options.landmarks or usual)
+    if len(landmarks.centres) < FEWEST_LANDMARKS // 3:
+        raise InputError(f"{blocks.n_rows:,} cells are too few to look for subpopulations among them.")
+    counts = landmarks.soft_counts(blocks, cells.samples, samples.n_obs, engine)
+    shared = shared_cells(landmarks, drawn.values)
+    tests = landmark_tests(pd.DataFrame(counts, samples.obs_names), shared, hypotheses)
+    regions = find_regions(tests, shared)
+    outlined = _named(cells_in_regions(landmarks, regions.of_landmark, blocks, engine), regions, cells, samples.var_names)
+
+    by_sample = cross_count(pd.Categorical.from_codes(cells.samples, samples.obs_names), outlined.labels)
+    sizes = samples.obs[schema.N_CELLS]
+    shares = by_sample.div(sizes, axis=0).rename_axis(index=schema.SAMPLE, columns=schema.SUBPOPULATION)
+    found = {
+        tables.SUBPOPULATIONS: _table(outlined, regions, by_sample.assign(rest=sizes - by_sample.sum(axis=1)), hypotheses),
+        tables.SUBPOPULATION_SHARES: shares.stack().rename("share").reset_index(),
+        tables.SUBPOPULATION_MARKERS: _markers(outlined, cells, engine),
+    }
+    design = hypotheses[0].design()
+    facts = SubpopulationFacts(
+        n_landmarks=len(landmarks.centres),
+        terms=tuple(hypothesis.label for hypothesis in hypotheses),
+        n_patients=design.n_patients,
+        smallest_p=design.smallest_p,
+    )
+    labels = CellColumns(cells.atlas.source.cell_names(), cells.keep, {schema.SUBPOPULATION: outlined.labels})
+    part = Part(tables=found, cells=labels, facts=Facts(subpopulations=facts))
+    return Addition(part, roster.study, options.values(), tuple(notes))
+
+
+def _testable(hypotheses: Sequence[Hypothesis], notes: list[str]) -> list[Hypothesis]:
+    """Those that give a direction, where there are any: a region is cells that change alike."""
+    if not hypotheses:
+        raise InputError("There is nothing to test: these results have no condition. Give --condition-key or --design.")
+    if hypotheses[0].is_circular:
+        raise InputError(f"{hypotheses[0].name!r} was learnt from these cells, so they cannot be tested against it.")
+    testable, errors = [], []
+    for hypothesis in [each for each in hypotheses if each.has_effect] or hypotheses:
+        try:
+            hypothesis.design()
+        except UntestableError as error:
+            notes.append(f"No subpopulations for {hypothesis.label}. {error}")
+            errors.append(error)
+        else:
+            testable.append(hypothesis)
+    if not testable:
+        raise errors[0]
+    return testable
+
+
+def _named(codes: np.ndarray, regions: Regions, cells: Revisited, states: pd.Index) -> Outlined:
+    """Each is called by its rank and its main state, as `P1 (monocytes)`."""
+    labels = pd.Categorical.from_codes(codes, range(len(regions.p)))
+    by_state = cross_count(labels, pd.Categorical.from_codes(cells.states, states))
+    names = pd.Index([f"P{code + 1} ({row.idxmax()})" for code, row in by_state.iterrows()], dtype=object)
+    return Outlined(labels.rename_categories(names), by_state.set_axis(names))
+
+
+def _table(outlined: Outlined, regions: Regions, counts: pd.DataFrame, hypotheses: Sequence[Hypothesis]) -> pd.DataFrame:
+    """The effects are those of the outlined cells. Their own p-values would be too small, so the landmarks' stand."""
+    sizes = outlined.by_state.sum(axis=1).to_numpy()
+    described = pd.DataFrame(
+        {
+            schema.SUBPOPULATION: outlined.by_state.index,
+            schema.STATE: outlined.by_state.columns[outlined.main_states],
+            "n_cells": sizes,
+            "share_in_state": outlined.by_state.max(axis=1).to_numpy() / np.maximum(sizes, 1),
+        }
+    )
+    if not sizes.any():
+        return described.iloc[:0].reindex(columns=[*described, *EFFECT_COLUMNS, "p", "p_adj"])
+    rows = []
+    for at, hypothesis in enumerate(hypotheses):
+        effects = compare_abundance(counts, hypothesis).table[EFFECT_COLUMNS]
+        rows.append(described.join(effects).assign(p=regions.p[:, at], p_adj=regions.p_adj[:, at]))
+    table = pd.concat(rows).sort_index(kind="stable")
+    return table[table["n_cells"] > 0].reset_index(drop=True)
+
+
+def _markers(outlined: Outlined, cells: Revisited, engine: Engine) -> pd.DataFrame:
+    """Each subpopulation's cells of its main state, against the other cells of that state."""
+    columns = [schema.SUBPOPULATION, "feature", "symbol", "mean", "mean_elsewhere", "score"]
+    n_found, n_states = outlined.by_state.shape
+    if not n_found or cells.atlas.expression() is None:
+        return pd.DataFrame(columns=columns)
+    codes = outlined.labels.codes
+    is_inside = (codes != NO_REGION) & (outlined.main_states[codes] == cells.states)
+    groups = np.where(is_inside, codes, n_found + cells.states)
+    # The states without a subpopulation need not be read.
+    groups[~np.isin(cells.states, outlined.main_states)] = -1
+    parents = np.append(outlined.main_states, np.arange(n_states))
+    found = find_markers(cells.blocks, cells.expression.scale, groups, len(parents), engine, parents)
+    found = found[found["group"] < n_found].reset_index(drop=True)
+    matrix = cells.expression.matrix
+    names = {
+        schema.SUBPOPULATION: outlined.by_state.index[found["group"]],
+        "feature": feature_names(cells.atlas, matrix).astype(object)[found["feature"]],
+        "symbol": symbols(cells.atlas.source.features(matrix))[found["feature"]],
+    }
+    return found.assign(**names)[columns]
