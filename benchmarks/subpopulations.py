@@ -15,9 +15,9 @@ ATLASES = {
     "zhang_arthritis_pca": ("sample", "cell_type", "X_pca_harmony"),
 }
 MOST_CELLS = 20_000
-SIZES = (0.03, 0.1)
-# The controls lose this share of the subpopulation's cells.
-DEPLETION = 0.8
+SIZES = (0.02, 0.08)
+# The subpopulation's cells are dealt out again, this much more often to a treated sample than to a control.
+ENRICHMENT = 4
 KEYS = {"sample_key": "sample", "cell_type_key": "cell_type", "condition_key": "arm", "bootstrap": 0}
 
 
@@ -29,20 +29,21 @@ def planted(name, size, seed):
     source = source[np.sort(rng.permutation(source.n_obs)[:MOST_CELLS])]
     cells = np.asarray(source.X if coordinates == "X" else source.obsm[coordinates])
     samples = source.obs[sample_key].array.remove_unused_categories()
-    is_case = rng.permutation(len(samples.categories))[samples.codes] % 2 == 1
+    is_treated = rng.permutation(len(samples.categories)) % 2 == 1
     # A centre among its neighbours, so that the subpopulation is a region and not a shell.
     near = np.argsort(np.linalg.norm(cells - cells[rng.integers(len(cells))], axis=1))[:30]
     distances = np.linalg.norm(cells - cells[near].mean(axis=0), axis=1)
     is_planted = distances < np.quantile(distances, size)
-    is_kept = is_case | ~is_planted | (rng.random(len(cells)) > DEPLETION)
+    odds = np.bincount(samples.codes) * np.where(is_treated, ENRICHMENT, 1)
+    samples[is_planted] = rng.choice(samples.categories, is_planted.sum(), p=odds / odds.sum())
     columns = {
         "sample": samples,
         "cell_type": source.obs[type_key].array if type_key else "cells",
-        "arm": np.where(is_case, "treated", "control"),
+        "arm": np.where(is_treated[samples.codes], "treated", "control"),
         "planted": is_planted,
     }
     obs = pd.DataFrame(columns, pd.RangeIndex(len(cells)).astype(str))
-    return anndata.AnnData(obs=obs[is_kept], obsm={"X_pca": cells[is_kept]})
+    return anndata.AnnData(obs=obs, obsm={"X_pca": cells})
 
 
 def by_us(adata):

@@ -13,9 +13,9 @@ from scipy.sparse import csgraph
 
 from pilot_dask.analysis.abundance import compare_abundance
 from pilot_dask.analysis.hypotheses import Hypothesis
+from pilot_dask.cells.outlines import NO_REGION
 from pilot_dask.schema import ALPHA
 
-NO_REGION = -1
 # Landmarks are neighbours when their cells' shares have at least this cosine.
 LEAST_OVERLAP = 0.05
 # A landmark is evidence only if its cells come, in effect, from this many patients; or from most, in a tiny cohort.
@@ -45,7 +45,7 @@ class Regions:
     p_adj: np.ndarray
 
 
-def test_landmarks(counts: pd.DataFrame, hypotheses: Sequence[Hypothesis]) -> LandmarkTests:
+def landmark_tests(counts: pd.DataFrame, hypotheses: Sequence[Hypothesis]) -> LandmarkTests:
     changes, p_values = [], []
     for hypothesis in hypotheses:
         compared = compare_abundance(counts, hypothesis)
@@ -57,9 +57,10 @@ def test_landmarks(counts: pd.DataFrame, hypotheses: Sequence[Hypothesis]) -> La
     return LandmarkTests(np.column_stack(changes), np.column_stack(p_values))
 
 
-def find_regions(tests: LandmarkTests, overlaps: np.ndarray) -> Regions:
-    """`overlaps` are landmarks x landmarks."""
-    candidates = _candidates(tests, overlaps)
+def find_regions(tests: LandmarkTests, shared: np.ndarray) -> Regions:
+    """`shared` are landmarks x landmarks of the cells that they have in common."""
+    lengths = np.sqrt(np.maximum(shared.diagonal(), 1e-300))
+    candidates = _candidates(tests, shared / lengths / lengths[:, None])
     n_tests = tests.p.size
     members = [candidates == each for each in np.unique(candidates[candidates != NO_REGION])]
     members.sort(key=lambda is_member: _simes(tests.p[is_member], n_tests))

@@ -93,7 +93,7 @@ def _find(results: Results, atlas: AtlasLike | None, options: SubpopulationOptio
         raise InputError(f"{blocks.n_rows:,} cells are too few to look for subpopulations among them.")
     counts = landmarks.soft_counts(blocks, cells.samples, samples.n_obs, engine)
     shared = shared_cells(landmarks, drawn.values)
-    tests = landmark_tests(pd.DataFrame(counts, samples.obs_names), shared, hypotheses)
+    tests = landmark_tests(pd.DataFrame(counts, samples.obs_names), hypotheses)
     regions = find_regions(tests, shared)
     outlined = _named(cells_in_regions(landmarks, regions.of_landmark, blocks, engine), regions, cells, samples.var_names)
 
