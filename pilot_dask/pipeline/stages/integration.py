@@ -64,7 +64,8 @@ def integrated(coordinates: Coordinates, seed: int, workspace: Workspace) -> Coo
         needed = blocks.n_rows * (BYTES_PER_CELL + BYTES_PER_VALUE * blocks.n_features)
         what = f"Integrating {blocks.n_rows:,} cells on one worker"
         require_memory(needed, engine.worker_memory, what, "integrate the atlas beforehand")
-        [cells] = engine.compute([task(_harmony, blocks.whole(), batches, seed)], "Harmony")
+        n_threads = engine.threads if engine.client is None else 1
+        [cells] = engine.compute([task(harmony, blocks.whole(), batches, seed, n_threads)], "Harmony")
         return Integrated(cells)
 
     stage = workspace.stage("harmony", [coordinates.stage, batches, seed], Integrated, compute)
@@ -113,14 +114,14 @@ def _refuse_confounded(name: str, counts: pd.DataFrame, condition: pd.Series) ->
         )
 
 
-def _harmony(cells: Block, batches: pd.DataFrame, seed: int) -> np.ndarray:
+def harmony(cells: Block, batches: pd.DataFrame, seed: int, n_threads: int) -> np.ndarray:
     from harmonypy import run_harmony
 
     values = dense(cells)
     # Harmony's result follows the order of the cells, so that is made to follow their values.
     order = np.lexsort(values.T[:3])
     ordered = batches.iloc[order].reset_index(drop=True)
-    found = run_harmony(values[order], ordered, list(ordered), random_state=seed, verbose=False)
+    found = run_harmony(values[order], ordered, list(ordered), random_state=seed, ncores=n_threads, verbose=False)
     corrected = np.empty(values.shape, np.float32)
     corrected[order] = found.Z_corr
     return corrected
