@@ -20,8 +20,10 @@ from .pipeline.commands.evaluate import evaluate
 from .pipeline.commands.explain import transport_plan
 from .pipeline.commands.genes import genes
 from .pipeline.commands.pam import cluster_atlas
+from .pipeline.commands.predict import predict
 from .pipeline.commands.project import project
 from .pipeline.commands.run import run, sample_distances
+from .pipeline.commands.subpopulations import subpopulations
 from .pipeline.commands.survival import survival
 from .samples.mixture_transport import pairwise_bures_ot
 from .samples.transport import pairwise_emd
@@ -47,12 +49,14 @@ __all__ = [
     "pairwise_emd",
     "pam",
     "pl",
+    "predict",
     "project",
     "run",
     "sample_distances",
     "silhouette",
     "simulate",
     "subgroups",
+    "subpopulations",
     "survival",
     "trajectory",
     "transport_plan",

@@ -106,6 +106,37 @@ class ExpressionFacts:
 
 
 @dataclass(frozen=True)
+class PredictionFacts:
+    """`is_predictive` is what the cohort's cross-validation found. The fields after `n_repeats` are those of the test
+    in these results: that cross-validation or, after `project`, the new samples'."""
+
+    target: str
+    levels: tuple[str, ...]
+    is_predictive: bool
+    n_folds: int
+    n_repeats: int
+    n_patients: int
+    smallest_p: float
+    beats_chance: bool
+
+
+@dataclass(frozen=True)
+class SubpopulationFacts:
+    n_landmarks: int
+    terms: tuple[str, ...]
+    n_patients: int
+    smallest_p: float
+
+
+@dataclass(frozen=True)
+class SpatialFacts:
+    """The images and the cells that have neighbours."""
+
+    n_images: int
+    n_cells: int
+
+
+@dataclass(frozen=True)
 class Facts:
     """Each field belongs to one stage, and is None in results that did not pass through it."""
 
@@ -119,6 +150,9 @@ class Facts:
     genes: ExpressionFacts | None = None
     n_resamples: int | None = None
     cell_map_axes: tuple[str, ...] | None = None
+    prediction: PredictionFacts | None = None
+    subpopulations: SubpopulationFacts | None = None
+    spatial: SpatialFacts | None = None
 
     def updated(self, newer: "Facts") -> Self:
         values = {each.name: getattr(newer, each.name) for each in fields(newer)}

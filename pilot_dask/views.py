@@ -20,6 +20,7 @@ class View(StrEnum):
     TRANSPORT = "transport"
     EXPRESSION = "expression"
     DENSITY = "density"
+    SPATIAL = "spatial"
 
 
 # How many cells each state has; and what the cells of a state are like.

@@ -78,6 +78,13 @@ def genes(results: Results, atlas: MovedAtlas = None, **options: Any) -> object:
 
 
 @app.command()
+@with_options(declared.SubpopulationOptions)
+def subpopulations(results: Results, atlas: MovedAtlas = None, **options: Any) -> object:
+    """Where, inside and across states, cells become more or less common."""
+    return pilot_dask.subpopulations(results, atlas=atlas, **options)
+
+
+@app.command()
 @with_options(declared.SurvivalOptions)
 def survival(results: Results, atlas: MovedAtlas = None, **options: Any) -> object:
     """Kaplan-Meier, log-rank and Cox by pseudotime, subgroup, gene or state."""
@@ -120,9 +127,16 @@ def evaluate(
 
 
 @app.command()
-@with_options(declared.AtlasOptions)
+@with_options(declared.PredictionOptions, *RUN_OPTIONS)
+def predict(atlas: Atlas, output: Output, overwrite: Overwrite = False, **options: Any) -> object:
+    """A run, and how well the cells predict a patient's class, number or survival."""
+    return pilot_dask.predict(atlas, output=output, overwrite=overwrite, **options)
+
+
+@app.command()
+@with_options(declared.AtlasOptions, declared.NewSampleOptions)
 def project(results: Results, atlas: Atlas, output: Output, overwrite: Overwrite = False, **options: Any) -> object:
-    """Place new samples on a finished cohort, without changing it."""
+    """Place new samples on a finished cohort, without changing it. After `predict`, predict them too."""
     return pilot_dask.project(results, atlas, output=output, overwrite=overwrite, **options)
 
 

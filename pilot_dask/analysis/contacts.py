@@ -6,6 +6,7 @@ the tested term, the pair's test adjusts for it.
 """
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -55,23 +56,27 @@ class Contacts:
 
 
 def compare_contacts(contacts: Contacts, hypothesis: Hypothesis) -> pd.DataFrame:
-    """One row for each pair that can be tested."""
+    """One row for each pair that enough samples have."""
     counts = contacts.counts.to_numpy(float)
     has_cells = counts.any(axis=1)
     shares = (counts + HALF) / (counts.sum(axis=1, keepdims=True) + 1)
     # One for each state, and last that of the images.
     covariates = np.log(np.column_stack([shares / (1 - shares), np.maximum(contacts.image_sizes, 1)]))
-    design = hypothesis.design(has_cells)
-    goes_with = moderated_test(design.mean(covariates).T, design)["p"].to_numpy() < GOES_WITH
+    goes_with = np.zeros(covariates.shape[1], bool)
+    with suppress(UntestableError):
+        design = hypothesis.design(has_cells)
+        goes_with = moderated_test(design.mean(covariates).T, design)["p"].to_numpy() < GOES_WITH
 
     ratios, usual = contacts.log2_ratios, contacts.usual
     rows = {}
     for pair, states in enumerate(zip(contacts.first, contacts.second)):
         held = [at for at in sorted({*states, counts.shape[1]}) if goes_with[at]]
-        try:
-            rows[pair] = _test(ratios[:, pair], usual[:, pair], hypothesis.holding(pd.DataFrame(covariates[:, held])))
-        except UntestableError:
-            continue
+        adjusted = hypothesis.holding(pd.DataFrame(covariates[:, held])) if held else hypothesis
+        with suppress(UntestableError):
+            # A pair that only the adjustment makes untestable keeps its row, without values.
+            hypothesis.design(np.isfinite(ratios[:, pair]))
+            rows[pair] = [np.nan] * len(EFFECT_COLUMNS)
+            rows[pair] = _test(ratios[:, pair], usual[:, pair], adjusted)
     found = pd.DataFrame.from_dict(rows, "index", columns=EFFECT_COLUMNS, dtype=float)
     table = contacts.pairs().assign(term=hypothesis.label).join(found, how="inner")
     return with_p_values(table, table["p"].to_numpy()).drop(columns="p_descriptive")

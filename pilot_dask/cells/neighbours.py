@@ -6,6 +6,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from pilot_dask.cells.grouped import group_members
+from pilot_dask.cells.surroundings import N_RINGS
 from pilot_dask.engine import Engine, task
 
 N_NEIGHBOURS = 10
@@ -14,8 +15,6 @@ MAX_NEIGHBOURS = 16
 TIE = 1e-4
 # In a smaller image every cell is beside every other.
 FEWEST_CELLS = N_NEIGHBOURS + 2
-# Sums are kept for rings about each image's centre, so that its inner and outer halves can be compared.
-N_RINGS = 8
 NOBODY = -1
 CELLS_PER_TASK = 50_000
 

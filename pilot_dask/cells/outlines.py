@@ -7,8 +7,8 @@ from pilot_dask.cells.landmarks import Landmarks
 from pilot_dask.engine import Blocks, Engine, share
 
 NO_REGION = -1
-# A cell lies in a region that has more than this much of it.
-INSIDE = 0.5
+# A cell lies in a region that has more than this much of it: under half, since a region's faint rim is missed.
+INSIDE = 0.4
 
 
 def shared_cells(landmarks: Landmarks, cells: np.ndarray) -> np.ndarray:
@@ -17,7 +17,9 @@ def shared_cells(landmarks: Landmarks, cells: np.ndarray) -> np.ndarray:
     return (shares.T @ shares).toarray()
 
 
-def cells_in_regions(landmarks: Landmarks, region_of_landmark: np.ndarray, blocks: Blocks, engine: Engine) -> np.ndarray:
+def cells_in_regions(
+    landmarks: Landmarks, region_of_landmark: np.ndarray, blocks: Blocks, engine: Engine
+) -> np.ndarray:
     """Each cell's region, or `NO_REGION`, in one pass."""
     if (region_of_landmark == NO_REGION).all():
         return np.full(blocks.n_rows, NO_REGION, np.int16)

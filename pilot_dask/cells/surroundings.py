@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+# Sums are kept for rings about each image's centre, so that its inner and outer halves can be compared.
+N_RINGS = 8
 # With this, the log of a count is right on average.
 HALF = 0.5
 
@@ -19,14 +21,10 @@ class Surroundings:
     expected: np.ndarray
     niches: np.ndarray
 
-    @property
-    def n_rings(self) -> int:
-        return len(self.niches)
-
     def total(self, copies: np.ndarray | None = None) -> "Surroundings":
         """`copies` says how often each ring counts: in all samples alike, or as rings x samples."""
-        weights = np.ones(self.n_rings) if copies is None else copies
-        weights = weights.reshape(self.n_rings, -1, 1)
+        weights = np.ones(N_RINGS) if copies is None else copies
+        weights = weights.reshape(N_RINGS, -1, 1)
         return Surroundings(*((sums * weights).sum(axis=0) for sums in (self.observed, self.expected, self.niches)))
 
 

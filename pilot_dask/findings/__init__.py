@@ -8,10 +8,13 @@ from pilot_dask.findings import (
     condition,
     confounding,
     expression,
+    prediction,
     samples,
     scores,
+    spatial,
     states,
     subgroups,
+    subpopulations,
     survival,
     trajectory,
     trends,
@@ -23,10 +26,13 @@ from pilot_dask.schema import tables
 
 # In the order in which they are read. Each says nothing of results that lack its table.
 WRITERS: tuple[Callable[[Results], Iterable[Finding]], ...] = (
+    prediction.findings,
     condition.findings,
     confounding.findings,
     trajectory.findings,
     abundance.findings,
+    subpopulations.findings,
+    spatial.findings,
     subgroups.findings,
     samples.findings,
     states.findings,

@@ -12,6 +12,7 @@ COORDINATES = {
     View.TRANSPORT: "the principal coordinates of the optimal transport between them (Joodaki et al. 2024)",
     View.EXPRESSION: "each state's whitened mean",
     View.DENSITY: "each state's soft counts at k-means landmarks",
+    View.SPATIAL: "the contacts between states and the log-ratios of the niches",
 }
 
 

@@ -7,8 +7,11 @@ from pilot_dask.findings import (
     condition,
     distance,
     expression,
+    prediction,
+    spatial,
     states,
     subgroups,
+    subpopulations,
     survival,
     trajectory,
     trends,
@@ -24,9 +27,12 @@ WRITERS: tuple[Callable[[Results], Iterable[str]], ...] = (
     trajectory.methods,
     condition.methods,
     abundance.methods,
+    subpopulations.methods,
+    spatial.methods,
     expression.methods,
     trends.methods,
     survival.methods,
+    prediction.methods,
 )
 
 

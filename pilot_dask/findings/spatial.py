@@ -29,18 +29,22 @@ def findings(results: Results) -> Iterator[Finding]:
     significant = overall[overall["p_adj"] < ALPHA]
     claimed = significant[~rests_on_one(significant["log2_fc"], significant["log2_fc_without_one"])]
     doubt = independence_doubt(results)
-    if len(significant) and (claimed.empty or doubt):
+    reason = None
+    if overall["p"].isna().all():
+        reason = "the images' size or the states' abundance differs in just the same way, and contacts follow those"
+    elif len(significant) and (claimed.empty or doubt):
         reason = doubt or "the evidence comes from a single patient"
+    if reason is not None:
         text = f"Whether any states change their neighbours ({about}) cannot be told: {reason}."
         yield Finding(TOPIC, Verdict.CANNOT_TELL, text, tables.CONTACTS, reason=reason)
     elif claimed.empty:
         text = (
-            f"No pair of states is clearly more or less often side by side ({about}; {count(len(overall), 'pair')} "
+            f"No pair of states is clearly more or less often side by side ({about}; {count(overall['p'].count(), 'pair')} "
             "tested), beyond what their abundance explains."
         )
         yield Finding(TOPIC, Verdict.NOT_FOUND, text, tables.CONTACTS, n_patients=int(overall["n_patients"].max()))
     else:
-        yield _found(results, table, claimed, len(overall))
+        yield _found(results, table, claimed, overall["p"].count())
         yield from _niches(results)
 
 
@@ -78,10 +82,23 @@ def _found(results: Results, table: pd.DataFrame, claimed: pd.DataFrame, n_pairs
     best = first if effects.empty else effects.iloc[0]
     if not effects.empty:
         limits = interval(2 ** best["low"], 2 ** best["high"])
-        text += f" The clearest is {pair(best)}, by a factor of {fold(2 ** best['log2_fc'])} ({best['term']}; {limits})."
-    effect = best["log2_fc"], best["low"], best["high"]
-    behind = int(best["n_patients"]), results.facts.spatial and results.facts.spatial.n_cells
-    return Finding(TOPIC, Verdict.FOUND, text, tables.CONTACTS, *effect, *behind, results.study.adjusted_for, names=names)
+        text += (
+            f" The clearest is {pair(best)}, by a factor of {fold(2 ** best['log2_fc'])} ({best['term']}; {limits})."
+        )
+    assert results.facts.spatial is not None
+    return Finding(
+        TOPIC,
+        Verdict.FOUND,
+        text,
+        tables.CONTACTS,
+        effect=best["log2_fc"],
+        low=best["low"],
+        high=best["high"],
+        n_patients=int(best["n_patients"]),
+        n_cells=results.facts.spatial.n_cells,
+        adjusted_for=results.study.adjusted_for,
+        names=names,
+    )
 
 
 def _niches(results: Results) -> Iterator[Finding]:

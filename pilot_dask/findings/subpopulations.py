@@ -1,6 +1,7 @@
 """Which cells, inside and across the states, become more or less common."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import pandas as pd
 
@@ -39,11 +40,10 @@ def findings(results: Results) -> Iterator[Finding]:
         f"rate {ALPHA:.0%}; {count(facts.n_patients, 'patient')}). Each was outlined where the change is largest, so a "
         "new cohort will show less."
     )
-    behind = facts.n_patients, n_cells, study.adjusted_for
-    effect = claimed.iloc[0][["log2_fc", "low", "high"]]
-    yield Finding(TOPIC, Verdict.FOUND, text, tables.SUBPOPULATIONS, *effect, *behind, names=list(claimed["subpopulation"]))
-    for _, row in claimed.head(MAX_DESCRIBED).iterrows():
-        yield _described(row, results)
+    described = [_described(row, results) for _, row in claimed.head(MAX_DESCRIBED).iterrows()]
+    names = list(claimed["subpopulation"])
+    yield replace(described[0], verdict=Verdict.FOUND, text=text, n_cells=n_cells, names=names)
+    yield from described
 
 
 def methods(results: Results) -> Iterator[str]:
@@ -74,7 +74,9 @@ def _nothing_claimed(facts: SubpopulationFacts, doubt: str | None, has_frail: bo
 
 def _described(row: pd.Series, results: Results) -> Finding:
     state = state_label(results.tables.get(tables.MARKERS), row["state"])
-    where = f"in {state}" if row["share_in_state"] >= MOSTLY else f"across states, {row['share_in_state']:.0%} in {state}"
+    where = (
+        f"in {state}" if row["share_in_state"] >= MOSTLY else f"across states, {row['share_in_state']:.0%} in {state}"
+    )
     text = f"{row['subpopulation']} is {count(int(row['n_cells']), 'cell')} {where}"
     markers = results.tables[tables.SUBPOPULATION_MARKERS]
     if marks := marks_of(markers[markers["subpopulation"] == row["subpopulation"]]):
@@ -84,5 +86,15 @@ def _described(row: pd.Series, results: Results) -> Finding:
     else:
         limits = interval(2 ** row["low"], 2 ** row["high"])
         text += f". Its share changes by a factor of {fold(2 ** row['log2_fc'])} ({row['term']}; {limits})."
-    effect = row[["log2_fc", "low", "high"]]
-    return Finding(TOPIC, None, text, tables.SUBPOPULATIONS, *effect, int(row["n_patients"]), int(row["n_cells"]))
+    return Finding(
+        TOPIC,
+        None,
+        text,
+        tables.SUBPOPULATIONS,
+        effect=row["log2_fc"],
+        low=row["low"],
+        high=row["high"],
+        n_patients=int(row["n_patients"]),
+        n_cells=int(row["n_cells"]),
+        adjusted_for=results.study_of(tables.SUBPOPULATIONS).adjusted_for,
+    )

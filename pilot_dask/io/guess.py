@@ -22,7 +22,6 @@ USUAL_STATES = 15
 FEWEST_CELLS_FOR_HEAD = 20 * HEAD
 # Images that together cover more than their samples' extent lie on top of each other, each with its own origin.
 OVERLAP = 1.02
-SUGGESTS_SPACE = False
 
 
 def varies_at_once(source: Source, name: str, keep: np.ndarray, samples: pd.Categorical) -> bool:
@@ -31,6 +30,14 @@ def varies_at_once(source: Source, name: str, keep: np.ndarray, samples: pd.Cate
         return False
     head = source.column(name, slice(HEAD))[keep[:HEAD]]
     return len(head) > 0 and per_sample(head, samples[: len(head)]) is None
+
+
+def lie_on_each_other(positions: pd.DataFrame, samples: pd.Categorical, images: pd.Categorical) -> bool:
+    def area(groups: list[pd.Categorical]) -> float:
+        grouped = positions.groupby([each.codes for each in groups])
+        return (grouped.max() - grouped.min()).prod(axis=1).sum()
+
+    return area([samples, images]) > OVERLAP * area([samples])
 
 
 @dataclass(frozen=True)
@@ -203,9 +210,9 @@ class Guess:
             "condition_key": condition,
             "control": condition and self.control_of(condition),
             "subject_key": self.subject_key,
+            "spatial": self.spatial,
+            "image_key": self.image_key,
         }
-        if SUGGESTS_SPACE:
-            guessed |= {"spatial": self.spatial, "image_key": self.image_key}
         return self.atlas.options.changed() | {name: value for name, value in guessed.items() if value is not None}
 
     @property
@@ -222,13 +229,7 @@ class Guess:
         if axes is None:
             return not words.fits(image_key, words.FIELD)
         positions = pd.DataFrame({axis: self.source.column(axis) for axis in axes})
-        samples = self._labels[str(self.sample_key)]
-
-        def area(groups: list[pd.Categorical]) -> float:
-            grouped = positions.groupby([each.codes for each in groups])
-            return (grouped.max() - grouped.min()).prod(axis=1).sum()
-
-        return area([samples, self._labels[image_key]]) > OVERLAP * area([samples])
+        return lie_on_each_other(positions, self._labels[str(self.sample_key)], self._labels[image_key])
 
     @property
     def _has_default_space(self) -> bool:

@@ -20,7 +20,15 @@ from pilot_dask.options.methods import (
     StateOptions,
     TransportOptions,
 )
-from pilot_dask.options.others import AbundanceOptions, GeneOptions, SheetOptions, SimulationOptions, SurvivalOptions
+from pilot_dask.options.others import (
+    AbundanceOptions,
+    GeneOptions,
+    SheetOptions,
+    SimulationOptions,
+    SubpopulationOptions,
+    SurvivalOptions,
+)
+from pilot_dask.options.prediction import NewSampleOptions, PredictionOptions
 from pilot_dask.options.run import (
     AnalysisOptions,
     BootstrapOptions,
@@ -56,8 +64,10 @@ __all__ = [
     "InterpretationOptions",
     "MethodOptions",
     "MixtureOptions",
+    "NewSampleOptions",
     "Options",
     "PamOptions",
+    "PredictionOptions",
     "PriorOptions",
     "SeedOptions",
     "Settings",
@@ -65,6 +75,7 @@ __all__ = [
     "SimulationOptions",
     "StateOptions",
     "StudyOptions",
+    "SubpopulationOptions",
     "SurvivalOptions",
     "TransportOptions",
     "as_list",

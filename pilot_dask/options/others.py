@@ -69,3 +69,12 @@ class SurvivalOptions(SeedOptions, CovariateOptions):
         "Test the genes in this outside cohort instead: a row for each patient, with time, event and genes.",
         accepts=TABLE,
     )
+
+
+@dataclass(frozen=True, kw_only=True)
+class SubpopulationOptions(StudyOptions):
+    """Subpopulations"""
+
+    landmarks: int | None = option(
+        None, "N", "More landmarks outline finer regions. Default: one for 25 cells, up to 600.", least=30, most=2_000
+    )

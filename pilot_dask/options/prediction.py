@@ -1,9 +1,10 @@
-"""The options of `predict`."""
+"""The options of `predict`, and of `project` after it."""
 
 from dataclasses import dataclass
 
 from pilot_dask.errors import InputError
 from pilot_dask.options.base import Options, option
+from pilot_dask.options.study import TABLE
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -14,8 +15,12 @@ class PredictionOptions(Options):
     time_key: str | None = option(None, "COL", "To predict survival: the time to the event, or to the last follow-up.")
     event_key: str | None = option(None, "COL", "1 where the event happened, 0 where the patient was censored.")
     folds: int = option(5, "N", "The patients are held out in this many folds.", least=2)
-    repeats: int | None = option(None, "N", "Deal the folds N times. Default: 10, and fewer above 100 patients.", least=1)
-    hold_out: str | None = option(None, "COL", "Instead, hold out each level of this column in turn: a site or a study.")
+    repeats: int | None = option(
+        None, "N", "Deal the folds N times. Default: 10, and fewer above 100 patients.", least=1
+    )
+    hold_out: str | None = option(
+        None, "COL", "Instead, hold out each level of this column in turn: a site or a study."
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -33,3 +38,12 @@ class PredictionOptions(Options):
     def in_use(self) -> dict[str, object]:
         idle = () if self.hold_out is None else ("folds", "repeats")
         return {name: value for name, value in self.values().items() if name not in idle}
+
+
+@dataclass(frozen=True, kw_only=True)
+class NewSampleOptions(Options):
+    """New samples"""
+
+    samples: str | None = option(
+        None, "SHEET", "Their covariates. With the target among them, the predictions are scored.", accepts=TABLE
+    )

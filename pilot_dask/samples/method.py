@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from pilot_dask.cells.draw import pair_codes
+from pilot_dask.cells.surroundings import Surroundings
 from pilot_dask.engine import Blocks, Engine
 from pilot_dask.engine.pairs import Arrays
 from pilot_dask.options import CostOptions, Options
@@ -23,7 +24,7 @@ class Cells:
     """The cells as a method sees them. A plain count table has only `counts`.
 
     `samples` and `states` give each cell's row and column of `counts`. The matrices are opened on first use.
-    Cells without an embedding have no `open_embedding`.
+    Cells without an embedding have no `open_embedding`, and those without positions no `surroundings`.
     """
 
     counts: pd.DataFrame
@@ -31,6 +32,7 @@ class Cells:
     states: np.ndarray
     open_embedding: Callable[[], Blocks] | None
     open_expression: Callable[[], tuple[Blocks, np.ndarray, bool]]
+    surroundings: Surroundings | None = None
 
     @cached_property
     def embedding(self) -> Blocks:

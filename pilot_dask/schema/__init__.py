@@ -49,6 +49,9 @@ FACTORS = "X_factors"
 # cells.obs, and the first column of every table about states
 STATE = "state"
 ALL_CELLS = "all"
+# cells.obs, after `subpopulations` and with --spatial
+SUBPOPULATION = "subpopulation"
+NICHE = "niche"
 
 # AnnData's elements that hold others by name
 MAPPINGS = ("layers", "obsm", "obsp", "varm", "varp", "uns")

@@ -32,3 +32,5 @@ METHOD = ModelPart("method", "What the method learnt from the whole cohort, such
 TRAJECTORY = ModelPart("trajectory", "The map of the samples, and the curve or tree through it.")
 GENES = ModelPart("genes", "After `genes`: the `values` of `states` x samples x `features`, in the curves' units.")
 COHORT = ModelPart("cohort", "After `project`: the cohort's samples on that map, as `embedding`.")
+PREDICTOR = ModelPart("predictor", "After `predict`: from the distances to the cohort, to a sample's prediction.")
+NICHES = ModelPart("niches", "After `--spatial`: the `states` that are told apart in space, and the niches' `centres`.")

@@ -129,6 +129,65 @@ KAPLAN_MEIER = _declare(
     values="time n_at_risk n_events n_censored survival standard_error low high time_unit",
 )
 
+# Subpopulations
+
+SUBPOPULATIONS = _declare(
+    "subpopulations",
+    "The regions of cells whose share changes with the tested term.",
+    keys="subpopulation term",
+    values="state n_cells share_in_state log2_fc low high p p_adj",
+)
+SUBPOPULATION_SHARES = _declare(
+    "subpopulation_shares", "Each one's share of every sample's cells.", keys="sample subpopulation", values="share"
+)
+SUBPOPULATION_MARKERS = _declare(
+    "subpopulation_markers",
+    "What marks each against the rest of its state.",
+    keys="subpopulation feature",
+    values="symbol mean mean_elsewhere score",
+)
+
+# Space
+
+CONTACTS = _declare(
+    "contacts",
+    "How the tested term changes how often two states are neighbours.",
+    keys="state neighbour term",
+    values="log2_fc low high p p_adj is_overall is_repeat",
+)
+CONTACT_VALUES = _declare(
+    "contact_values",
+    "Each sample's contacts, beside those that its proportions would give.",
+    keys="sample state neighbour",
+    values="observed expected log2_ratio",
+)
+NICHES = _declare("niches", "The states that make up each kind of neighbourhood.", keys="niche state", values="share")
+NICHE_ABUNDANCE = _declare(
+    "niche_abundance",
+    "How each niche's share changes with the tested term.",
+    keys="niche term",
+    values="log2_fc low high p p_adj",
+)
+TYPICAL_IMAGES = _declare(
+    "typical_images",
+    "The cells of each group's most typical image.",
+    keys="group sample image",
+    values="x y state niche",
+)
+
+# Prediction
+
+PREDICTION = _declare(
+    "prediction",
+    "How well patients whom the model has not seen are predicted.",
+    keys="target metric",
+    values="value low high p",
+)
+PREDICTIONS = _declare("predictions", "What is predicted of each sample.", keys="sample", values="observed predicted")
+IMPORTANCE = _declare(
+    "importance", "What the prediction loses without a view or a state.", keys="view state", values="importance"
+)
+
 # Methods side by side
 
 SCORES = _declare(

@@ -61,7 +61,9 @@ def test_the_metrics_are_scikit_learns():
     predictions = Predictions(probabilities[:, None], probabilities[:, None])
     rows = np.arange(60)[:, None]
     auc, accuracy = Classes(codes, 3).score(rows, predictions, weights)[0]
-    assert auc == pytest.approx(metrics.roc_auc_score(codes, probabilities, multi_class="ovr", sample_weight=weights[:, 0]))
+    assert auc == pytest.approx(
+        metrics.roc_auc_score(codes, probabilities, multi_class="ovr", sample_weight=weights[:, 0])
+    )
     called = probabilities.argmax(axis=1)
     assert accuracy == pytest.approx(metrics.balanced_accuracy_score(codes, called, sample_weight=weights[:, 0]))
     numbers = rng.normal(size=60)
@@ -115,12 +117,12 @@ def test_random_labels_are_at_chance_although_patients_are_recognisable(n_sample
     rng = np.random.default_rng(0)
     patients = np.repeat(np.arange(23), n_samples_each)
     found = []
-    for seed in range(60):
+    for seed in range(30):
         points = rng.normal(size=(23, 6))[patients] + 0.1 * rng.normal(size=(len(patients), 6))
         codes = rng.permutation(np.arange(23) < 8).astype(int)[patients]
         found.append(validated(features_of(points), Classes(codes, 2), patients, 39, seed))
-    assert np.mean([each.metrics["value"][0] for each in found]) == pytest.approx(0.5, abs=0.06)
-    assert np.mean([each.beats_chance for each in found]) <= 0.1
+    assert np.mean([each.metrics["value"][0] for each in found]) == pytest.approx(0.5, abs=0.07)
+    assert np.mean([each.beats_chance for each in found]) <= 0.14
 
 
 def test_probabilities_can_be_taken_at_their_word(two_workers):

@@ -85,12 +85,14 @@ def test_a_planted_contact_is_found_where_proportions_show_nothing(planted):
     assert set(results.cells.obs["niche"]) == set(results.tables["niche_abundance"]["niche"])
     assert set(results.tables["typical_images"]["group"]) == {"control", "treated"}
     placed = pilot_dask.project(results, adata[adata.obs["sample"].isin(["s2", "s5"])].copy())
-    np.testing.assert_allclose(placed.tables["cohort_distances"].iloc[:, 1:], results.distances.loc[["s2", "s5"]], atol=1e-6)
+    np.testing.assert_allclose(
+        placed.tables["cohort_distances"].iloc[:, 1:], results.distances.loc[["s2", "s5"]], atol=1e-6
+    )
 
 
-@pytest.mark.parametrize("change", [{"share_of_a": 0.55}, {"n": 150}])
-def test_abundance_and_density_are_not_taken_for_contacts(change):
-    assert verdict(pilot_dask.run(cohort(**change), **KEYS, **SPACE)) == "not found"
+@pytest.mark.parametrize(("change", "expected"), [({"share_of_a": 0.55}, "not found"), ({"n": 150}, "cannot tell")])
+def test_abundance_and_density_are_not_taken_for_contacts(change, expected):
+    assert verdict(pilot_dask.run(cohort(**change), **KEYS, **SPACE)) == expected
 
 
 def test_moving_images_row_order_and_workers_change_nothing(planted, two_workers):
@@ -114,7 +116,9 @@ def test_cells_without_a_usable_position_take_no_part(planted):
     adata.obs["image"] = adata.obs["image"].astype(str).mask(np.isin(np.arange(adata.n_obs), [25, 26, 27]), "tiny")
     results = pilot_dask.run(adata, **KEYS, **SPACE)
     assert np.flatnonzero(results.cells.obs["niche"].isna()).tolist() == list(range(28))
-    assert "5 cells lack a position" in " ".join(results.notes) and "23 cells have no neighbours" in " ".join(results.notes)
+    assert "5 cells lack a position" in " ".join(results.notes) and "23 cells have no neighbours" in " ".join(
+        results.notes
+    )
     assert results.samples.obs["n_cells"].sum() == adata.n_obs
 
 

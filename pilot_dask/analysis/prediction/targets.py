@@ -20,7 +20,7 @@ CHANCE = {"auc": 0.5, "concordance": 0.5, "r2": 0.0}
 
 @dataclass(frozen=True)
 class Predictions:
-    """The ridge's `scores`, and the `values` that a link makes of them: probabilities of classes, a number or a risk."""
+    """The ridge's `scores`, and the `values` that a link makes of them: probabilities, a number or a risk."""
 
     scores: np.ndarray
     values: np.ndarray
@@ -186,7 +186,9 @@ class Survival(Target):
         return np.column_stack([1 / (left_out.std(axis=0) + 1e-300), np.zeros(encoded.shape[1])])
 
     def score(self, labellings: np.ndarray, predictions: Predictions, weights: np.ndarray) -> np.ndarray:
-        return concordance(predictions.values[:, :, 0], self.times[labellings], self.events[labellings], weights)[:, None]
+        return concordance(predictions.values[:, :, 0], self.times[labellings], self.events[labellings], weights)[
+            :, None
+        ]
 
     def effective_size(self, patients: np.ndarray) -> float:
         return 2 * len(np.unique(patients[self.events]))

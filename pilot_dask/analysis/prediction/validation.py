@@ -119,7 +119,9 @@ def cross_validate(
 
     scatter_if_fixed = _score_fixed(labelled.target, predictions, shuffles).std(axis=0)
     widening = np.clip(null.std(axis=0) / (scatter_if_fixed + 1e-300), 1, MAX_WIDENING)
-    return Validation(predictions, _metrics(labelled, predictions, null, widening, rng), _smallest_p(labelled, shuffles))
+    return Validation(
+        predictions, _metrics(labelled, predictions, null, widening, rng), _smallest_p(labelled, shuffles)
+    )
 
 
 def validate_fixed(predictions: Predictions, labelled: Labelled, n_shuffles: int, seed: int) -> Validation:
@@ -152,7 +154,9 @@ def _score_refitted(
 
 def _score_fixed(target: Target, predictions: Predictions, labellings: np.ndarray) -> np.ndarray:
     batches = _batches(labellings)
-    return np.concatenate([target.score(each, predictions.repeated(each.shape[1]), np.ones(each.shape)) for each in batches])
+    return np.concatenate(
+        [target.score(each, predictions.repeated(each.shape[1]), np.ones(each.shape)) for each in batches]
+    )
 
 
 def _metrics(

@@ -28,6 +28,7 @@ from pilot_dask.pipeline.stages.cohort import Cohort, CohortChoice, cell_types_o
 from pilot_dask.pipeline.stages.condition import abundance_tests
 from pilot_dask.pipeline.stages.coordinates import pam_recipe, screen_cells
 from pilot_dask.pipeline.stages.counts import Counted, samples_of
+from pilot_dask.pipeline.stages.integration import check_integration, integrated
 from pilot_dask.pipeline.stages.memory import need_to_cluster
 from pilot_dask.pipeline.stages.request import input_of
 from pilot_dask.pipeline.stages.selection import Requirement, choose_cells
@@ -88,7 +89,9 @@ def cluster_atlas(
         if requirements := screen_cells(opened, [recipe], workspace):
             chosen = _choose(opened, options, requirements)
         workspace.note(*chosen.notes)
-        space = recipe.coordinates(opened, chosen.keep, workspace)
+        if chosen.cohort is not None:
+            workspace.note(*check_integration(chosen.cohort))
+        space = integrated(recipe.coordinates(opened, chosen.keep, workspace), options.seed, workspace)
         is_fitted = stratified_subset(chosen.sample_codes, options.fit_cells or len(chosen.keep), options.seed)
         search = PamSearch(ks, PamOptions.taken_from(options), options.seed, silhouette_filter)
         clusters = pam_clusters(space, is_fitted, search, workspace)

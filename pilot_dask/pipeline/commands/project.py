@@ -16,7 +16,7 @@ from pilot_dask.errors import InputError
 from pilot_dask.facts import Facts
 from pilot_dask.io.atlas import Atlas, AtlasLike
 from pilot_dask.io.results import Results, ResultsLike, open_results
-from pilot_dask.options import AtlasOptions, CovariateOptions, FileOptions, with_keywords
+from pilot_dask.options import AtlasOptions, CovariateOptions, FileOptions, NewSampleOptions, with_keywords
 from pilot_dask.pipeline.parts import Part
 from pilot_dask.pipeline.stages.cohort import Cohort, CohortChoice, load_cohort, sample_labels
 from pilot_dask.pipeline.stages.coordinates import Recipe, screen_cells
@@ -24,6 +24,7 @@ from pilot_dask.pipeline.stages.counts import Counted, samples_of
 from pilot_dask.pipeline.stages.factors import factors_of_new
 from pilot_dask.pipeline.stages.frozen import FrozenCohort
 from pilot_dask.pipeline.stages.memory import need_to_project
+from pilot_dask.pipeline.stages.prediction import predict_new
 from pilot_dask.pipeline.stages.request import input_of, open_cells
 from pilot_dask.pipeline.stages.selection import with_filters_of
 from pilot_dask.pipeline.stages.states import uses_annotation
@@ -43,13 +44,14 @@ def project(
     overwrite: bool = False,
     client: ClientLike = None,
     atlas_options: AtlasOptions,
+    options: NewSampleOptions,
 ) -> Results:
     """Place new samples on a finished cohort, whose states, cost, prior and trajectory stay as they are.
 
     Parameters
     ----------
     cohort
-        The results of `run`. Its atlas is not needed.
+        The results of `run` or `predict`. Its atlas is not needed.
     atlas
         The new samples. A stored embedding must be the cohort's own, not one computed separately. `sample_key` and
         `cell_type_key` default to the cohort's, and its choice of cells within samples holds here too.
@@ -58,7 +60,8 @@ def project(
     -------
     Results
         `samples.obs` has `pseudotime`, `subgroup`, `nearest_sample` and `outlier`, which says that a sample lies
-        outside the cohort. The tables `cohort_distances` and `nearest_samples` have the distances.
+        outside the cohort. The tables `cohort_distances` and `nearest_samples` have the distances. After
+        `predict` there is `predictions` too, and `prediction` if the new samples' labels are known.
 
     Examples
     --------
@@ -68,7 +71,7 @@ def project(
     """
     frozen = _open_cohort(cohort, output)
     opened = _open_new_atlas(atlas, atlas_options, frozen)
-    choice = CohortChoice(CovariateOptions(), uses_annotation(frozen.settings))
+    choice = CohortChoice(CovariateOptions.taken_from(options), uses_annotation(frozen.settings))
     new = load_cohort(opened, choice)
     if not frozen.states.are_computed:
         # Unknown states are refused before anything is written.
@@ -87,12 +90,17 @@ def project(
 
 def _open_cohort(cohort: ResultsLike, output: Output) -> FrozenCohort:
     results = open_results(cohort)
-    if results.command != "run":
-        raise InputError(f"New samples are placed on the results of `run`, not of `{results.command}`.")
+    if results.command not in ("run", "predict"):
+        raise InputError(f"New samples are placed on the results of `run` or `predict`, not of `{results.command}`.")
     if results.study.removed:
         raise InputError(
             "The cohort's distances had a covariate removed, whose effect on new samples is unknown. "
             "Use a run without --remove."
+        )
+    if results.parameters.get("integrate"):
+        raise InputError(
+            "The cohort's cells were moved by --integrate, and where it would move new ones is unknown. "
+            "Use a run without --integrate, or run the old and the new samples together."
         )
     if results.path and output and Path(output).resolve() == results.path.resolve():
         raise InputError("The cohort's results must not change. Choose another folder for the new samples.")
@@ -105,6 +113,10 @@ def _open_new_atlas(atlas: AtlasLike, given: AtlasOptions, frozen: FrozenCohort)
     names = ["sample_key", "split_by", "features", *FileOptions.names()]
     if frozen.states.origin == "annotation":
         names.append("cell_type_key")
+    if frozen.method.adapts:
+        names += ["spatial", "image_key"]
+    if given.integrate or (given.spatial and not parameters.get("spatial")):
+        raise InputError("New samples are measured as the cohort's were, without --integrate or --spatial.")
     inherited = {name: parameters[name] for name in names if name in parameters}
     own = atlas.options.changed() if isinstance(atlas, Atlas) else {}
     options = replace(AtlasOptions(), **inherited | own | given.changed())
@@ -126,10 +138,12 @@ def _place(
     among_new = method.compare(measures, None, model, options, engine)
 
     counted = Counted.of(cells.counts, model.get("prior", frozen.settings.prior))
+    placed = _on_trajectory(frozen.results, to_cohort, lengths_of(method, measures))
     parts = [
         counted.part,
         Part(obsp={schema.DISTANCES: among_new}, facts=Facts(n_cells=int(counted.sizes.sum()))),
-        _on_trajectory(frozen.results, to_cohort, lengths_of(method, measures)),
+        placed,
+        predict_new(frozen.results, to_cohort, new.roster, placed.columns[schema.OUTLIER]),
         _among_cohort(frozen.results, to_cohort, new.roster.ids),
     ]
     if method.adapts:

@@ -28,13 +28,14 @@ from pilot_dask.pipeline.amend import Addition, amend
 from pilot_dask.pipeline.parts import CellColumns, Part
 from pilot_dask.pipeline.stages.revisit import Revisited, coordinates_again, revisit
 from pilot_dask.pipeline.study import revised_roster
+from pilot_dask.pipeline.workspace import Workspace
 from pilot_dask.schema import tables
 
-N_DRAWN = 30_000
+N_DRAWN = 20_000
 # By default there is a landmark for so many cells, within these limits.
-CELLS_PER_LANDMARK = 50
+CELLS_PER_LANDMARK = 25
 FEWEST_LANDMARKS = 30
-MOST_LANDMARKS = 300
+MOST_LANDMARKS = 600
 EFFECT_COLUMNS = ["term", "log2_fc", "low", "high", "log2_fc_without_one", "mean_proportion", "n_samples", "n_patients"]
 
 
@@ -84,7 +85,8 @@ def _find(results: Results, atlas: AtlasLike | None, options: SubpopulationOptio
     notes = list(roster.notes)
     hypotheses = _testable(plan_tests(roster.covariates, roster.study, schema.LEARNT_COLUMNS), notes)
     cells = revisit(results, atlas, engine)
-    blocks = coordinates_again(results, cells, engine).blocks
+    workspace = Workspace(engine)
+    blocks = coordinates_again(results, cells, workspace).blocks
 
     drawn = draw_cells(blocks, cells.samples, None, N_DRAWN, engine)
     usual = int(np.clip(blocks.n_rows // CELLS_PER_LANDMARK, FEWEST_LANDMARKS, MOST_LANDMARKS))
@@ -95,13 +97,17 @@ def _find(results: Results, atlas: AtlasLike | None, options: SubpopulationOptio
     shared = shared_cells(landmarks, drawn.values)
     tests = landmark_tests(pd.DataFrame(counts, samples.obs_names), hypotheses)
     regions = find_regions(tests, shared)
-    outlined = _named(cells_in_regions(landmarks, regions.of_landmark, blocks, engine), regions, cells, samples.var_names)
+    outlined = _named(
+        cells_in_regions(landmarks, regions.of_landmark, blocks, engine), regions, cells, samples.var_names
+    )
 
     by_sample = cross_count(pd.Categorical.from_codes(cells.samples, samples.obs_names), outlined.labels)
     sizes = samples.obs[schema.N_CELLS]
     shares = by_sample.div(sizes, axis=0).rename_axis(index=schema.SAMPLE, columns=schema.SUBPOPULATION)
     found = {
-        tables.SUBPOPULATIONS: _table(outlined, regions, by_sample.assign(rest=sizes - by_sample.sum(axis=1)), hypotheses),
+        tables.SUBPOPULATIONS: _table(
+            outlined, regions, by_sample.assign(rest=sizes - by_sample.sum(axis=1)), hypotheses
+        ),
         tables.SUBPOPULATION_SHARES: shares.stack().rename("share").reset_index(),
         tables.SUBPOPULATION_MARKERS: _markers(outlined, cells, engine),
     }
@@ -145,7 +151,9 @@ def _named(codes: np.ndarray, regions: Regions, cells: Revisited, states: pd.Ind
     return Outlined(labels.rename_categories(names), by_state.set_axis(names))
 
 
-def _table(outlined: Outlined, regions: Regions, counts: pd.DataFrame, hypotheses: Sequence[Hypothesis]) -> pd.DataFrame:
+def _table(
+    outlined: Outlined, regions: Regions, counts: pd.DataFrame, hypotheses: Sequence[Hypothesis]
+) -> pd.DataFrame:
     """The effects are those of the outlined cells. Their own p-values would be too small, so the landmarks' stand."""
     sizes = outlined.by_state.sum(axis=1).to_numpy()
     described = pd.DataFrame(

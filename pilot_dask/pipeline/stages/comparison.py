@@ -16,9 +16,11 @@ from pilot_dask.pipeline.stages.cohort import Cohort, load_cohort, require_sampl
 from pilot_dask.pipeline.stages.coordinates import Coordinates, has_features, require_expression, screen_cells
 from pilot_dask.pipeline.stages.counts import Counted
 from pilot_dask.pipeline.stages.depth import at_even_depth
+from pilot_dask.pipeline.stages.integration import check_integration, integrated
 from pilot_dask.pipeline.stages.request import Request
 from pilot_dask.pipeline.stages.state_names import States, annotated_states
 from pilot_dask.pipeline.stages.states import STATE_SOURCES
+from pilot_dask.pipeline.stages.tissue import Placed, place_cells
 from pilot_dask.pipeline.workspace import Stage, Workspace
 from pilot_dask.samples.method import COST_METRICS, Cells, Matrix, Measured
 from pilot_dask.samples.pilot import UNIFORM, cost_file, is_uniform
@@ -46,6 +48,7 @@ class Comparison:
     embedding: Coordinates | None
     space: Coordinates | None
     states: States
+    placed: Placed | None
     cells: Cells
     measured: Stage[Measured]
     distances: Stage[Distances]
@@ -98,21 +101,22 @@ class Comparison:
 
 def compare_samples(request: Request, workspace: Workspace) -> Comparison:
     cohort = _usable_cohort(request, workspace)
-    workspace.note(*cohort.roster.notes)
+    workspace.note(*cohort.roster.notes, *check_integration(cohort))
     embedding, state_space = _coordinates(request, cohort, workspace)
     states = STATE_SOURCES[request.states].find(cohort, state_space, request.settings, workspace)
-    cells = cells_of(cohort, states.labels, embedding)
-    measured = _measure(request, cohort, cells, embedding, workspace)
+    placed = place_cells(cohort, states.labels, workspace)
+    cells = cells_of(cohort, states.labels, embedding, placed)
+    measured = _measure(request, cohort, cells, embedding, placed, workspace)
 
     def compare() -> Distances:
         samples, model = measured.value.samples, measured.value.model
         return Distances(request.method.compare(samples, None, model, request.method_options, workspace.engine))
 
     distances = workspace.stage("distances", measured, Distances, compare)
-    return Comparison(request, cohort, embedding, embedding or state_space, states, cells, measured, distances)
+    return Comparison(request, cohort, embedding, embedding or state_space, states, placed, cells, measured, distances)
 
 
-def cells_of(cohort: Cohort, states: pd.Categorical, embedding: Coordinates | None) -> Cells:
+def cells_of(cohort: Cohort, states: pd.Categorical, embedding: Coordinates | None, placed: Placed | None) -> Cells:
     def open_expression() -> tuple[Blocks, np.ndarray, bool]:
         expression = require_expression(cohort.atlas, "The atlas has no X.")
         blocks = cohort.atlas.blocks(expression.matrix).select(cohort.keep)
@@ -120,7 +124,8 @@ def cells_of(cohort: Cohort, states: pd.Categorical, embedding: Coordinates | No
 
     counts = cohort.count(states)
     open_embedding = None if embedding is None else lambda: embedding.blocks
-    return Cells(counts, cohort.samples.codes, states.codes, open_embedding, open_expression)
+    surroundings = placed.stage.value.surroundings if placed else None
+    return Cells(counts, cohort.samples.codes, states.codes, open_embedding, open_expression, surroundings)
 
 
 def evened_for(request: Request, cohort: Cohort, embedding: Coordinates) -> Coordinates:
@@ -149,17 +154,24 @@ def _coordinates(
         embedding = request.embedding.coordinates(request.atlas, cohort.keep, workspace)
         if request.method.adapts:
             embedding = evened_for(request, cohort, embedding)
+        embedding = integrated(embedding, request.settings.seed, workspace)
         origin = "" if embedding.space.axes is None else ", computed here"
         workspace.note(f"Embedding: {embedding.space.describe()}{origin}.")
     if request.state_space is None:
         return embedding, None
     if request.embedding and request.embedding.name == request.state_space.name:
         return embedding, embedding
-    return embedding, request.state_space.coordinates(request.atlas, cohort.keep, workspace)
+    state_space = request.state_space.coordinates(request.atlas, cohort.keep, workspace)
+    return embedding, integrated(state_space, request.settings.seed, workspace)
 
 
 def _measure(
-    request: Request, cohort: Cohort, cells: Cells, embedding: Coordinates | None, workspace: Workspace
+    request: Request,
+    cohort: Cohort,
+    cells: Cells,
+    embedding: Coordinates | None,
+    placed: Placed | None,
+    workspace: Workspace,
 ) -> Stage[Measured]:
     method = request.method
     if method.only_counts and cells.counts.shape[1] < 2:
@@ -170,6 +182,8 @@ def _measure(
             f"There is only one state, {cells.counts.columns[0]!r}, so every distance would be 0. {remedy}"
         )
     matrices: list[object] = [embedding.stage] if embedding else []
+    if placed and method.adapts:
+        matrices.append(placed.stage)
     expression = request.atlas.expression() if Matrix.EXPRESSION in method.measures else None
     if expression:
         workspace.note(expression.sentence)

@@ -37,6 +37,7 @@ class Coordinates:
 
     `totals` are the cells' total counts, if the space is made of counts, and `rates` the shares of them that the cells
     keep, where counts are thinned. `extract` is the space's, if making it has left that on the workers.
+    After `--integrate`, the `corrected` cells take the place of the space's.
     """
 
     atlas: Atlas
@@ -46,6 +47,7 @@ class Coordinates:
     totals: np.ndarray | None = None
     rates: np.ndarray | None = None
     extract: Blocks | None = None
+    corrected: Blocks | None = None
 
     @property
     def space(self) -> Space:
@@ -53,6 +55,8 @@ class Coordinates:
 
     @cached_property
     def blocks(self) -> Blocks:
+        if self.corrected is not None:
+            return self.corrected
         blocks = self.space.blocks(self.atlas, self.keep, self.rates, self.extract)
         # A projection is dear to repeat and small to keep.
         is_projected = self.space.axes is not None

@@ -20,6 +20,7 @@ from pilot_dask.pipeline.stages.coordinates import Coordinates, Recipe, require_
 from pilot_dask.pipeline.stages.depth import at_even_depth
 from pilot_dask.pipeline.stages.state_names import annotated_states, as_states
 from pilot_dask.pipeline.stages.states import STATE_SOURCES, uses_annotation
+from pilot_dask.pipeline.stages.tissue import place_cells
 from pilot_dask.pipeline.workspace import Workspace
 from pilot_dask.samples.method import Cells, Matrix, Method
 from pilot_dask.samples.registry import METHODS
@@ -81,7 +82,9 @@ class FrozenCohort:
             if recipe.name not in spaces:
                 spaces[recipe.name] = _coordinates(recipe, new, annotated, workspace)
         states = annotated if state_space is None else self._assigned_states(spaces[state_space.name], workspace.engine)
-        return cells_of(new, states, spaces[embedding.name] if embedding else None)
+        niches = models.NICHES.read(self.results.model)
+        placed = place_cells(new, states, workspace, niches) if niches and self.method.adapts else None
+        return cells_of(new, states, spaces[embedding.name] if embedding else None, placed)
 
     def _assigned_states(self, space: Coordinates, engine: Engine) -> pd.Categorical:
         assign = STATE_SOURCES[self.states.origin].assign

@@ -58,8 +58,8 @@ def integrated(coordinates: Coordinates, seed: int, workspace: Workspace) -> Coo
         blocks, engine = coordinates.blocks, workspace.engine
         if blocks.n_features > MAX_WIDTH:
             raise InputError(
-                f"--integrate works on an embedding of up to {MAX_WIDTH} dimensions, and {coordinates.space.describe()} "
-                f"has {blocks.n_features:,}. Leave out --embedding, --hvg and --normalize to have a PCA made."
+                f"--integrate works on an embedding of up to {MAX_WIDTH} dimensions, not {blocks.n_features:,}. "
+                "Leave out --embedding, --hvg and --normalize to have a PCA made."
             )
         needed = blocks.n_rows * (BYTES_PER_CELL + BYTES_PER_VALUE * blocks.n_features)
         what = f"Integrating {blocks.n_rows:,} cells on one worker"

@@ -88,7 +88,9 @@ def require_learnable(labels: Labels, roster: Roster, sites: pd.Series | None) -
     if labels.event is not None:
         n_events = patients[labels.event[labels.is_known] > 0].nunique()
         if n_events < FEWEST_EVENTS:
-            raise InputError(f"Only {n_events} patients had the event. To predict survival takes {FEWEST_EVENTS} or more.")
+            raise InputError(
+                f"Only {n_events} patients had the event. To predict survival takes {FEWEST_EVENTS} or more."
+            )
     elif observed.nunique() < 2:
         raise InputError(f"--target {labels.name!r} is the same in every sample, so there is nothing to predict.")
     if labels.levels:

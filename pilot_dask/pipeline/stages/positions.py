@@ -61,7 +61,9 @@ def read_positions(cohort: Cohort, matrix: str, engine: Engine) -> Positions:
     key = cohort.atlas.options.image_key
     if key is None:
         _refuse_overlaid_images(cohort, points)
-        return Positions(points, np.where(is_placed, cohort.samples.codes, NO_IMAGE), np.asarray(cohort.samples.categories))
+        return Positions(
+            points, np.where(is_placed, cohort.samples.codes, NO_IMAGE), np.asarray(cohort.samples.categories)
+        )
 
     # Samples often number their images alike.
     labels = as_labels(cohort.atlas.source.column(key)[cohort.keep])

@@ -110,7 +110,12 @@ def predict_new(cohort: Results, distances: np.ndarray, new: Roster, is_outlier:
         labelled = labels.labelled(rows, patients)
         validation = validate_fixed(predictions.take(rows), labelled, settings.permutations, settings.seed)
         found[tables.PREDICTION] = _named(validation.metrics, labels)
-        facts = replace(facts, n_patients=labelled.n_patients, smallest_p=validation.smallest_p, beats_chance=validation.beats_chance)
+        facts = replace(
+            facts,
+            n_patients=labelled.n_patients,
+            smallest_p=validation.smallest_p,
+            beats_chance=validation.beats_chance,
+        )
     return Part(tables=found, facts=Facts(prediction=facts))
 
 
@@ -134,7 +139,7 @@ def _learn(task: Task, run: WholeRun, settings: Settings, engine: Engine) -> Lea
     notes: list[str] = []
     metrics = _with_gain(_named(validation.metrics, task.labels), task, all_features, settings.seed, engine, notes)
     found = {tables.PREDICTION: metrics, tables.PREDICTIONS: _table(task.labels, predictions)}
-    if settings.method == "multiview" and run.interpretation.removal is None:
+    if settings.method == "multiview" and settings.remove is None:
         measured = run.comparison.measured.value
         views = Views.of(measured.samples, measured.model)
         states = run.comparison.cells.counts.columns
@@ -164,7 +169,9 @@ def _with_gain(
     covariates = np.hstack([encode(task.roster.covariates[name]).to_numpy(float) for name in names])
     is_complete = np.isfinite(covariates).all(axis=1)
     try:
-        require_learnable(replace(task.labels, observed=task.labels.observed.where(is_complete)), task.roster, task.sites)
+        require_learnable(
+            replace(task.labels, observed=task.labels.observed.where(is_complete)), task.roster, task.sites
+        )
     except InputError as error:
         notes.append(f"No comparison with {listing(names)}, as too few samples have those. {error}")
         return metrics

@@ -16,6 +16,8 @@ from pilot_dask.io.tables.rows import lists_cells
 from pilot_dask.options import AtlasOptions, DistanceOptions, Options, Settings, flag
 from pilot_dask.pipeline.stages.cohort import Cohort, CohortChoice, load_cohort, require_samples
 from pilot_dask.pipeline.stages.coordinates import Recipe, embedding_recipe, has_features, require_expression
+from pilot_dask.pipeline.stages.integration import check_integration
+from pilot_dask.pipeline.stages.positions import position_matrix
 from pilot_dask.pipeline.stages.states import STATE_SOURCES, state_origin, uses_annotation
 from pilot_dask.pipeline.workspace import location_of
 from pilot_dask.samples.method import Matrix, Method
@@ -98,6 +100,8 @@ def check_request(
     origin = state_origin(atlas, settings)
     require_samples(cohort.roster.ids, fewest_samples)
     cost_file(settings.cost)
+    position_matrix(atlas)
+    check_integration(cohort)
 
     method = _method_for(atlas, settings)
     matrices = method.reads(method.options.taken_from(settings))
@@ -106,6 +110,10 @@ def check_request(
     embedding = embedding_recipe(atlas) if Matrix.EMBEDDING in matrices else None
     state_recipe = STATE_SOURCES[origin].recipe
     state_space = state_recipe(atlas, settings) if state_recipe else None
+    if atlas.options.integrate and embedding is None and state_space is None:
+        raise InputError(
+            f"--integrate corrects the cells' embedding, which --method {settings.method} does not read here."
+        )
     return Request(settings, choice, cohort, origin, embedding, state_space)
 
 

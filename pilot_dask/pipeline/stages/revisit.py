@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from pilot_dask import schema
+from pilot_dask.cells.space import Space
 from pilot_dask.engine import Blocks, Engine
 from pilot_dask.errors import InputError, listing
 from pilot_dask.io.atlas import Atlas, AtlasLike, Expression, open_atlas
@@ -14,11 +15,21 @@ from pilot_dask.io.sources.base import Source
 from pilot_dask.io.sources.fingerprint import fingerprint_of
 from pilot_dask.io.sources.stored import StoredSource
 from pilot_dask.labels import as_labels
-from pilot_dask.options import AtlasOptions
+from pilot_dask.options import AtlasOptions, SeedOptions
 from pilot_dask.pipeline.stages.cohort import cell_types_of, sample_labels
-from pilot_dask.pipeline.stages.coordinates import require_expression
+from pilot_dask.pipeline.stages.coordinates import (
+    Coordinates,
+    Recipe,
+    embedding_recipe,
+    has_features,
+    require_expression,
+    screen_cells,
+)
+from pilot_dask.pipeline.stages.depth import at_even_depth
+from pilot_dask.pipeline.stages.integration import integrated
 from pilot_dask.pipeline.stages.preflight import check_workers
 from pilot_dask.pipeline.stages.state_names import annotated_states
+from pilot_dask.pipeline.workspace import Workspace
 from pilot_dask.schema import models
 
 
@@ -62,6 +73,26 @@ def revisit(
     if not results.record.input.labels and atlas.source.matrices:
         _check_counts(cells, samples.layers[schema.COUNTS])
     return cells
+
+
+def coordinates_again(results: Results, cells: Revisited, workspace: Workspace) -> Coordinates:
+    """The cells as the run compared or clustered them; if it only counted them, in the atlas's usual embedding."""
+    if not has_features(cells.atlas):
+        raise InputError("The atlas has no features and no embedding, so nothing tells the cells of a state apart.")
+    stored = models.EMBEDDING.read(results.model) or models.STATE_SPACE.read(results.model)
+    recipe = embedding_recipe(cells.atlas)
+    if stored:
+        space = Space.from_arrays(stored)
+        recipe = Recipe(space.matrix, "stored", lambda usable, engine: space)
+    for requirement in screen_cells(cells.atlas, [recipe], workspace):
+        if not requirement.is_met[cells.keep].all():
+            raise InputError(
+                f"Some cells have {requirement.lack}. Use a run of the default method, which leaves them out."
+            )
+    is_annotated = results.facts.states is not None and results.facts.states.origin == "annotation"
+    coordinates = recipe.coordinates(cells.atlas, cells.keep, workspace)
+    coordinates = at_even_depth(coordinates, cells.samples, cells.states if is_annotated else None)
+    return integrated(coordinates, SeedOptions.taken_from(results.parameters).seed, workspace)
 
 
 def _reopen(results: Results, source: AtlasLike | None, options: AtlasOptions) -> Atlas:

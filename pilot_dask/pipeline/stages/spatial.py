@@ -61,6 +61,7 @@ def spatial_tests(placed: Placed, cohort: Cohort, workspace: Workspace) -> Part:
     found = {}
     contacts = share(_contacts(placed, cohort))
     tested = workspace.engine.compute([task(compare_contacts, contacts, each) for each in hypotheses], "Contacts")
+    tested = [table.assign(is_overall=at == 0) for at, table in enumerate(tested)]
     if any(len(table) for table in tested):
         found[tables.CONTACTS] = _both_ways(pd.concat([table for table in tested if len(table)]))
     else:
@@ -84,7 +85,9 @@ def _makeup(placed: Placed) -> pd.DataFrame:
         main = shares.index[(shares >= NAMING_SHARE) | (shares == shares.max())]
         names.append(f"N{number} ({' + '.join(main)})")
     shares = tissue.makeup / np.maximum(tissue.makeup.sum(axis=1, keepdims=True), 1)
-    return pd.DataFrame(shares, pd.Index(names, object, name=schema.NICHE), placed.states.categories.rename(schema.STATE))
+    return pd.DataFrame(
+        shares, pd.Index(names, object, name=schema.NICHE), placed.states.categories.rename(schema.STATE)
+    )
 
 
 def _contacts(placed: Placed, cohort: Cohort) -> Contacts:

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from pilot_dask.cells.neighbours import FEWEST_CELLS, N_RINGS, NOBODY, Neighbours, find_neighbours
+from pilot_dask.cells.neighbours import FEWEST_CELLS, NOBODY, Neighbours, find_neighbours
 from pilot_dask.cells.niches import assign_niches, learn_niches
-from pilot_dask.cells.surroundings import Surroundings
+from pilot_dask.cells.surroundings import N_RINGS, Surroundings
 from pilot_dask.engine import Engine
 from pilot_dask.errors import InputError, listing
 from pilot_dask.pipeline.stages.cohort import Cohort
@@ -55,7 +55,9 @@ def place_cells(
     if matrix is None:
         return None
     if len(states.categories) < 2:
-        raise InputError("--spatial compares which states lie side by side, and there is only one. Find several with -k.")
+        raise InputError(
+            "--spatial compares which states lie side by side, and there is only one. Find several with -k."
+        )
     known = None if stored is None else NicheModel(**stored)
     told_apart = _commonest(states) if known is None else known.states
     merged = _merged(states, told_apart)
@@ -81,7 +83,9 @@ def _tissue(
             f"No image has {FEWEST_CELLS} cells with positions of their own, so no cell has neighbours. "
             "Check --spatial and --image-key."
         )
-    model = known or NicheModel(np.asarray(states.categories, str), learn_niches(neighbours.states, samples.codes, n_states))
+    model = known or NicheModel(
+        np.asarray(states.categories, str), learn_niches(neighbours.states, samples.codes, n_states)
+    )
     niches, makeup = assign_niches(neighbours.states, model.centres)
     counts = _niche_counts(neighbours, samples, niches, len(model.centres))
     return Tissue(model, Surroundings(neighbours.observed, neighbours.expected, counts), niches, makeup)

@@ -14,6 +14,7 @@ from pilot_dask.pipeline.parts import Part
 from pilot_dask.pipeline.stages.cohort import Cohort
 from pilot_dask.pipeline.stages.comparison import Comparison, cells_of, evened_for
 from pilot_dask.pipeline.stages.coordinates import embedding_recipe, has_features, screen_cells
+from pilot_dask.pipeline.stages.integration import integrated
 from pilot_dask.pipeline.workspace import Stage, Workspace
 from pilot_dask.samples.method import Cells, Measured
 from pilot_dask.samples.multiview import MULTIVIEW, split_samples
@@ -68,7 +69,7 @@ def _multiview_of(comparison: Comparison, options: CostOptions, workspace: Works
         return comparison.cells, comparison.measured
     request, cohort = comparison.request, comparison.cohort
     cells = replace(comparison.cells, open_embedding=None)
-    depends: list[object] = [comparison.measured, options.values()]
+    depends: list[object] = [comparison.measured, options.values(), comparison.placed and comparison.placed.stage]
     if has_features(request.atlas):
         recipe = embedding_recipe(request.atlas)
         is_usable = np.ones(len(cohort.samples), bool)
@@ -82,7 +83,9 @@ def _multiview_of(comparison: Comparison, options: CostOptions, workspace: Works
         if counts.any(axis=0).all() and counts.any(axis=1).all():
             embedding = comparison.embedding or recipe.coordinates(request.atlas, usable.keep, workspace)
             embedding = evened_for(request, usable, embedding)
-            cells = cells_of(usable, labels, embedding)
+            if embedding.corrected is None:
+                embedding = integrated(embedding, request.settings.seed, workspace)
+            cells = cells_of(usable, labels, embedding, comparison.placed)
             depends.append(embedding.stage)
         else:
             workspace.note("A whole sample or state has no usable features, so only the views of counts were tested.")

@@ -18,6 +18,7 @@ from pilot_dask.pipeline.stages.interpretation import Interpretation, interpret
 from pilot_dask.pipeline.stages.origin import Origin
 from pilot_dask.pipeline.stages.plans import group_plans
 from pilot_dask.pipeline.stages.request import Request
+from pilot_dask.pipeline.stages.spatial import describe_tissue, spatial_tests
 from pilot_dask.pipeline.stages.views import view_tests
 from pilot_dask.pipeline.workspace import Workspace
 
@@ -46,6 +47,9 @@ def run_stages(request: Request, workspace: Workspace) -> WholeRun:
     parts.append(state_drivers(counted, interpretation, workspace))
     abundance = abundance_tests(counted.counts, roster, workspace)
     parts.append(abundance)
+    if comparison.placed is not None:
+        parts.append(describe_tissue(comparison.placed, comparison.cohort))
+        parts.append(spatial_tests(comparison.placed, comparison.cohort, workspace))
     parts.append(group_plans(counted.proportions, comparison.cost, [roster.condition, interpretation.subgroup]))
     parts.append(bootstrap(comparison, interpretation, workspace))
     parts.append(state_markers(comparison, workspace))

@@ -20,7 +20,9 @@ def measure(cells: Cells, options: CostOptions, engine: Engine, model: Arrays | 
         learnt, coordinates = learn_model(cells, options, engine)
         return Measured({"coordinates": coordinates}, learnt.to_arrays())
     known = Model.from_arrays(model)
-    return Measured({"coordinates": known.coordinates(tally(cells, known.readers.landmarks, engine), engine)}, model)
+    tallies = tally(cells, known.readers.landmarks, engine)
+    surroundings = cells.surroundings and cells.surroundings.total()
+    return Measured({"coordinates": known.coordinates(tallies, surroundings, engine)}, model)
 
 
 def compare(left: Arrays, right: Arrays | None, model: Arrays, options: CostOptions, engine: Engine) -> np.ndarray:

@@ -1,12 +1,13 @@
 """All that multiview learns of a cohort, with which any sample's cells become coordinates. It uses no label."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
 from pilot_dask.cells.draw import Drawn, draw_cells
 from pilot_dask.cells.landmarks import Landmarks, learn_landmarks
+from pilot_dask.cells.surroundings import Surroundings
 from pilot_dask.engine import Engine
 from pilot_dask.engine.pairs import Arrays
 from pilot_dask.io.arrays import nest, unnest
@@ -14,6 +15,7 @@ from pilot_dask.options import CostOptions
 from pilot_dask.samples.method import COST_METRICS, Cells
 from pilot_dask.samples.multiview.between import BetweenStates
 from pilot_dask.samples.multiview.scaling import Measure, Scaling
+from pilot_dask.samples.multiview.spatial import Spatial
 from pilot_dask.samples.multiview.tallies import Tallies, tally
 from pilot_dask.samples.multiview.within import WithinStates
 from pilot_dask.samples.pilot import are_all_alike, cost_between, stated_cost, uniform_cost
@@ -29,11 +31,14 @@ class Readers:
     between: BetweenStates
     landmarks: Landmarks | None = None
     within: WithinStates | None = None
+    spatial: Spatial | None = None
 
-    def measures(self, tallies: Tallies, engine: Engine) -> list[Measure]:
+    def measures(self, tallies: Tallies, surroundings: Surroundings | None, engine: Engine) -> list[Measure]:
         measures = self.between.measures(tallies, engine)
         if self.within is not None:
             measures += self.within.measures(tallies)
+        if self.spatial is not None and surroundings is not None:
+            measures.append(self.spatial.measure(surroundings))
         return measures
 
 
@@ -42,8 +47,8 @@ class Model:
     readers: Readers
     scaling: Scaling
 
-    def coordinates(self, tallies: Tallies, engine: Engine) -> np.ndarray:
-        return self.scaling.coordinates(self.readers.measures(tallies, engine))
+    def coordinates(self, tallies: Tallies, surroundings: Surroundings | None, engine: Engine) -> np.ndarray:
+        return self.scaling.coordinates(self.readers.measures(tallies, surroundings, engine))
 
     def to_arrays(self) -> dict[str, np.ndarray]:
         readers = self.readers
@@ -51,18 +56,19 @@ class Model:
         arrays = vars(readers.between) | nest("scaling", vars(self.scaling))
         if readers.landmarks is not None:
             arrays |= nest("landmarks", readers.landmarks.to_arrays()) | nest("within", vars(readers.within))
+        if readers.spatial is not None:
+            arrays |= nest("spatial", vars(readers.spatial))
         return arrays
 
     @classmethod
     def from_arrays(cls, arrays: Arrays) -> Self:
         between = BetweenStates(**{name: values for name, values in arrays.items() if "." not in name})
-        scaling = Scaling(**unnest("scaling", arrays))
-        within = unnest("within", arrays)
-        if not within:
-            return cls(Readers(between), scaling)
-        return cls(
-            Readers(between, Landmarks.from_arrays(unnest("landmarks", arrays)), WithinStates(**within)), scaling
-        )
+        readers = Readers(between)
+        if within := unnest("within", arrays):
+            readers = Readers(between, Landmarks.from_arrays(unnest("landmarks", arrays)), WithinStates(**within))
+        if spatial := unnest("spatial", arrays):
+            readers = replace(readers, spatial=Spatial(**spatial))
+        return cls(readers, Scaling(**unnest("scaling", arrays)))
 
 
 def learn_model(cells: Cells, options: CostOptions, engine: Engine) -> tuple[Model, np.ndarray]:
@@ -76,7 +82,10 @@ def learn_model(cells: Cells, options: CostOptions, engine: Engine) -> tuple[Mod
         tallies = tally(cells, landmarks, engine)
         between = BetweenStates.learn(tallies, options.prior, _cost(cells, drawn, options.cost), engine)
         readers = Readers(between, landmarks, WithinStates.learn(tallies, landmarks, drawn))
-    measures = readers.measures(tallies, engine)
+    surroundings = cells.surroundings and cells.surroundings.total()
+    if surroundings is not None:
+        readers = replace(readers, spatial=Spatial.learn(surroundings))
+    measures = readers.measures(tallies, surroundings, engine)
     scaling = Scaling.learn(measures)
     return Model(readers, scaling), scaling.coordinates(measures)
 

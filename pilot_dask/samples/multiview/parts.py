@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from pilot_dask.cells.surroundings import N_RINGS, Surroundings
 from pilot_dask.engine import Engine
 from pilot_dask.engine.pairs import Arrays
 from pilot_dask.options import CostOptions
@@ -22,32 +23,33 @@ class Parts:
 
     model: Model
     tallies: list[Tallies]
+    surroundings: Surroundings | None
     engine: Engine
 
     def halves(self, rng: np.random.Generator) -> tuple[Arrays, Arrays]:
         """Two halves that have no cell in common."""
         is_first = rng.permutation(len(self.tallies)) % 2
-        return self._measured(is_first), self._measured(1 - is_first)
+        # Cells that are dealt by chance would share their neighbours, so in space the halves are inside and outside.
+        is_inner = np.arange(N_RINGS) < N_RINGS // 2
+        return self._measured(is_first, is_inner), self._measured(1 - is_first, ~is_inner)
 
     def resample(self, rng: np.random.Generator) -> Arrays:
         """A bootstrap sample of the parts."""
-        n_parts = len(self.tallies)
-        return self._measured(np.bincount(rng.integers(n_parts, size=n_parts), minlength=n_parts))
+        return self._measured(_redrawn(len(self.tallies), rng), _redrawn(N_RINGS, rng))
 
     def thinned(self, shares: np.ndarray) -> Arrays:
         """About this share of each sample's cells, and at least one part."""
-        n_parts = len(self.tallies)
-        n_kept = np.maximum(np.round(n_parts * shares), 1)
-        return self._measured(np.arange(n_parts)[:, None] < n_kept)
+        return self._measured(_first_few(len(self.tallies), shares), _first_few(N_RINGS, shares))
 
-    def _measured(self, copies: np.ndarray) -> Arrays:
+    def _measured(self, copies: np.ndarray, copies_of_rings: np.ndarray) -> Arrays:
         """`copies` says how often each part counts: in all samples alike, or as parts x samples."""
         totals = {name: np.zeros(values.shape) for name, values in vars(self.tallies[0]).items()}
         for part, times in zip(self.tallies, copies):
             if times.any():
                 for name, values in vars(part).items():
                     totals[name] += (values.T * times).T
-        return {"coordinates": self.model.coordinates(Tallies(**totals), self.engine)}
+        surroundings = self.surroundings and self.surroundings.total(copies_of_rings)
+        return {"coordinates": self.model.coordinates(Tallies(**totals), surroundings, self.engine)}
 
 
 def split_samples(cells: Cells, options: CostOptions, engine: Engine, model: Arrays) -> Parts:
@@ -59,7 +61,15 @@ def split_samples(cells: Cells, options: CostOptions, engine: Engine, model: Arr
         tallies = [Tallies.of_counts(part) for part in _dealt(cells.counts.to_numpy(), n_parts)]
     else:
         tallies = tally_in_parts(cells, known.readers.landmarks, n_parts, engine)
-    return Parts(known, tallies, replace(engine, show_progress=False))
+    return Parts(known, tallies, cells.surroundings, replace(engine, show_progress=False))
+
+
+def _redrawn(n_parts: int, rng: np.random.Generator) -> np.ndarray:
+    return np.bincount(rng.integers(n_parts, size=n_parts), minlength=n_parts)
+
+
+def _first_few(n_parts: int, shares: np.ndarray) -> np.ndarray:
+    return np.arange(n_parts)[:, None] < np.maximum(np.round(n_parts * shares), 1)
 
 
 def _dealt(counts: np.ndarray, n_parts: int) -> np.ndarray:

@@ -9,7 +9,7 @@ import numpy as np
 from pilot_dask.views import View
 
 # Each view's total variance. Transport reads the same counts as composition, so it has half a voice.
-WEIGHTS = {View.COMPOSITION: 1.0, View.TRANSPORT: 0.5, View.EXPRESSION: 1.0, View.DENSITY: 1.0}
+WEIGHTS = {View.COMPOSITION: 1.0, View.TRANSPORT: 0.5, View.EXPRESSION: 1.0, View.DENSITY: 1.0, View.SPATIAL: 1.0}
 # Every view's values are free of units, and of the order of 1. Differences this small are rounding.
 ROUNDING = 1e-9
 
