@@ -28,6 +28,7 @@ def findings(results: Results) -> Iterator[Finding]:
     about = overall["term"].iloc[0]
     significant = overall[overall["p_adj"] < ALPHA]
     claimed = significant[~rests_on_one(significant["log2_fc"], significant["log2_fc_without_one"])]
+    n_pairs = int(overall["p"].count())
     doubt = independence_doubt(results)
     reason = None
     if overall["p"].isna().all():
@@ -39,12 +40,12 @@ def findings(results: Results) -> Iterator[Finding]:
         yield Finding(TOPIC, Verdict.CANNOT_TELL, text, tables.CONTACTS, reason=reason)
     elif claimed.empty:
         text = (
-            f"No pair of states is clearly more or less often side by side ({about}; {count(overall['p'].count(), 'pair')} "
+            f"No pair of states is clearly more or less often side by side ({about}; {count(n_pairs, 'pair')} "
             "tested), beyond what their abundance explains."
         )
         yield Finding(TOPIC, Verdict.NOT_FOUND, text, tables.CONTACTS, n_patients=int(overall["n_patients"].max()))
     else:
-        yield _found(results, table, claimed, overall["p"].count())
+        yield _found(results, table, claimed, n_pairs)
         yield from _niches(results)
 
 
