@@ -40,7 +40,7 @@ def what_is_found(counts, patients, seed):
     cloud = Cloud(resampler.compare(measured.samples), counts.index, lengths, patients, counts.to_numpy().sum(axis=1))
     splits = Origin(cloud, None, seed, resampler, measured.samples).splits
     checks = (
-        check_trajectory(cloud, fit_trajectory(cloud), np.zeros(len(cloud), bool), splits, seed),
+        check_trajectory(cloud, fit_trajectory(cloud), np.zeros(len(cloud), bool), splits),
         fit_subgroups(cloud, None, splits, seed)[1],
     )
     return [check.verdict == "found" for check in checks]

@@ -55,19 +55,25 @@ class Cloud:
         remoteness = np.round(remoteness / (remoteness.max() or 1), TIE_DIGITS)
         return np.lexsort([np.array(self.ids.astype(str), str), remoteness])
 
-    def representatives(self, limit: int) -> np.ndarray:
-        """All samples in `order`, or `limit` of them at even steps through it."""
+    def representatives(self, limit: int, is_needed: np.ndarray | None = None) -> np.ndarray:
+        """All samples in `order`, or `limit` of them at even steps through it; with one that `is_needed`, if any is."""
         steps = np.linspace(0, len(self) - 1, min(limit, len(self)))
-        return self.order[steps.round().astype(int)]
+        rows = self.order[steps.round().astype(int)]
+        if is_needed is None or is_needed[rows].any():
+            return rows
+        return np.append(rows, self.order[is_needed[self.order]][:1])
 
     def patients_of(self, rows: np.ndarray) -> np.ndarray:
         """The patients of these samples, numbered as they first appear among them."""
         return np.arange(len(rows)) if self.subjects is None else pd.factorize(self.subjects[rows])[0]
 
     def among(self, rows: np.ndarray) -> np.ndarray:
-        """The straight distances between these samples."""
-        chords = self.distances[np.ix_(rows, rows)]
-        return chords if self.lengths is None else straightened(chords, self.lengths[rows], self.lengths[rows])
+        return self.between(rows, rows)
+
+    def between(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        """The straight distances from some samples to others."""
+        chords = self.distances[np.ix_(rows, columns)]
+        return chords if self.lengths is None else straightened(chords, self.lengths[rows], self.lengths[columns])
 
 
 def straightened(chords: np.ndarray, row_lengths: np.ndarray, column_lengths: np.ndarray) -> np.ndarray:

@@ -1,8 +1,8 @@
 """A line or a tree through some samples, on which any sample can be placed by its distances to them."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import product
 from typing import Literal, TypeAlias
 
 import numpy as np
@@ -17,10 +17,10 @@ FEWEST_SAMPLES = 3
 # A small cohort's tree gets a node for every three samples.
 MAX_NODES = 20
 SAMPLES_PER_NODE = 3
-# A tree is stable if, whichever third of the patients is left out, the samples keep their order this well. A bootstrap
-# leaves out about as many, so a tree that passes here seldom fails its control.
-N_FOLDS = 3
-STABLE_TREE = 0.95
+# A tree costs as much as dozens of lines, so it is fitted again less often.
+N_REFITS = {"line": 60, "tree": 10}
+# A tree is stable if every one of its refits keeps the samples' order this well.
+STABLE_TREE = 0.9
 TIE_DIGITS = 9
 
 
@@ -67,33 +67,40 @@ class CurveFitter:
         rows = everyone if rows is None else rows
         chart: LinearMap | DiffusionMap
         if shape == "tree" and self._spans_a_tree(anchors := np.unique(rows)):
-            among = self.distances[np.ix_(anchors, anchors)]
-            chart = diffusion_map(among)
-            points = chart.place(among)
+            chart = diffusion_map(self.distances[np.ix_(anchors, anchors)])
+            points = chart.place(self.distances[:, anchors])
             n_nodes = np.clip(len(anchors) // SAMPLES_PER_NODE, FEWEST_SAMPLES, MAX_NODES)
-            graph = principal_tree(points, int(n_nodes))
+            graph = principal_tree(points[anchors], int(n_nodes))
         else:
             anchors = everyone
             chart = self.space.line_map(rows)
             points = chart.place(self.distances)
             graph = straight_line(points)
-        return Curve(anchors, chart, graph, choose_root(graph, points, self.is_start[anchors]))
+        # All samples choose the root, as the one that it was named for may not be among `rows`.
+        return Curve(anchors, chart, graph, choose_root(graph, points, self.is_start))
 
     def _spans_a_tree(self, rows: np.ndarray) -> bool:
         return len(rows) >= FEWEST_SAMPLES and bool(self.distances[rows[0], rows].any())
 
+    def refits(self, shape: Shape, patients: np.ndarray, n_refits: int) -> Iterator[Curve]:
+        """The curves of cohorts drawn from the patients with replacement. A patient comes with all their samples.
+
+        The draws are always the same, so the choice of a shape and its control agree, and no seed changes either.
+        """
+        rng = np.random.default_rng(0)
+        n_patients = patients.max() + 1
+        for _ in range(n_refits):
+            copies = np.bincount(rng.integers(n_patients, size=n_patients), minlength=n_patients)
+            yield self.fit(shape, np.repeat(np.arange(len(patients)), copies[patients]))
+
+    def agreements(self, shape: Shape, depths: np.ndarray, patients: np.ndarray) -> Iterator[float]:
+        """How well each refit keeps the order of the samples' `depths`."""
+        for curve in self.refits(shape, patients, N_REFITS[shape]):
+            yield order_agreement(depths, curve.depths(self.distances))
+
     def is_stable(self, curve: Curve, patients: np.ndarray) -> bool:
-        """Whether the samples keep their order when each third of the patients is left out, dealt in two ways."""
         depths = curve.depths(self.distances)
-        dealings = (patients % N_FOLDS, (patients + patients // N_FOLDS) % N_FOLDS)
-        for folds, fold in product(dealings, range(N_FOLDS)):
-            kept = np.flatnonzero(folds != fold)
-            if len(kept) < FEWEST_SAMPLES:
-                return False
-            again = self.fit(curve.shape, kept).depths(self.distances)
-            if order_agreement(depths, again) < STABLE_TREE:
-                return False
-        return True
+        return all(kept >= STABLE_TREE for kept in self.agreements(curve.shape, depths, patients))
 
 
 def choose_root(graph: Tree, points: np.ndarray, is_start: np.ndarray) -> int:

@@ -36,6 +36,8 @@ ENOUGH_DEEPER = 15
 TIED = 1e-4
 # An arc of no angle at all would have no extent.
 LEAST_BEND = 0.01
+# A half circle's standard deviation across, over that along.
+HALF_CIRCLE_WIDTH = 0.435
 
 
 @dataclass(frozen=True)
@@ -122,7 +124,9 @@ class EvenCloud:
         of_patient = rng.standard_normal((self.patients.max() + 1, len(self.spreads)))[self.patients]
         of_sample = rng.standard_normal(of_patient.shape)
         even = special.ndtr(np.sqrt(self.shared) * of_patient + np.sqrt(1 - self.shared) * of_sample)
-        angles = max(np.sqrt(self.bend), LEAST_BEND) * np.pi * (even[:, 0] - 0.5)
+        # A cloud that is narrower than a half circle cannot turn as far as one.
+        width = min(self.spreads[1] / self.spreads[0] / HALF_CIRCLE_WIDTH, 1)
+        angles = max(np.sqrt(self.bend) * width, LEAST_BEND) * np.pi * (even[:, 0] - 0.5)
         arc = _standardised(np.column_stack([np.sin(angles), np.cos(angles)]))
         points = _standardised(even)
         points[:, 0] = arc[:, 0]

@@ -8,7 +8,6 @@ import numpy as np
 from pilot_dask.analysis.cloud import Cloud
 from pilot_dask.analysis.curve import Curve, CurveFitter
 from pilot_dask.analysis.distances import correlation
-from pilot_dask.analysis.reproducibility import refitted
 from pilot_dask.analysis.subgroups import nearest_subgroups
 from pilot_dask.analysis.trajectory import Trajectory
 
@@ -38,16 +37,14 @@ class AlignedCurve:
         return (self.slope * self.curve.depths(distances) + self.intercept).clip(0, 1)
 
 
-def aligned_refits(
-    cloud: Cloud, found: Trajectory, is_start: np.ndarray, n_resamples: int, rng: np.random.Generator
-) -> list[AlignedCurve]:
+def aligned_refits(cloud: Cloud, found: Trajectory, is_start: np.ndarray, n_resamples: int) -> list[AlignedCurve]:
     """Curves of resampled patients, each giving the cohort the direction, mean and spread of its own pseudotime."""
     anchors = found.curve.anchors
     time = found.pseudotime.to_numpy()[anchors]
     fitter = CurveFitter(cloud.among(anchors), is_start[anchors])
     n_refits = min(n_resamples, MAX_REFITS[found.shape])
     aligned = []
-    for curve in refitted(fitter, found.shape, cloud.patients_of(anchors), n_refits, rng):
+    for curve in fitter.refits(found.shape, cloud.patients_of(anchors), n_refits):
         depths = curve.depths(fitter.distances)
         slope = np.copysign(time.std() / (depths.std() or 1), correlation(time, depths))
         aligned.append(AlignedCurve(curve, slope, time.mean() - slope * depths.mean()))

@@ -1,13 +1,13 @@
 """Would another cohort, or other cells of the same samples, give the same trajectory?"""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from pilot_dask import schema
 from pilot_dask.analysis.cloud import Cloud
-from pilot_dask.analysis.curve import Curve, CurveFitter, Shape
+from pilot_dask.analysis.curve import CurveFitter, Shape
 from pilot_dask.analysis.distances import correlation, order_agreement
 from pilot_dask.analysis.halves import MAX_CHECKED, MOSTLY_SIGNAL, Agreement, Halves, agreement
 from pilot_dask.analysis.trajectory import Trajectory
@@ -15,8 +15,7 @@ from pilot_dask.verdicts import TrajectoryCheck
 
 FEWEST_PATIENTS = 3
 FEWEST_SAMPLES = 5
-# A tree costs as much as dozens of lines, so it is fitted again less often.
-N_REFITS = {"line": 60, "tree": 10}
+# How many patients are left out in turn. A tree is dearer to fit.
 N_LEFT_OUT = {"line": 10, "tree": 2}
 # The mean Spearman correlation that resampled cohorts must keep, and the least that losing one patient may leave.
 REPRODUCIBLE = 0.85
@@ -24,19 +23,18 @@ WITHOUT_ONE = 0.7
 
 
 def check_trajectory(
-    cloud: Cloud, found: Trajectory, is_start: np.ndarray, splits: Sequence[Halves], seed: int
+    cloud: Cloud, found: Trajectory, is_start: np.ndarray, splits: Sequence[Halves]
 ) -> TrajectoryCheck:
     """Without `splits`, sampling noise cannot be excluded: it has a longest axis too, which survives resampling."""
     n_patients = cloud.n_patients
     if n_patients < FEWEST_PATIENTS or len(cloud) < FEWEST_SAMPLES:
         return TrajectoryCheck(failure="few", n_patients=n_patients)
-    rows = cloud.representatives(MAX_CHECKED)
+    rows = cloud.representatives(MAX_CHECKED, is_start)
     patients = cloud.patients_of(rows)
     time = found.pseudotime.to_numpy()[rows]
     fitter = CurveFitter(cloud.among(rows), is_start[rows])
 
-    refits = refitted(fitter, found.shape, patients, N_REFITS[found.shape], np.random.default_rng(seed))
-    resampled = [order_agreement(time, curve.depths(fitter.distances)) for curve in refits]
+    resampled = list(fitter.agreements(found.shape, time, patients))
     without_one, pivotal = _without_one_patient(fitter, found.shape, time, patients)
     check = TrajectoryCheck(
         failure=None,
@@ -59,16 +57,6 @@ def check_trajectory(
     if without_one < WITHOUT_ONE:
         return replace(check, failure="one patient")
     return check if splits else replace(check, failure="no cells")
-
-
-def refitted(
-    fitter: CurveFitter, shape: Shape, patients: np.ndarray, n_refits: int, rng: np.random.Generator
-) -> Iterator[Curve]:
-    """The curves of cohorts drawn from the patients with replacement. A patient comes with all their samples."""
-    n_patients = patients.max() + 1
-    for _ in range(n_refits):
-        copies = np.bincount(rng.integers(n_patients, size=n_patients), minlength=n_patients)
-        yield fitter.fit(shape, np.repeat(np.arange(len(patients)), copies[patients]))
 
 
 def _without_one_patient(

@@ -100,7 +100,7 @@ def cut_into(cloud: Cloud, n_groups: int) -> np.ndarray:
     if n_groups == len(cloud):
         return np.argsort(cloud.order)
     rows = cloud.representatives(max(MAX_CLUSTERED, n_groups))
-    graph = NeighbourGraph.of(cloud.distances[np.ix_(rows, rows)])
+    graph = NeighbourGraph.of(cloud.among(rows))
     resolution = 1.0
     labels = graph.consensus(resolution)
     while labels.max() + 1 < n_groups:
@@ -130,7 +130,7 @@ def _parted_by_gaps(cloud: Cloud, n_subgroups: int | None, seed: int) -> tuple[S
         members = [np.flatnonzero(labels[rows] == group) for group in range(n_subgroups)]
         are_parted = n_subgroups > 1 and all(scatter.are_parted(*pair, test) for pair in combinations(members, 2))
         return (check if are_parted else replace(check, failure="asked")), labels
-    graph = NeighbourGraph.of(cloud.distances[np.ix_(rows, rows)])
+    graph = NeighbourGraph.of(cloud.among(rows))
     parted = _joined_unless_parted(graph, scatter, test)
     return (check, _for_all(cloud, rows, parted)) if parted.any() else (without_gaps, labels)
 
@@ -154,7 +154,7 @@ def _joined_unless_parted(graph: NeighbourGraph, scatter: gaps.Scatter, test: ga
 
 def _groups_by_patient(cloud: Cloud, rows: np.ndarray) -> bool:
     patients = cloud.patients_of(rows)
-    nearest = nearest_neighbours(cloud.distances[np.ix_(rows, rows)], 1)[:, 0]
+    nearest = nearest_neighbours(cloud.among(rows), 1)[:, 0]
     return bool(np.mean(patients[nearest] == patients) >= OWN_PATIENT_SHARE)
 
 
@@ -192,7 +192,7 @@ def _for_all(cloud: Cloud, rows: np.ndarray, labels: np.ndarray) -> np.ndarray:
     everyone[rows] = labels
     others = np.setdiff1d(np.arange(len(cloud)), rows)
     for strip in strips(len(others)):
-        everyone[others[strip]] = nearest_subgroups(cloud.distances[np.ix_(others[strip], rows)], labels)
+        everyone[others[strip]] = nearest_subgroups(cloud.between(others[strip], rows), labels)
     return everyone
 
 

@@ -114,7 +114,7 @@ def trajectory(
         Instead, start at the end nearest this one sample.
     trajectory
         ``"tree"`` is the PILOT paper's elastic principal tree in a diffusion map, and ``"line"`` the axis along
-        which the samples differ most. ``"auto"`` takes the tree if leaving out samples does not reorder it.
+        which the samples differ most. ``"auto"`` takes the tree if resampling the samples does not reorder it.
     client
         Accepted like everywhere; this step is small and runs in the calling process.
 
@@ -142,15 +142,12 @@ def starting_samples(ids: pd.Index, controls: Iterable[object] | None, root: obj
 
 
 def fit_trajectory(cloud: Cloud, shape: ShapeChoice = "auto", is_start: np.ndarray | None = None) -> Trajectory:
-    """It draws no random number, so no seed changes it."""
     if len(cloud) < FEWEST_SAMPLES:
         raise InputError(f"A trajectory needs at least {FEWEST_SAMPLES} samples, and there are {len(cloud)}.")
     if not cloud.distances.any():
         raise InputError("All distances are 0, so there is no trajectory: the samples do not differ.")
     is_start = np.zeros(len(cloud), bool) if is_start is None else is_start
-    anchors = cloud.representatives(MAX_ANCHORS)
-    if is_start.any() and not is_start[anchors].any():
-        anchors = np.append(anchors, cloud.order[is_start[cloud.order]][:MAX_ANCHORS])
+    anchors = cloud.representatives(MAX_ANCHORS, is_start)
 
     fitter = CurveFitter(cloud.among(anchors), is_start[anchors])
     curve = fitter.fit("line" if shape == "line" else "tree")

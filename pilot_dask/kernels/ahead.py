@@ -7,7 +7,10 @@ from numba import typeof
 
 from pilot_dask.kernels import regression, thinning, tree, trends
 
-VECTOR, CODES, MATRIX, EDGES = np.zeros(1), np.zeros(1, np.int64), np.zeros((1, 1)), np.zeros((1, 1), np.int64)
+VECTOR = np.zeros(1)
+CODES = np.zeros(1, np.int64)
+MATRIX = np.zeros((1, 1))
+EDGES = np.zeros((1, 1), np.int64)
 # In the order of need, each with arguments of the types that it gets.
 KERNELS = [
     (tree.fit_nodes, (VECTOR, VECTOR, MATRIX, EDGES, 0.0, 0.0)),

@@ -51,7 +51,7 @@ def _resample(interpretation: Interpretation, n_resamples: int, engine: Engine) 
                 yield origin.resampled_distances(trajectory.curve.anchors, rng)
                 progress.advance(1)
 
-    refits = aligned_refits(origin.cloud, trajectory, ordering.is_start, n_resamples, rng)
+    refits = aligned_refits(origin.cloud, trajectory, ordering.is_start, n_resamples)
     return uncertainty(trajectory, interpretation.subgroups.value.codes, refits, resamples())
 
 

@@ -64,7 +64,7 @@ def find_ordering(
 
 def _checked(trajectory: Trajectory, origin: Origin, is_start: np.ndarray) -> TrajectoryCheck:
     """Combined modalities have no cells to split, but an ordering that follows a reproducible one is no noise."""
-    check = check_trajectory(origin.cloud, trajectory, is_start, origin.splits, origin.seed)
+    check = check_trajectory(origin.cloud, trajectory, is_start, origin.splits)
     time = trajectory.pseudotime.to_numpy()
     if check.failure == "no cells" and any(order_agreement(time, other) >= FOLLOWS for other in origin.reproducible):
         return replace(check, failure=None)
