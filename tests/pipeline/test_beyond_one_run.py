@@ -73,7 +73,7 @@ def test_intervals_cover_the_noise_free_position(tmp_path, roles):
         path = pilot_dask.simulate(
             tmp_path / f"{seed}.zarr", cells=30_000, samples=60, genes=0, yield_ratio=3, seed=seed
         )
-        results = pilot_dask.run(path, **roles)
+        results = pilot_dask.run(path, method="pilot", **roles)
         obs, model = results.samples.obs, unnest("method", results.model)
         distances = emd(anndata.read_zarr(path).uns["true_proportions"], results.samples.X, model["cost"], Engine())
         truth = Trajectory.from_arrays(unnest("trajectory", results.model), obs.index).place(distances)[1]
@@ -81,7 +81,8 @@ def test_intervals_cover_the_noise_free_position(tmp_path, roles):
         assert obs["subgroup_stability"].between(0, 1).all() and obs["subgroup_stability"].mean() > 0.7
         widths += list(obs["pseudotime_high"] - obs["pseudotime_low"])
         sizes += list(obs["n_cells"])
-    assert 0.85 <= np.mean(covered) <= 0.95
+    # The truth is placed on the cohort's own trajectory, so allowing for other trajectories covers it more often.
+    assert 0.88 <= np.mean(covered) <= 0.99
     assert stats.spearmanr(widths, sizes)[0] < -0.1
 
 
