@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from pilot_dask.analysis.design import Design, UntestableError, benjamini_hochberg, with_p_values
+from pilot_dask.analysis.design import Design, UntestableError, benjamini_hochberg, shuffles_within, with_p_values
 from pilot_dask.analysis.hypotheses import Hypothesis
 from pilot_dask.analysis.moderated import effect_without_one, moderated_test, precision_weights
 from pilot_dask.analysis.negative_binomial import negative_binomial_model
@@ -26,6 +26,10 @@ FEWEST_FOR_TYPICAL = 3
 # The width of a 95% interval, in standard errors.
 INTERVAL_WIDTH = 3.92
 MODE_STEPS = 50
+# Shuffles check a cohort of up to so many units, if they can give a p-value well under 0.05.
+MAX_TO_SHUFFLE, COARSEST_SHUFFLED_P = 100, 0.035
+# As many are made as fit in so many numbers.
+FEWEST_SHUFFLES, MOST_SHUFFLES, SHUFFLED_SIZE = 199, 999, 2**18
 WITHOUT_CELLS = {"low": -np.inf, "high": np.inf, "p": 1.0, "relative_p": 1.0}
 
 
@@ -44,6 +48,15 @@ class _Tested:
 
     columns: pd.DataFrame
     p_against: Callable[[float], np.ndarray] | None = None
+
+
+@dataclass(frozen=True)
+class _Logits:
+    """States x units: each state's logit, had every sample given only `drawn` cells, and its weight."""
+
+    values: np.ndarray
+    weights: np.ndarray
+    drawn: int
 
 
 def compare_abundance(counts: pd.DataFrame, hypothesis: Hypothesis, test: str = "moderated") -> Abundance:
@@ -72,6 +85,28 @@ def compare_abundance(counts: pd.DataFrame, hypothesis: Hypothesis, test: str = 
     for name in found.columns[found.notna().any()]:
         found.loc[~is_seen, name] = WITHOUT_CELLS.get(name, 0.0)
     return Abundance(_table(found, counts.columns, totals, hypothesis, design), design, tuple(notes))
+
+
+def shuffled_p(counts: pd.DataFrame, design: Design) -> float:
+    """How often shuffling the samples gives some state as small an adjusted p-value. It assumes no distribution.
+
+    NaN where the units cannot be shuffled, are too few for that to show anything, or too many to need it.
+    """
+    if design.random is not None or design.n_units > MAX_TO_SHUFFLE or design.smallest_p > COARSEST_SHUFFLED_P:
+        return np.nan
+    values = counts.to_numpy(float)
+    logits = _logits(values[:, design.total(values).any(axis=0)], design)
+    n_shuffles = int(np.clip(SHUFFLED_SIZE // logits.values.size, FEWEST_SHUFFLES, MOST_SHUFFLES))
+    orders = np.vstack(
+        [np.arange(design.n_units), shuffles_within(design.groups, n_shuffles, np.random.default_rng(0))]
+    )
+
+    # All shuffles are tested at once, as if they were further states.
+    residuals = design.residuals(logits.values.T).T
+    shuffled, weights = (each[:, orders].reshape(-1, design.n_units) for each in (residuals, logits.weights))
+    p = moderated_test(shuffled, design, weights, max_prior_df=MAX_PRIOR_DF)["p"].to_numpy().reshape(-1, len(orders))
+    least_adjusted = (np.sort(p, axis=0) / np.arange(1, len(p) + 1)[:, None]).min(axis=0)
+    return float((least_adjusted <= least_adjusted[0] * (1 + 1e-9)).mean())
 
 
 def _table(
@@ -125,30 +160,34 @@ def _design(hypothesis: Hypothesis, usable: np.ndarray, test: str) -> Design:
     return design
 
 
-def _moderated(counts: np.ndarray, design: Design) -> _Tested:
-    """The moderated test of each state's logit, had every sample given as few cells as the smallest."""
+def _logits(counts: np.ndarray, design: Design) -> _Logits:
     sizes = counts.sum(axis=1)
     used = design.members.indices
     drawn = int(np.clip(sizes[used].min(), 1, MAX_DRAWN))
     by_sample = np.zeros(counts.shape)
     by_sample[used] = expected_logits(np.ascontiguousarray(counts[used]), drawn)
-    logits = design.mean(by_sample).T
+    values = design.mean(by_sample).T
 
     # Thinning equalises the means but not the noise: the delta method gives what few cells add.
     share = (counts[used] / sizes[used, None]).mean(axis=0)[:, None]
     slope = drawn / (drawn * share + 0.5) + drawn / (drawn * (1 - share) + 0.5)
     sampling = slope**2 * share * (1 - share) * design.mean_variance(1 / np.maximum(sizes, 1)[:, None]).T
-    found = moderated_test(logits, design, precision_weights(logits, sampling, design), max_prior_df=MAX_PRIOR_DF)
+    return _Logits(values, precision_weights(values, sampling, design), drawn)
+
+
+def _moderated(counts: np.ndarray, design: Design) -> _Tested:
+    logits = _logits(counts, design)
+    found = moderated_test(logits.values, design, logits.weights, max_prior_df=MAX_PRIOR_DF)
     if design.n_tested > 1:
         return _Tested(found[["statistic", "p"]])
 
-    curves = fold_change_curves(counts, logits, drawn, design)
+    curves = fold_change_curves(counts, logits.values, logits.drawn, design)
     effect, se, df = (found[name].to_numpy() for name in ("effect", "se", "df"))
     columns = found[["statistic", "p"]].assign(
         log2_fc=curves.log2_fc(effect),
         low=curves.log2_fc(found["low"].to_numpy()),
         high=curves.log2_fc(found["high"].to_numpy()),
-        log2_fc_without_one=curves.log2_fc(effect_without_one(logits, design)),
+        log2_fc_without_one=curves.log2_fc(effect_without_one(logits.values, design)),
     )
 
     def p_against(log2_fc: float) -> np.ndarray:

@@ -104,7 +104,7 @@ def _judged(rows: pd.DataFrame) -> pd.DataFrame:
 
     # The joint test and the trend each ask the whole question, so they share the level. Single levels only explain.
     asks_all = is_joint | (rows["kind"] == "trend") if is_joint.any() else pd.Series(True, rows.index)
-    is_decisive = asks_all & (rows["p_adj"] * rows["term"][asks_all].nunique() < ALPHA)
+    is_decisive = asks_all & (rows["p_adj"] * rows["term"][asks_all].nunique() < ALPHA) & ~(rows["p_shuffled"] >= ALPHA)
     judged = rows.assign(doubt=doubt, is_own=stands_out | ~follows_typical, is_decisive=is_decisive)
     return judged.sort_values("p", kind="stable")
 
@@ -143,6 +143,8 @@ def _overall(table: _Table, first: pd.Series) -> Finding:
         reason = f"the evidence, for {some(table.labels(doubted[doubted['doubt'] == doubt]))}, {doubt}"
     elif len(significant):
         reason = "single tests do not hold once all the comparisons are allowed for"
+        if first["p_shuffled"] >= ALPHA:
+            reason = f"the p-values are small, but {first['p_shuffled']:.1%} of shuffles of the samples do as well"
         text = f"No state's share clearly differs with {about}. For {some(table.labels(significant))}, {reason}."
         return replace(unclaimed, text=text, reason=reason)
     elif first["smallest_p"] >= ALPHA:

@@ -72,7 +72,7 @@ ABUNDANCE = _declare(
     keys="state term",
     values="log2_fc low high statistic p p_adj relative_log2_fc relative_p relative_p_adj log2_fc_without_one df "
     "mean_proportion n_samples n_patients n_cells smallest_p covariate kind level reference adjusted_for model "
-    "p_adj_by_patient",
+    "p_adj_by_patient p_shuffled",
 )
 CELL_MAP = _declare("cell_map", "A draw of the cells, in two dimensions.", keys="state", values="x y")
 PAM = _declare(

@@ -48,17 +48,24 @@ def test_one_expansion_is_not_less_of_all_the_others(claims):
 
 
 def test_nothing_is_claimed_from_one_patient_or_a_handful_of_cells(claims):
-    sheet = arms(6)
-    # So many states alike lend each other a small variance, beside which one odd sample is significant.
-    many = pd.DataFrame(np.random.default_rng(1).poisson(200, (6, 600)), sheet.index).add_prefix("type ")
-    many.iloc[5, 0] *= 3
-    found = claims(many, sheet)["abundance"].iloc[0]
-    assert found["verdict"] == "cannot tell" and "type 0, comes from a single patient" in found["reason"]
+    sheet = arms(120, dose=np.append(np.linspace(0, 4, 119), 60.5))
+    found = claims(planted(sheet, 2 * (sheet["dose"] > 5)), sheet, "~ dose")["abundance"].iloc[0]
+    assert found["verdict"] == "cannot tell" and "type A, comes from a single patient" in found["reason"]
 
     sheet = arms(24)
     rare = planted(sheet).assign(rare=(sheet["arm"] == "ill").astype(int))
     found = claims(rare, sheet)["abundance"].iloc[0]
     assert found["verdict"] == "cannot tell" and "handful of cells" in found["reason"]
+
+
+def test_what_shuffles_often_give_is_not_claimed(claims):
+    """One sample stands out, and one shuffle in eight gives it the one high dose."""
+    sheet = arms(8, dose=[*np.linspace(1, 1.01, 7), 60.5])
+    counts = planted(sheet, 3 * (sheet["dose"] > 5))
+    table = pilot_dask.differential_abundance(counts, sheet, "~ dose")
+    assert table["p_adj"].min() < 0.001 and table["p_shuffled"].iloc[0] > 0.05
+    found = claims(counts, sheet, "~ dose")["abundance"].iloc[0]
+    assert found["verdict"] == "not found" and "of shuffles" in found["reason"]
 
 
 def test_three_pairs_cannot_show_that_nothing_changes(claims):

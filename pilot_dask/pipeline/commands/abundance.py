@@ -65,10 +65,10 @@ def differential_abundance(
     notes = list(roster.notes)
     hypotheses = _hypotheses(roster)
     asked = hypotheses if roster.study.order else hypotheses[:1]
-    found = abundance_table(table, asked, options.test, notes).drop(columns="p_adj_by_patient")
+    found = abundance_table(table, asked, options.test, notes, roster.covariates)
     for note in dict.fromkeys(notes):
         log.warning(note)
-    return found
+    return found.drop(columns=[check for check in ("p_adj_by_patient", "p_shuffled") if found[check].isna().all()])
 
 
 @with_keywords
@@ -82,9 +82,8 @@ def abundance(
         counts = earlier.require_samples(schema.N_CELLS).to_df(schema.COUNTS)
         roster = revised_roster(earlier, options)
         notes = list(roster.notes)
-        table = abundance_table(
-            counts, _hypotheses(roster, schema.LEARNT_COLUMNS), options.test, notes, roster.covariates
-        )
+        hypotheses = _hypotheses(roster, schema.LEARNT_COLUMNS)
+        table = abundance_table(counts, hypotheses, options.test, notes, roster.covariates)
         parts = [_inherited(earlier), _confounders(counts, roster, learnt=schema.SAMPLE_COLUMNS)]
     else:
         counts, roster = _counts_with_sheet(source, options, engine)
