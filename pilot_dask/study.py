@@ -31,8 +31,8 @@ class Study:
     numeric, categorical
         How the columns with a role are read, and any others that the user named.
     guessed
-        The columns of numbers that are levels only by our guess. A later command may give one another role, and
-        then decides again.
+        The columns of numbers whose reading was our decision. A later command may give one another role, and then
+        decides again.
     """
 
     condition: str | None = None

@@ -79,11 +79,24 @@ COMPONENT = (r"(x_)?(pc|pca|harmony|scvi|latent|lsi)_?\d+",)
 POSITIONS = (r"(x_)?(spatial|positions?|coords?|coordinates|centroids?|xy)", r"(x_)?spatial_.*")
 OTHER_MATRIX = (r"other_channels|.*(graph|control|codeword).*",)
 # A sample's column whose name says nothing but "id" holds labels: donor 107 is not more than donor 101.
-IDENTIFIER = (
+_UNIT_OF_STUDY = (
     r"(pid|pt|pair|ind|indiv|individual|donor|patient|subject|participant|case|sample|mouse|animal|run|site|center|"
-    r"centre|cohort|library)(_?(id|no|nr|number))?",
-    r"(.*_)?(id|batch|pool|lane|plate|slide)(_?(id|no|nr|number))?",
+    r"centre|cohort|library)(_?(id|no|nr|number))?"
 )
+IDENTIFIER = (_UNIT_OF_STUDY, r"(.*_)?(id|batch|pool|lane|plate|slide)(_?(id|no|nr|number))?")
+# As `seq_run` is, but `crp_sample` is not.
+LIKELY_IDENTIFIER = (rf".*_{_UNIT_OF_STUDY}",)
+_NO_LABEL = r"(?!.*_(id|no|nr|code|group|class|category|bin|point|batch)$)"
+QUANTITY = (
+    rf"{_NO_LABEL}(.*_)?(age|bmi|weight|height|dose|dosage|concentration|score|duration|egfr|pmi)(_.*)?",
+    rf"{_NO_LABEL}((time|day|week|month|hour)s?(_.*)?|.*_(hours|days|weeks|months|years)(_.*)?)",
+    r".+_(at|per|to|since|from)_.+|(n|num|number_of)_.+",
+)
+# What may follow a number that is stored as text.
+UNIT = r"(years?|yrs?|yo|y|months?|mos?|weeks?|wks?|days?|hours?|hrs?|h|mg|kg|cm|mm|%)|-(year|month|week)-old( .*)?"
+# Levels in lower case: for a gap, and for a droplet that demultiplexing could not give to one sample.
+NOT_KNOWN = {"n.a.", "unknown", "missing", "not available", "not reported", "not recorded", "not known", "?"}
+UNASSIGNED = {"doublet", "doublets", "dbl", "multiplet", "negative", "unassigned", "ambiguous", "blank"}
 # In a table of cells, whole numbers under these names are no measurements of the cell.
 CODE = (r"(.*_)?(id|batch|plate|run|region|parent|sex|gender|age)",)
 CONTROL_PROBE = (

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
+from pilot_dask.analysis.formula import formula_columns
 from pilot_dask.errors import InputError, listing, require_known
 from pilot_dask.io.atlas import Atlas
 from pilot_dask.io.guess import varies_at_once
@@ -75,7 +76,7 @@ def load_cohort(atlas: Atlas, choice: CohortChoice, requirements: Sequence[Requi
     cell_types = cell_types_of(atlas)
     sheet = load_sheet(choice.options, key, notes, named=(choice.remove, *choice.named))
 
-    needed = _labels_needed(atlas, labels, cell_types if choice.needs_cell_type else None)
+    needed = _labels_needed(atlas, labels, cell_types if choice.needs_cell_type else None, sheet)
     by_sheet = None if sheet is None else SheetOfCells(sheet, labels.whole)
     keep = choose_cells(atlas, [*needed, *requirements], notes, by_sheet)
     keep = _without_small_samples(atlas, labels.split, keep, notes)
@@ -121,12 +122,17 @@ def require_samples(ids: pd.Index, fewest: int) -> None:
         )
 
 
-def _labels_needed(atlas: Atlas, labels: SampleLabels, cell_types: pd.Categorical | None) -> list[Requirement]:
+def _labels_needed(
+    atlas: Atlas, labels: SampleLabels, cell_types: pd.Categorical | None, sheet: pd.DataFrame | None
+) -> list[Requirement]:
     options = atlas.options
     needed = [Requirement(f"no {options.sample_key!r}", labels.whole.codes >= 0)]
     # To name a sample in --subset is to say that it is one.
     is_chosen_by_name = any(rule.startswith(f"{options.sample_key}=") for rule in options.subset)
-    unassigned = [] if is_chosen_by_name else unassigned_samples(labels.whole.categories)
+    names = labels.whole.categories
+    listed = () if sheet is None else sheet.index
+    is_count_table = atlas.source.weights is not None
+    unassigned = [] if is_chosen_by_name else unassigned_samples(names, names if is_count_table else listed)
     if unassigned:
         lack = f"{listing(unassigned)} as {options.sample_key!r}, which names no sample"
         needed.append(Requirement(lack, ~labels.whole.isin(unassigned)))
@@ -191,6 +197,8 @@ def _constant_columns(
     required = [name for name in _named_columns(choice) if name not in in_sheet]
     for name in required:
         require_known(name, [*source.columns, *in_sheet], "column")
+    if design := StudyOptions.taken_from(choice.options).design:
+        required += [name for name in formula_columns(design).names if name not in in_sheet]
     passed_over = {*in_sheet, atlas.options.sample_key, atlas.options.cell_type_key}
 
     covariates = {}

@@ -10,7 +10,7 @@ import pandas as pd
 from pilot_dask.errors import InputError, require_known
 from pilot_dask.io.atlas import Atlas
 from pilot_dask.io.tables.ids import match_samples
-from pilot_dask.labels import as_labels, per_sample
+from pilot_dask.labels import NO_LABEL, as_labels, per_sample
 from pilot_dask.options import AtlasOptions, as_list
 
 
@@ -99,4 +99,6 @@ def _matches(atlas: Atlas, flag: str, rule: str, by_sheet: SheetOfCells | None) 
     values = by_sheet.column(name) if by_sheet and name in in_sheet else as_labels(atlas.source.column(name))
     # A level may hold a comma itself.
     levels = [text] if text in values.categories else as_list(text)
-    return values.isin([require_known(level, values.categories, f"{name} level") for level in levels])
+    known = [require_known(level, values.categories, f"{name} level") for level in levels if level not in NO_LABEL]
+    names_gaps = len(known) < len(levels)
+    return values.isin(known) | (values.isna() & names_gaps)

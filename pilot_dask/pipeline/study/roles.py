@@ -30,23 +30,21 @@ def amended(earlier: Study, options: StudyOptions, covariates: pd.DataFrame) -> 
         study = replace(study, subject=_column_called(options.subject_key, covariates))
     if options.adjust is not None:
         study = replace(study, adjust=columns_called(options.adjust, covariates))
-    if study.condition in study.adjust:
-        raise InputError(f"--adjust names the condition {study.condition!r}. Leave it out.")
 
     numeric = columns_called(options.numeric, covariates)
     categorical = columns_called(options.categorical, covariates)
     # A reading that was only guessed is decided again, since the column's role may have changed.
     inherited_levels = [name for name in earlier.categorical if name not in (*numeric, *earlier.guessed)]
-    inherited_numbers = [name for name in earlier.numeric if name not in categorical]
+    inherited_numbers = [name for name in earlier.numeric if name not in (*categorical, *earlier.guessed)]
     return replace(study, numeric=(*numeric, *inherited_numbers), categorical=(*categorical, *inherited_levels))
 
 
 def roles_of(study: Study, covariates: pd.DataFrame) -> dict[str, Role]:
     """The columns that the tests read as a number or as levels. Of a column's roles, the last here counts."""
-    roles = dict.fromkeys(study.adjusted_for, Role.HELD)
+    roles = dict.fromkeys(study.adjusted_for, Role.ADJUSTED)
     if study.design is not None:
         formula = read_formula(study.design, covariates)
-        roles |= dict.fromkeys(formula.covariates, Role.HELD)
+        roles |= dict.fromkeys(formula.covariates, Role.TERM)
         roles |= dict.fromkeys(tested_term(formula, study), Role.TESTED)
     if study.condition is not None:
         roles[study.condition] = Role.CONDITION

@@ -11,9 +11,9 @@ from pilot_dask.analysis.hypotheses import plan_tests
 from pilot_dask.errors import InputError, listing, require_known
 from pilot_dask.io.results import Results
 from pilot_dask.labels import as_levels, is_categorical
-from pilot_dask.options import CovariateOptions, StudyOptions
+from pilot_dask.options import ConditionOptions, CovariateOptions, SheetOptions, StudyOptions
 from pilot_dask.pipeline.study.placeholders import NONE, placeholders_in, unknown_levels, without
-from pilot_dask.pipeline.study.reading import Role, as_numbers, decide
+from pilot_dask.pipeline.study.reading import MAX_LEVELS, Role, as_numbers, decide
 from pilot_dask.pipeline.study.roles import always_levels, amended, columns_called, roles_of
 from pilot_dask.pipeline.study.sheet import load_sheet, with_sheet
 from pilot_dask.study import Study
@@ -70,7 +70,9 @@ def make_roster(
         lacking = covariates.index[covariates[name].isna()]
         if len(lacking):
             notes.append(f"{name!r} is missing for {listing(lacking)}; tests that need it leave those samples out.")
-    _check_testable(covariates, study, notes)
+    # Survival tests no condition, and may well adjust for it.
+    if isinstance(options, ConditionOptions):
+        _check_testable(covariates, study, notes)
     return Roster(covariates, study, tuple(notes))
 
 
@@ -82,7 +84,7 @@ def revised_roster(results: Results, options: CovariateOptions, named: Sequence[
     obs = results.require_samples().obs
     notes: list[str] = []
     key = results.parameters.get("sample_key")
-    sheet = load_sheet(options, key, notes, results.study, named)
+    sheet = load_sheet(options, SheetOptions.taken_from(options).sample_key or key, notes, results.study, named)
     ids = obs.index
     if sheet is not None and results.parameters.get("split_by") and not ids.isin(sheet.index).any():
         # The sheet names the samples as they were before the split.
@@ -99,7 +101,7 @@ def with_stored_names(covariates: pd.DataFrame) -> pd.DataFrame:
 
 def _as_before_guessing(covariates: pd.DataFrame, guessed: Sequence[str]) -> pd.DataFrame:
     restored = covariates.copy()
-    for name in guessed:
+    for name in covariates.columns.intersection(guessed):
         numbers = as_numbers(covariates[name])
         # A sheet may have put words in the column's place since.
         if numbers.count() == covariates[name].count():
@@ -160,9 +162,11 @@ def _read(
             read[name] = _stated_numbers(column, notes)
         elif name not in schema.SAMPLE_COLUMNS:
             read[name] = decide(column, roles.get(name, Role.NONE), patients)
-            if is_categorical(read[name]) and not is_categorical(column):
+            # Text that stays text was no guess.
+            has_changed = is_categorical(read[name]) != is_categorical(column)
+            if has_changed or (name in roles and not is_categorical(column)):
                 guessed.append(name)
-            if name in roles:
+            if has_changed or name in roles:
                 notes += _what_was_decided(column, read[name])
 
     settled = dict.fromkeys([*roles, *levelled, *study.numeric, *study.categorical])
@@ -182,13 +186,18 @@ def _stated_numbers(column: pd.Series, notes: list[str]) -> pd.Series:
 
 
 def _what_was_decided(stored: pd.Series, read: pd.Series) -> list[str]:
-    """Nothing, where there was nothing to decide: for words, and for two values, which give one test either way."""
+    """Nothing for a few words, nor for two values, which give one test either way."""
     name = stored.name
-    if read.nunique() <= 2 or as_numbers(stored).count() < stored.count():
+    n_values = read.nunique()
+    if n_values <= 2:
         return []
-    if is_categorical(read):
-        return [f"{name!r} is read as {read.nunique()} levels. If it is a measurement, add --numeric {name}."]
-    return [f"{name!r} is read as a number. If its values are labels, add --categorical {name}."]
+    if not is_categorical(read):
+        return [f"{name!r} is read as a number. If its values are labels, add --categorical {name}."]
+    if as_numbers(stored).notna().any():
+        return [f"{name!r} is read as {n_values:,} levels. If it is a measurement, add --numeric {name}."]
+    if n_values > MAX_LEVELS:
+        return [f"{name!r} holds text, as {stored.dropna().iloc[0]!r}, and is read as {n_values:,} levels."]
+    return []
 
 
 def _with_control_first(condition: pd.Series, study: Study) -> pd.Series:
@@ -217,6 +226,8 @@ def _with_control_first(condition: pd.Series, study: Study) -> pd.Series:
 
 def _check_testable(covariates: pd.DataFrame, study: Study, notes: list[str]) -> None:
     """A test that the user's own adjustment or design rules out is refused now, before any cell is read."""
+    if study.design is None and study.condition in study.adjust:
+        raise InputError(f"--adjust names the condition {study.condition!r}. Leave it out.")
     hypotheses = plan_tests(covariates, study)
     if not hypotheses:
         return
