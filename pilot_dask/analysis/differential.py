@@ -12,17 +12,18 @@ from pilot_dask.analysis.hypotheses import Hypothesis
 from pilot_dask.analysis.moderated import effect_without_one, linear_fit, moderated_test, precision_weights
 from pilot_dask.analysis.pseudobulk import has_enough_counts, require_cells, usable_samples
 from pilot_dask.cells.profiles import Profile, Reading
+from pilot_dask.schema import ALPHA
 
 PEERS = "its unchanged peers"
 
 
 @dataclass(frozen=True)
 class _Prepared:
-    """Features x units `values` in log2, or as they are; their weights; and which of them are worth reporting."""
+    """The `genes` that can be tested; their `values` in each unit, in log2 or as they are; and the values' weights."""
 
+    genes: np.ndarray
     values: np.ndarray
     weights: np.ndarray | None
-    is_kept: np.ndarray
 
 
 class Contrasts:
@@ -31,7 +32,8 @@ class Contrasts:
     def __init__(self, profile: Profile, reading: Reading) -> None:
         self.profile = profile
         self.reading = reading
-        self._prepared: dict[tuple[str, bytes, bytes], _Prepared] = {}
+        self._prepared: dict[tuple[str, bytes], _Prepared] = {}
+        self._sizes: dict[bytes, np.ndarray] = {}
 
     def test(self, hypothesis: Hypothesis) -> pd.DataFrame:
         """A row for each gene, whose `feature` is its column. `p` is not yet adjusted."""
@@ -43,7 +45,7 @@ class Contrasts:
         if hypothesis.has_effect and _rests_on_one_patient(design):
             raise UntestableError("One side of the comparison is a single patient.")
 
-        key = hypothesis.name, design.members.indices.tobytes(), design.members.indptr.tobytes()
+        key = hypothesis.name, _units_of(design)
         if key not in self._prepared:
             self._prepared[key] = self._counts(design) if self.reading.is_tallied else self._means(design)
         prepared = self._prepared[key]
@@ -53,7 +55,7 @@ class Contrasts:
         table = pd.DataFrame(
             {
                 "contrast": hypothesis.label,
-                "feature": self.profile.genes,
+                "feature": prepared.genes,
                 "log2_fc": found["effect"],
                 "low": found["low"],
                 "high": found["high"],
@@ -67,14 +69,16 @@ class Contrasts:
         )
         if not self.reading.is_tallied:
             table["difference"] = trend_test(design.mean(self.profile.means).T, design, prepared.weights)["effect"]
-        return table[prepared.is_kept]
+        return table
 
     def _counts(self, design: Design) -> _Prepared:
         counts = design.total(self.profile.sums).T
         if not counts.any():
             raise UntestableError("There are no counts.")
         if self.reading.is_relative:
-            sizes = effective_sizes(counts)
+            if _units_of(design) not in self._sizes:
+                self._sizes[_units_of(design)] = effective_sizes(counts)
+            sizes = self._sizes[_units_of(design)]
         else:
             exposure = design.total(self.profile.exposure)
             sizes = exposure * counts.sum() / exposure.sum()
@@ -84,7 +88,8 @@ class Contrasts:
         if self.reading.is_relative:
             sizes = without_depth_bias(sizes, counts[is_kept])
         # The faint genes are fitted too: they show how the variance rises at low counts.
-        return _Prepared(*voom(counts, design, sizes), is_kept)
+        values, weights = voom(counts, design, sizes)
+        return _Prepared(self.profile.genes[is_kept], values[is_kept], None if weights is None else weights[is_kept])
 
     def _means(self, design: Design) -> _Prepared:
         values = design.mean(self.profile.means).T
@@ -92,7 +97,7 @@ class Contrasts:
         if self.reading.scale == "linear":
             noise = noise / np.maximum(np.log(2) * values.mean(axis=1, keepdims=True), 1e-100) ** 2
             values = linearised_logs(values, design) / np.log(2)
-        return _Prepared(values, precision_weights(values, noise, design), np.ones(len(values), bool))
+        return _Prepared(self.profile.genes, values, precision_weights(values, noise, design))
 
 
 def against_peers(own: Profile, state: str, subjects: pd.Series | None, reading: Reading) -> pd.DataFrame:
@@ -113,13 +118,23 @@ def against_peers(own: Profile, state: str, subjects: pd.Series | None, reading:
 
 
 def _p_without_one(found: pd.DataFrame, values: np.ndarray, design: Design) -> np.ndarray:
-    """Each p-value, once the effect has lost what its most influential patient adds. Its error stays as it is."""
+    """Each p-value, once the effect has lost what its most influential patient adds. Its error stays as it is.
+
+    It is 1 for a gene that is not even significant by itself.
+    """
     if design.n_tested > 1:
         return np.full(len(found), np.nan)
-    added = linear_fit(values, design).effect - effect_without_one(values, design)
-    left = (found["effect"] - added) / found["effect"]
-    t = found["statistic"].abs() * left.fillna(0).clip(0, 1)
-    return 2 * special.stdtr(found["df"].to_numpy(), -t.to_numpy())
+    p = np.ones(len(found))
+    is_low = found["p"].to_numpy() < ALPHA
+    if is_low.any():
+        effect, statistic, df = found.loc[is_low, ["effect", "statistic", "df"]].to_numpy().T
+        added = linear_fit(values[is_low], design).effect - effect_without_one(values[is_low], design)
+        p[is_low] = 2 * special.stdtr(df, -np.abs(statistic) * (1 - added / effect).clip(0, 1))
+    return p
+
+
+def _units_of(design: Design) -> bytes:
+    return design.members.indptr.tobytes() + design.members.indices.tobytes()
 
 
 def _rests_on_one_patient(design: Design) -> bool:

@@ -1,6 +1,5 @@
 """Trends of the genes or features of one pool of cells, and how far they are its own."""
 
-from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -14,6 +13,10 @@ from pilot_dask.cells.profiles import Profile, Reading
 
 # A gene that fewer samples have at all would follow pseudotime wherever one of them happens to lie.
 FEWEST_WITH_COUNTS = 3
+# As in the PILOT paper, a gene of a transcriptome has a trend only if this share of the cells have it.
+MIN_DETECTED = 0.05
+# A p-value above this claims nothing, and a second test could only raise it.
+WORTH_CONFIRMING = 0.25
 
 
 @dataclass(frozen=True)
@@ -31,12 +34,17 @@ class TrendTest:
         """
         if self.orderings is None or self.orderings.source == "pseudotime":
             return table.assign(is_circular=self.orderings is None)
-        independent = np.ones(len(table))
-        for times, is_in_fold in self.orderings.each(table["feature"].to_numpy()):
-            with suppress(UntestableError):
+        p = table["p"].to_numpy(copy=True)
+        promising = np.flatnonzero(p < WORTH_CONFIRMING)
+        for times, is_in_fold in self.orderings.each(table["feature"].to_numpy()[promising]):
+            rows = promising[is_in_fold]
+            try:
                 course = course_of(times, self.adjustment, values.usable)
-                independent[is_in_fold] = trend_statistics(values.of_genes(is_in_fold), course)["p"]
-        return table.assign(p=np.maximum(table["p"], independent), is_circular=False)
+            except UntestableError:
+                p[rows] = 1
+            else:
+                p[rows] = np.maximum(p[rows], trend_statistics(values.of_genes(rows), course)["p"])
+        return table.assign(p=p, is_circular=False)
 
 
 def pool_trends(profile: Profile, levels: Values, reading: Reading, test: TrendTest) -> pd.DataFrame:
@@ -59,7 +67,7 @@ def specificity(own: Profile, reading: Reading, test: TrendTest) -> pd.DataFrame
     course = course_of(test.pseudotime, test.adjustment, usable)
     require_cells(own, course.rows)
     is_tested = _can_be_tested(own, reading, course)
-    inside, outside = (deviations(each, reading, usable).of_genes(is_tested) for each in (own, own.others))
+    inside, outside = (deviations(each.of_genes(is_tested), reading, usable) for each in (own, own.others))
     difference = replace(inside, values=inside.values - outside.values, noise=inside.noise + outside.noise)
     return test.confirmed(trend_statistics(difference, course).assign(feature=own.genes[is_tested]), difference)
 
@@ -74,6 +82,11 @@ def _can_be_tested(profile: Profile, reading: Reading, course: Course) -> np.nda
         counts = course.design.total(profile.sums)
         is_tested = has_enough_counts(counts, course.design.total(profile.exposure))
         is_tested &= np.count_nonzero(counts, axis=0) >= FEWEST_WITH_COUNTS
+    if reading.is_wide:
+        # A gene that is switched on in some samples is judged by those.
+        upper_quartile = np.quantile(profile.means[course.rows], 0.75, axis=0)
+        excess = upper_quartile / np.maximum(profile.overall, 1e-100) if reading.is_tallied else 1
+        is_tested &= profile.detected * np.maximum(excess, 1) >= MIN_DETECTED
     if not is_tested.any():
         raise UntestableError("There are too few counts.")
     return is_tested

@@ -27,7 +27,7 @@ GENES_FOR_FACTORS = 1_000
 FEWEST_FOR_FACTORS = 20
 
 _PRIORS = np.geomspace(1e-2, 1e12, 2_000)
-_RATES = np.geomspace(1e-6, 20, 256)
+_RATES = np.geomspace(1e-6, 8, 256)
 
 
 @dataclass(frozen=True)
@@ -95,8 +95,12 @@ def deviations(profile: Profile, reading: Reading, usable: np.ndarray) -> Values
 
 def _mean_thinned_log(rates: np.ndarray) -> np.ndarray:
     """The mean of digamma(y + 1) - digamma(1) over Poisson counts y."""
-    logs = np.log(np.maximum(rates, _RATES[0]))
-    return logs + np.euler_gamma + np.interp(logs, np.log(_RATES), special.exp1(_RATES))
+    rates = np.maximum(rates, _RATES[0])
+    means = np.log(rates) + np.euler_gamma
+    # The exponential integral is slow, and vanishes at high rates.
+    is_low = rates < _RATES[-1]
+    means[is_low] += np.interp(np.log(rates[is_low]), np.log(_RATES), special.exp1(_RATES))
+    return means
 
 
 def _effective_exposure(counts: np.ndarray, exposure: np.ndarray, rates: np.ndarray, reading: Reading) -> np.ndarray:

@@ -19,7 +19,7 @@ from pilot_dask.kernels.profiles import add_gene_moments, row_summaries
 from pilot_dask.kernels.sparse import add_rows
 
 # The share of a state's cells in which a gene of a transcriptome must be seen.
-MIN_DETECTED = 0.05
+MIN_DETECTED = 0.02
 # Single precision holds the counts of this many cells exactly, or very nearly.
 CELLS_FOR_SINGLE_PRECISION = 2**16
 # Lanes are added up when they hold each sample this many times over. Otherwise they would only be copied.
@@ -114,6 +114,8 @@ class Profile:
         For each gene, the sampling variance of that ratio at an exposure of 1.
     expected
         That ratio, if each of the pool's groups were alike in all samples. It follows their proportions.
+    detected
+        The share of the cells in which each gene is not 0.
     others, peers
         The same genes in all other cells, and in the pool's peers.
     n_incomplete
@@ -126,9 +128,14 @@ class Profile:
     exposure: np.ndarray
     spread: np.ndarray
     expected: np.ndarray
+    detected: np.ndarray
     others: "Profile | None" = None
     peers: "Profile | None" = None
     n_incomplete: int = 0
+
+    def of_genes(self, chosen: np.ndarray) -> "Profile":
+        by_gene = ("genes", "sums", "spread", "expected", "detected")
+        return replace(self, others=None, peers=None, **{name: getattr(self, name)[..., chosen] for name in by_gene})
 
     @property
     def means(self) -> np.ndarray:
@@ -300,7 +307,10 @@ def _pooled(genes: np.ndarray, sums: np.ndarray, moments: np.ndarray, depths: np
     # Normalised values become counts again, on average, so that their noise shows. For all others this is 1.
     to_counts = _ratio(sizes, counts_as)
     spread = spread * _ratio(sizes.sum(), counts_as.sum())
-    return Profile(genes, sizes.astype(int), sums * to_counts[:, None], exposure * to_counts, spread, expected)
+    detected = _ratio(moments[:, :, 2].sum(axis=0), sizes.sum())
+    return Profile(
+        genes, sizes.astype(int), sums * to_counts[:, None], exposure * to_counts, spread, expected, detected
+    )
 
 
 def _ratio(numerator: np.ndarray, denominator: np.ndarray) -> np.ndarray:

@@ -38,8 +38,9 @@ def findings(results: Results) -> Iterator[Finding]:
     if "genes" not in results.record.additions:
         return
     table = results.table(TABLE)
-    is_subgroup = table["contrast"].astype(str).str.startswith(f"{schema.SUBGROUP}: ")
-    is_peers = table["contrast"].astype(str).str.endswith(" vs its unchanged peers")
+    labels = table["contrast"].unique()
+    is_subgroup = table["contrast"].isin([label for label in labels if label.startswith(f"{schema.SUBGROUP}: ")])
+    is_peers = table["contrast"].isin([label for label in labels if label.endswith(" vs its unchanged peers")])
     study = results.record.additions["genes"].study
     if study.condition is not None or study.design is not None:
         yield from _tested_term(results, table[~is_subgroup & ~is_peers])
@@ -88,12 +89,12 @@ def _nothing_firm(results: Results, table: pd.DataFrame, level: float, noun: str
     rows = table[table["contrast"] == best["contrast"]]
     comparison = _comparison(results, rows)
     names = words.names_of(rows[rows["p_adj"] < ALPHA]).unique()
-    largest = rows.loc[rows["n_cells"].fillna(0).idxmax()]
-    evidence = _evidence(results, largest)
+    largest = words.largest_test(rows)
+    evidence = words.evidence(results, TOPIC, TABLE, largest)
 
     if not len(names):
         how = comparison.how if n_contrasts == 1 else f"in any of the {n_contrasts} comparisons"
-        basis = words.basis(results, TABLE, largest)
+        basis = words.basis(results, TABLE, largest, with_cells=False)
         text = f"No {noun} clearly {comparison.verb}s {how}, of {table['feature'].nunique():,} tested ({basis})."
         return replace(evidence, verdict=Verdict.NOT_FOUND, text=text)
 
@@ -101,23 +102,15 @@ def _nothing_firm(results: Results, table: pd.DataFrame, level: float, noun: str
     if doubt is not None:
         reason = doubt
     elif table["firm_p"].min() < level:
-        reason = "that holds only for whole samples, which also follow the proportions of their cell types"
+        reason = "that is firm only in whole samples, which also follow the proportions of their cell types"
     elif best["p_adj"] < level:
-        unit = "patient" if results.study_of(TABLE).subject else "sample"
-        reason = f"no {noun} passes without its most influential {unit}"
+        reason = f"no {noun} passes without its most influential {words.replicate(results, TABLE)}"
     else:
         verdict = Verdict.NOT_FOUND
         reason = f"chance gives as much in {n_contrasts} comparisons"
     seem = "seems" if len(names) == 1 else "seem"
     text = f"{count(len(names), noun)} {seem} to {comparison.verb} {comparison.how} ({some(names, 3)}), but {reason}."
     return replace(evidence, verdict=verdict, text=text, reason=reason, names=names)
-
-
-def _evidence(results: Results, row: pd.Series) -> Finding:
-    adjusted_for = results.study_of(TABLE).adjusted_for
-    return Finding(
-        TOPIC, None, "", TABLE, n_patients=row["n_patients"], n_cells=row["n_cells"], adjusted_for=adjusted_for
-    )
 
 
 def _contrast(results: Results, rows: pd.DataFrame, noun: str, is_first: bool) -> Iterator[Finding]:
@@ -134,12 +127,16 @@ def _contrast(results: Results, rows: pd.DataFrame, noun: str, is_first: bool) -
     top = own.iloc[0]
     how_many = words.agreeing(sizes[state], noun, (rows["state"] == state).sum(), comparison.verb)
     text = f"In {words.place(results, state)}, {how_many} {comparison.how} ({words.basis(results, TABLE, top)})."
+    if len(own) < sizes[state]:
+        text += f" Without the {words.replicate(results, TABLE)} that adds most to each, {len(own):,} still would."
     if pd.isna(top["log2_fc"]):
         text += f" First: {words.first_names(own)}."
     else:
         text += words.leading({comparison.up: own[own["log2_fc"] > 0], comparison.down: own[own["log2_fc"] < 0]})
         text += _size(results, own, comparison)
-    yield replace(_evidence(results, top), text=text, effect=top["log2_fc"], low=top["low"], high=top["high"])
+    yield replace(
+        words.evidence(results, TOPIC, TABLE, top), text=text, effect=top["log2_fc"], low=top["low"], high=top["high"]
+    )
     if not is_first:
         return
 

@@ -65,13 +65,27 @@ def agreeing(n: int, noun: str, of: int, verb: str) -> str:
     return f"{n:,} of {count(of, noun)} {verb}s" if n == 1 else f"{n:,} of {count(of, noun)} {verb}"
 
 
-def basis(results: Results, table: str, row: pd.Series) -> str:
-    """As `adjusted p < 0.05; 8 patients, 2,573 cells`."""
+def replicate(results: Results, table: str) -> str:
+    return "patient" if results.study_of(table).subject else "sample"
+
+
+def evidence(results: Results, topic: str, table: str, row: pd.Series) -> Finding:
+    """A finding that still lacks its verdict and its text, with what lies behind the test in this row."""
+    sizes = {"n_patients": row["n_patients"], "n_cells": row["n_cells"]}
+    return Finding(topic, None, "", table, **sizes, adjusted_for=results.study_of(table).adjusted_for)
+
+
+def largest_test(rows: pd.DataFrame) -> pd.Series:
+    return rows.loc[rows["n_cells"].fillna(0).idxmax()]
+
+
+def basis(results: Results, table: str, row: pd.Series, with_cells: bool = True) -> str:
+    """As `adjusted p < 0.05; 8 patients, 2,573 cells`, of the test in this row."""
     study = results.study_of(table)
     parts = [f"adjusted p < {schema.ALPHA}"]
     if pd.notna(row["n_cells"]):
-        units = count(int(row["n_patients"]), "patient" if study.subject else "sample")
-        parts.append(f"{units}, {count(int(row['n_cells']), 'cell')}")
+        units = count(int(row["n_patients"]), replicate(results, table))
+        parts.append(f"{units}, {count(int(row['n_cells']), 'cell')}" if with_cells else units)
     if study.adjusted_for:
         parts.append(f"allowing for {some(study.adjusted_for)}")
     return "; ".join(parts)

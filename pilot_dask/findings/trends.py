@@ -19,6 +19,8 @@ MOVES = {"up": "rising", "down": "falling", "peak": "highest midway", "dip": "lo
 ORDERINGS = {"composition": "the proportions of the cell types alone", "other genes": "the other genes"}
 # An ordering that agrees less with the pseudotime is another trajectory, and cannot vouch for this one.
 LEAST_AGREEMENT = 0.5
+# With fewer, finding nothing says nothing.
+FEWEST_PATIENTS = 6
 
 
 def findings(results: Results) -> Iterator[Finding]:
@@ -36,16 +38,16 @@ def findings(results: Results) -> Iterator[Finding]:
         reason = reason or "too few samples along it have enough cells"
     reason = reason or _why_untested(table, hits, facts, noun)
     if reason is not None:
-        text = f"No {noun} is said to change along the trajectory: {reason}."
+        text = f"Whether any {noun} changes along the trajectory cannot be told: {reason}."
         yield Finding(TOPIC, Verdict.CANNOT_TELL, text, name, reason=reason)
         return
     if hits.empty:
-        largest = table.loc[table["n_cells"].fillna(0).idxmax()]
+        largest = words.largest_test(table)
         text = (
             f"No {noun} clearly changes along the trajectory, of {table['feature'].nunique():,} tested "
-            f"({words.basis(results, name, largest)})."
+            f"({words.basis(results, name, largest, with_cells=False)})."
         )
-        yield replace(_evidence(results, name, largest), verdict=Verdict.NOT_FOUND, text=text)
+        yield replace(words.evidence(results, TOPIC, name, largest), verdict=Verdict.NOT_FOUND, text=text)
         return
 
     sizes = words.by_state(results, hits)
@@ -55,7 +57,7 @@ def findings(results: Results) -> Iterator[Finding]:
     how_many = words.agreeing(len(own), noun, (table["state"] == state).sum(), "change")
     text = f"In {words.place(results, state)}, {how_many} along the trajectory ({words.basis(results, name, top)})."
     text += words.leading({move: own[own["pattern"] == pattern] for pattern, move in MOVES.items()})
-    yield replace(_evidence(results, name, top), verdict=Verdict.FOUND, text=text, effect=top["change"])
+    yield replace(words.evidence(results, TOPIC, name, top), verdict=Verdict.FOUND, text=text, effect=top["change"])
 
     if len(sizes) > 1:
         text = f"Elsewhere, {noun}s change along it too: {words.elsewhere(results, sizes.iloc[1:])}."
@@ -78,19 +80,16 @@ def _source(results: Results) -> tuple[str, ExpressionFacts | None]:
 def _why_untested(table: pd.DataFrame, hits: pd.DataFrame, facts: ExpressionFacts | None, noun: str) -> str | None:
     if table.empty:
         return f"it was learnt from the same {noun}s, so their curves only describe it"
-    if facts is not None and facts.ordering in ORDERINGS and facts.agreement < LEAST_AGREEMENT and hits.empty:
+    if len(hits):
+        return None
+    if table["n_patients"].max() < FEWEST_PATIENTS:
+        return f"{table['n_patients'].max():.0f} patients are too few for a trend to show"
+    if facts is not None and facts.ordering in ORDERINGS and facts.agreement < LEAST_AGREEMENT:
         return (
             f"it was learnt from the same {noun}s, and {ORDERINGS[facts.ordering]} order the samples differently "
             f"(Spearman {facts.agreement:.2f})"
         )
     return None
-
-
-def _evidence(results: Results, table: str, row: pd.Series) -> Finding:
-    adjusted_for = results.study_of(table).adjusted_for
-    return Finding(
-        TOPIC, None, "", table, n_patients=row["n_patients"], n_cells=row["n_cells"], adjusted_for=adjusted_for
-    )
 
 
 def methods(results: Results) -> Iterator[str]:

@@ -19,7 +19,8 @@ COUNTS = Reading("counts", 400)
 def profile_of(sums, cells, exposure=None, spread=1.0):
     exposure = sums.sum(axis=1) / 1e4 if exposure is None else exposure
     expected = np.broadcast_to(sums.sum(axis=0) / exposure.sum(), sums.shape)
-    return Profile(np.arange(sums.shape[1]), cells, sums, exposure, np.full(sums.shape[1], spread), expected)
+    ones = np.ones(sums.shape[1])
+    return Profile(np.arange(len(ones)), cells, sums, exposure, spread * ones, expected, ones)
 
 
 def arms(is_case):

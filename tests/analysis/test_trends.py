@@ -35,7 +35,8 @@ def profile_of(counts, cells=50):
     exposure = counts.sum(axis=1) / 1e4
     rates = counts.sum(axis=0) / exposure.sum()
     sizes = np.full(len(counts), cells)
-    return Profile(np.arange(len(rates)), sizes, counts * 1.0, exposure, rates, np.broadcast_to(rates, counts.shape))
+    expected = np.broadcast_to(rates, counts.shape)
+    return Profile(np.arange(len(rates)), sizes, counts * 1.0, exposure, rates, expected, np.ones(len(rates)))
 
 
 def minimise_huber(x, y, limit):

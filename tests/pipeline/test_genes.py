@@ -285,6 +285,8 @@ def test_interferon_is_found_in_b_cells_although_the_clusters_split_by_condition
     table = results.tables["differential_expression"].query("state == 'all' and p_adj < 0.05")
     # A paired DESeq2 finds about 780.
     assert 700 < len(table) < 900
+    # Under 5% of all cells have it, but more of the stimulated ones.
+    assert "APOL6" in set(table["feature"]) & set(results.tables["gene_trends"]["feature"])
     assert "ISG15" in table["feature"].head(5).tolist()
     assert results.tables["gene_trends"]["n_cells"].min() >= 50
     said = results.tables["findings"].query("topic == 'expression'")
