@@ -65,34 +65,39 @@ def analyse_pool(profile: Profile, name: str, study: GeneStudy, orderings: Order
     reading = study.reading
     if not len(profile.genes):
         return PoolGenes({}, ["genes"], pd.DataFrame(), profile.n_incomplete)
-    values = levels(profile, reading, usable_samples(profile, reading))
     found: dict[str, list[pd.DataFrame]] = {}
     untested = []
 
-    def attempt(kind: str, label: str | None, test: Callable[[], pd.DataFrame]) -> None:
+    def attempt(kind: str, test: Callable[[], pd.DataFrame], label: str | None = None) -> None:
+        """Only a test with a `label` is missed."""
         try:
             table = test().assign(state=name)
         except UntestableError:
-            untested.append(label)
+            if label is not None:
+                untested.append(label)
         else:
             found.setdefault(kind, []).append(table)
 
-    if study.pseudotime is not None:
-        along = TrendTest(study.pseudotime, study.adjustment, orderings)
-        attempt(TRENDS, TRENDS, partial(pool_trends, profile, values, reading, along))
-        if study.with_specificity and profile.others is not None:
-            attempt(SPECIFICITY, None, partial(specificity, profile, reading, along))
     contrasts = Contrasts(profile, reading)
     for hypothesis in study.hypotheses:
-        label = None if hypothesis.name == schema.SUBGROUP else hypothesis.label
-        attempt(EXPRESSION, label, partial(contrasts.test, hypothesis))
+        is_main = hypothesis.name != schema.SUBGROUP
+        attempt(EXPRESSION, partial(contrasts.test, hypothesis), hypothesis.label if is_main else None)
+    # It holds several copies of the sums.
+    del contrasts
     if profile.peers is not None:
-        attempt(EXPRESSION, None, partial(against_peers, profile, name, study.adjustment.subjects, reading))
+        attempt(EXPRESSION, partial(against_peers, profile, name, study.adjustment.subjects, reading))
+
+    along = None if study.pseudotime is None else TrendTest(study.pseudotime, study.adjustment, orderings)
+    if along is not None and study.with_specificity and profile.others is not None:
+        attempt(SPECIFICITY, partial(specificity, profile, reading, along))
+    values = levels(profile, reading, usable_samples(profile, reading))
+    if along is not None:
+        attempt(TRENDS, partial(pool_trends, profile, values, reading, along), TRENDS)
 
     tables = {kind: pd.concat(parts, ignore_index=True) for kind, parts in found.items()}
-    kept = pd.DataFrame(values.with_gaps().astype(np.float32), columns=profile.genes)
-    kept = kept[_strongest(list(tables.values()), study.most_genes)]
-    return PoolGenes(tables, [label for label in untested if label], kept, profile.n_incomplete)
+    strongest = _strongest(list(tables.values()), study.most_genes)
+    kept = values.of_genes(np.searchsorted(profile.genes, strongest)).with_gaps().astype(np.float32)
+    return PoolGenes(tables, untested, pd.DataFrame(kept, columns=strongest), profile.n_incomplete)
 
 
 def gathered(pools: Mapping[str, PoolGenes], kind: str) -> pd.DataFrame | None:

@@ -21,8 +21,10 @@ N_FOLDS = 5
 # A few features, such as the sizes of one object, are too alike to stand in for each other.
 FEWEST_GENES = 50
 MOST_GENES = 1_000
-# The share of a gene's variance between samples that is not the chance of which cells were caught.
-MOSTLY_REAL = 0.5
+# Samples differ beyond the chance of which cells were caught, if that is at most a third of the variance in a tenth
+# of the genes.
+MOSTLY_REAL = 2 / 3
+TELLING_QUANTILE = 0.9
 # Composition is preferred, as it shares nothing with any gene, if it agrees this well with the pseudotime.
 GOOD_AGREEMENT = 0.8
 
@@ -117,7 +119,7 @@ def _log_ratios(counts: np.ndarray) -> np.ndarray:
 def _telling_genes(everyone: Profile, reading: Reading, is_above_noise: bool) -> tuple[np.ndarray, np.ndarray]:
     """The genes that differ most between samples, beside their noise; and their values, each scaled by that share.
 
-    There are none in a small panel, or where neither the trajectory nor the typical gene is above the noise.
+    There are none in a small panel, or where neither the trajectory nor the genes are above the noise.
     """
     nothing = everyone.genes[:0], everyone.sums[:, :0]
     if len(everyone.genes) < FEWEST_GENES:
@@ -125,7 +127,7 @@ def _telling_genes(everyone: Profile, reading: Reading, is_above_noise: bool) ->
     found = deviations(everyone, reading, everyone.exposure > 0)
     variance = found.values.var(axis=0)
     reliability = 1 - np.divide(found.noise.mean(axis=0), variance, out=np.ones(len(variance)), where=variance > 0)
-    if not is_above_noise and np.median(reliability) < MOSTLY_REAL:
+    if not is_above_noise and np.quantile(reliability, TELLING_QUANTILE) < MOSTLY_REAL:
         return nothing
     chosen = np.argsort(-reliability, kind="stable")[: min(MOST_GENES, np.sum(reliability > 0))]
     return everyone.genes[chosen], found.values[:, chosen] * reliability[chosen] / np.sqrt(variance[chosen])

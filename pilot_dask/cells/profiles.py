@@ -24,6 +24,13 @@ MIN_DETECTED = 0.02
 CELLS_FOR_SINGLE_PRECISION = 2**16
 # Lanes are added up when they hold each sample this many times over. Otherwise they would only be copied.
 OVERLAP_TO_MERGE = 1.5
+LITTLE_OVERLAP = 1.15
+FINE_LANES = 8
+# Hardly more genes than this are detected in one state. Its tests hold this many arrays of them at once.
+MOST_DETECTED = 10_000
+COPIES_TO_TEST = 12
+# The share of the room that several tests at once may take from the sums.
+SHARE_FOR_TESTS = 0.4
 
 
 @dataclass(frozen=True)
@@ -187,16 +194,23 @@ def profile_passes(
     blocks: Blocks, reading: Reading, labels: Labels, pools: Sequence[Pool], engine: Engine
 ) -> Iterator[dict[str, Task]]:
     """For each pass over the cells: tasks for the profiles of some of the `pools`, and always of all cells."""
-    runs = blocks.split(engine.n_lanes)
-    present = [groups_in(labels.samples[rows], labels.n_samples) for rows, _ in runs]
+    # More lanes show the progress more finely, and cost little room where the cells are sorted by sample.
+    for n_lanes in (max(FINE_LANES, engine.n_lanes), engine.n_lanes):
+        runs = blocks.split(n_lanes)
+        present = [groups_in(labels.samples[rows], labels.n_samples) for rows, _ in runs]
+        n_rows = sum(map(len, present))
+        if n_rows <= LITTLE_OVERLAP * labels.n_samples:
+            break
     is_small = group_sizes(labels.samples, labels.n_samples).max() <= CELLS_FOR_SINGLE_PRECISION
     dtype = np.float32 if reading.scale == "counts" and is_small else np.float64
 
-    n_rows = sum(map(len, present))
     if n_rows > OVERLAP_TO_MERGE * labels.n_samples:
         n_rows += 2 * labels.n_samples
     bytes_per_total = n_rows * blocks.n_features * np.dtype(dtype).itemsize
-    batches = _batches(pools, labels, (engine.worker_memory - BASELINE_BYTES) // bytes_per_total)
+    shape = labels.n_samples, blocks.n_features
+    tests = for_tests(engine, *shape).slots * bytes_to_test(*shape)
+    room = engine.worker_memory - BASELINE_BYTES - tests
+    batches = _batches(pools, labels, room // bytes_per_total)
 
     for number, batch in enumerate(batches, 1):
         layout = share(_Layout(_totals_of(batch, labels), labels.n_samples, labels.n_groups, reading, dtype))
@@ -211,6 +225,17 @@ def profile_passes(
         # The next pass needs the room.
         profiles.clear()
         del sums
+
+
+def bytes_to_test(n_samples: int, n_genes: int) -> int:
+    """What the tests of one profile hold."""
+    return COPIES_TO_TEST * np.dtype(float).itemsize * n_samples * min(n_genes, MOST_DETECTED)
+
+
+def for_tests(engine: Engine, n_samples: int, n_genes: int) -> Engine:
+    """The engine with as many threads as can test beside the sums. Another pass would cost more than they gain."""
+    room = SHARE_FOR_TESTS * (engine.worker_memory - BASELINE_BYTES)
+    return replace(engine, threads=int(np.clip(room // bytes_to_test(n_samples, n_genes), 1, engine.threads)))
 
 
 def _totals_of(pools: Sequence[Pool], labels: Labels) -> list[tuple[int, tuple[int, ...]]]:

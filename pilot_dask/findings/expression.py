@@ -21,6 +21,7 @@ from pilot_dask.schema import ALPHA, tables
 TOPIC = "expression"
 TABLE = tables.DIFFERENTIAL_EXPRESSION
 N_CONTRASTS = 4
+OUTDATED = "these tables are from a release that corrected each state alone, and `genes` should be run again"
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,10 @@ class Comparison:
 
 def findings(results: Results) -> Iterator[Finding]:
     if "genes" not in results.record.additions:
+        return
+    if results.facts.genes is None:
+        text = f"Whether expression differs cannot be told: {OUTDATED}."
+        yield Finding(TOPIC, Verdict.CANNOT_TELL, text, tables.SAMPLES, reason=OUTDATED)
         return
     table = results.table(TABLE)
     labels = table["contrast"].unique()
@@ -128,7 +133,7 @@ def _contrast(results: Results, rows: pd.DataFrame, noun: str, is_first: bool) -
     how_many = words.agreeing(sizes[state], noun, (rows["state"] == state).sum(), comparison.verb)
     text = f"In {words.place(results, state)}, {how_many} {comparison.how} ({words.basis(results, TABLE, top)})."
     if len(own) < sizes[state]:
-        text += f" Without the {words.replicate(results, TABLE)} that adds most to each, {len(own):,} still would."
+        text += f" Without each one's most influential {words.replicate(results, TABLE)}, that is {len(own):,}."
     if pd.isna(top["log2_fc"]):
         text += f" First: {words.first_names(own)}."
     else:
@@ -160,8 +165,7 @@ def _surest_first(rows: pd.DataFrame) -> pd.DataFrame:
 def _size(results: Results, rows: pd.DataFrame, comparison: Comparison) -> str:
     """The first row's effect. Values that are used as they are have differences, and no fold changes."""
     row = rows.iloc[0]
-    if results.facts.genes is None:
-        return ""
+    assert results.facts.genes is not None
     direction = "higher" if row["log2_fc"] > 0 else "lower"
     sizes = np.abs([row["log2_fc"], *sorted([row["low"], row["high"]], key=abs)])
     if results.facts.genes.scale == "as-is":

@@ -24,7 +24,7 @@ from pilot_dask.analysis.genes import (
 )
 from pilot_dask.analysis.hypotheses import Hypothesis, adjustment_of, plan_tests, whole_term
 from pilot_dask.analysis.orderings import Orderings, Trajectory, independent_orderings
-from pilot_dask.cells.profiles import Pool, Reading, profile_passes
+from pilot_dask.cells.profiles import Pool, Reading, for_tests, profile_passes
 from pilot_dask.cells.space import feature_names
 from pilot_dask.engine import Blocks, ClientLike, Engine, engine_for, share, task
 from pilot_dask.engine.needs import engine_within_memory
@@ -211,7 +211,7 @@ def _test_pools(
             arguments = study.reading, ids, trajectory
             [orderings] = engine.compute([task(independent_orderings, profiles[schema.ALL_CELLS], *arguments)])
         names = [pool.name for pool in wanted if pool.name in profiles and pool.name not in found]
-        tested = engine.compute(
+        tested = for_tests(engine, pools.labels.n_samples, blocks.n_features).compute(
             [task(analyse_pool, profiles[name], name, shared, pools.orderings_of(name, orderings)) for name in names],
             f"Testing genes, states {len(found) + 1} to {len(found) + len(names)} of {len(wanted)}",
         )

@@ -13,6 +13,7 @@ import zarr
 
 from pilot_dask.analysis import genes as gene_tests
 from pilot_dask.cells.pam.costs import working_bytes
+from pilot_dask.cells.profiles import MOST_DETECTED, bytes_to_test
 from pilot_dask.cells.space import PCA_COMPONENTS, PCA_GENES
 from pilot_dask.engine.needs import MB, NAME_BYTES, Need
 from pilot_dask.io.atlas import Atlas
@@ -44,9 +45,7 @@ TORCH_BYTES = 400 * MB
 # scikit-learn, POT and the rest, which `evaluate` imports for one method or another.
 ALL_METHODS_BYTES = 100 * MB
 # Each gene's rows in the tables of one state.
-GENE_ROW_BYTES = 1_000
-# A value for each sample and gene is held about this often while one state's models are fitted.
-COPIES_TO_FIT_GENES = 10
+GENE_ROW_BYTES = 500
 
 
 def need_to_compare(request: Request) -> Need:
@@ -121,12 +120,13 @@ def need_to_add_to(results: ResultsLike) -> Need:
 def need_to_test_genes(results: Results, n_states: int, n_genes: int) -> Need:
     """Once the results and the atlas are open, and so are among what the process holds."""
     n_samples = _n_rows(results, SAMPLES)
-    one_state = FLOAT * n_samples * n_genes
+    n_rows = n_states * min(n_genes, MOST_DETECTED)
+    # The least that a pass sums is one state and all cells.
+    sums = 2 * FLOAT * n_samples * n_genes
     return Need(
         f"Testing {n_genes:,} genes in {n_samples:,} samples",
-        held=n_states * n_genes * GENE_ROW_BYTES + min(n_states * one_state, FLOAT * gene_tests.MOST_VALUES),
-        in_tasks=3 * one_state,
-        per_thread=COPIES_TO_FIT_GENES * one_state,
+        held=n_rows * GENE_ROW_BYTES + 2 * min(n_rows * n_samples, gene_tests.MOST_VALUES),
+        in_tasks=sums + bytes_to_test(n_samples, n_genes),
     )
 
 
