@@ -92,7 +92,7 @@ def _total_of_full_cells(totals: np.ndarray) -> float:
     n_cells = min(CELLS_AT_FIRST, len(falling))
     for _ in range(MOST_ROUNDS):
         full = float(np.quantile(falling[:n_cells], FULL_QUANTILE))
-        n_cells = max(1, np.count_nonzero(falling >= full / FULL_TO_FAINT))
+        n_cells = max(1, int(np.count_nonzero(falling >= full / FULL_TO_FAINT)))
     return full
 
 

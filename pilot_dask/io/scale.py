@@ -1,9 +1,11 @@
 """What an expression matrix holds (counts, logs or something else), and which matrix of an atlas to use."""
 
 import re
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain, filterfalse
 
 import numpy as np
 from scipy import sparse
@@ -17,11 +19,18 @@ NARROW = 100
 LOG_CEILING = 30
 # Enough for float32, and for text with four decimals.
 TOLERANCE = 0.005
+NEARLY_ALL = 0.9
+# The variance over the mean, at the lowest tenth of the genes, that counts may have.
+DISPERSIONS = (0.5, 5)
+MOST_EXAMINED = 6
+# How many of a cell's lowest distinct values show whether they are multiples of one number.
+FEWEST_LEVELS = 3
+MOST_LEVELS = 8
 
 NAMED_COUNTS = re.compile(r"count|umi|soupx|decontx|cellbender|alevin|kallisto", re.IGNORECASE)
 NAMED_OTHERWISE = re.compile(
     r"log|norm|scale|[ct]pm|[rf]pkm|cp10k|impute|magic|denois|smooth|resid|spliced|ambiguous|nascent|velocity|"
-    r"ambient$|background$|mask|binar|rank|detected",
+    r"ambient$|background$|mask|bin(ar|ned|s)|rank|detected",
     re.IGNORECASE,
 )
 MEANINGS: dict[Scale, str] = {
@@ -74,22 +83,45 @@ def choose_expression(source: Source, matrix: str | None, scale: Scale | None) -
         return None
     if scale is None:
         return judge(source, matrix)
-    _check_possible(source.peek(matrix), matrix, scale)
+    _check_possible(_finite_peek(source, matrix), matrix, scale)
     return Expression(matrix, scale, "--scale says so")
 
 
 def judge(source: Source, matrix: str) -> Expression:
     """The scale of one matrix. Inputs that were joined must agree on it."""
-    verdicts = {name: _judge(part, matrix) for name, part in source.inputs.items()}
-    first = next(iter(verdicts.values()))
-    if others := [name for name, verdict in verdicts.items() if verdict.scale != first.scale]:
-        alike = [name for name in verdicts if name not in others]
+    found = verdicts(source, matrix)
+    first, *_ = found.values()
+    scales = {verdict.scale for verdict in found.values()}
+    # One input's measurements may happen to have no negative value or, in a panel, no fraction.
+    measured = {"as-is", "linear", "counts"} if _is_panel(source, matrix) else {"as-is", "linear"}
+    if len(scales) > 1 and scales <= measured:
+        widest = "as-is" if "as-is" in scales else "linear"
+        return next(verdict for verdict in found.values() if verdict.scale == widest)
+    if others := [name for name, verdict in found.items() if verdict.scale != first.scale]:
+        alike = [name for name in found if name not in others]
         raise InputError(
             f"{first.name} holds {MEANINGS[first.scale]} in {listing(alike, 3)}, but "
-            f"{MEANINGS[verdicts[others[0]].scale]} in {listing(others, 3)}, so they cannot be compared. Name a "
+            f"{MEANINGS[found[others[0]].scale]} in {listing(others, 3)}, so they cannot be compared. Name a "
             "matrix that is alike in all with --layer or, if this one is, say what it holds with --scale."
         )
     return first
+
+
+def verdicts(source: Source, matrix: str) -> dict[str, Expression]:
+    """The scale in each input. Of many that look alike at a glance, only the first few are examined."""
+    found = {}
+    n_examined: Counter[bool] = Counter()
+    for name, part in source.inputs.items():
+        values = _finite_peek(part, matrix)
+        is_small = bool(values.max(initial=0) < LOG_CEILING)
+        if (values < 0).any():
+            found[name] = Expression(matrix, "as-is", "some are negative")
+        elif (values == values.round()).all():
+            found[name] = Expression(matrix, "counts", "they are whole numbers")
+        elif n_examined[is_small] < MOST_EXAMINED:
+            n_examined[is_small] += 1
+            found[name] = _examine(part, matrix, is_small)
+    return found
 
 
 def _best_matrix(source: Source, scale: Scale | None) -> str | None:
@@ -97,10 +129,8 @@ def _best_matrix(source: Source, scale: Scale | None) -> str | None:
     usual = [name for name in ("layers/counts", "X", "raw/X") if name in source.matrices]
     layers = [name for name in source.matrices if name.startswith("layers/") and name not in usual]
     if scale in (None, "counts"):
-        plausible = [name for name in layers if not NAMED_OTHERWISE.search(name)]
-        plausible.sort(key=lambda name: not NAMED_COUNTS.search(name))
-        for name in (*usual, *plausible):
-            if all(_judge(part, name).is_counts for part in source.inputs.values()):
+        for name in chain(usual, _likely_counts(source, layers)):
+            if _holds(source, name, "counts"):
                 return name
     if scale == "counts" and "layers/counts" in usual:
         return "layers/counts"
@@ -110,18 +140,40 @@ def _best_matrix(source: Source, scale: Scale | None) -> str | None:
         return "X"
 
     is_scaled = (source.peek("X") < 0).any()
-    if "raw/X" in usual and source.matrices["raw/X"].n_features > source.matrices["X"].n_features:
-        is_transcriptome = source.matrices["raw/X"].n_features > NARROW
-        if (is_scaled or is_transcriptome) and not (source.peek("raw/X") < 0).any():
-            return "raw/X"
-    for name in (*usual, *layers) if is_scaled else ():
-        if all(_judge(part, name).scale in ("log", "log2") for part in source.inputs.values()):
-            return name
+    is_raw_fuller = "raw/X" in usual and source.matrices["raw/X"].n_features > source.matrices["X"].n_features
+    # The raw matrix of a panel is fuller by the channels that the user has dropped.
+    if is_raw_fuller and not _is_panel(source, "raw/X") and not (source.peek("raw/X") < 0).any():
+        return "raw/X"
+    if is_scaled:
+        return next((name for name in (*usual, *layers) if _holds(source, name, "log", "log2")), "X")
     return "X"
 
 
+def _likely_counts(source: Source, layers: list[str]) -> Iterator[str]:
+    plausible = [name for name in layers if not NAMED_OTHERWISE.search(name)]
+    yield from filter(NAMED_COUNTS.search, plausible)
+    for name in filterfalse(NAMED_COUNTS.search, plausible):
+        # Beside a panel of markers, whole numbers are an instrument's intensities.
+        is_of_genes = not _is_panel(source, name) or "X" not in source.matrices or _holds(source, "X", "log", "log2")
+        is_mask = _finite_peek(source, name).max(initial=0) <= 1
+        if is_of_genes and not is_mask:
+            yield name
+
+
+def _holds(source: Source, matrix: str, *scales: Scale) -> bool:
+    return all(verdict.scale in scales for verdict in verdicts(source, matrix).values())
+
+
+def _is_panel(source: Source, matrix: str) -> bool:
+    return source.matrices[matrix].n_features <= NARROW
+
+
+def _finite_peek(source: Source, matrix: str) -> np.ndarray:
+    values = source.peek(matrix).astype(float)
+    return values[np.isfinite(values)]
+
+
 def _check_possible(values: np.ndarray, matrix: str, scale: Scale) -> None:
-    values = values[np.isfinite(values)]
     if scale == "counts" and (values < 0).any():
         raise InputError(f"--scale counts cannot be: {layer_name(matrix)} has negative values. Check --layer.")
     if scale in ("log", "log2") and (values > 2 * LOG_CEILING).any():
@@ -131,19 +183,12 @@ def _check_possible(values: np.ndarray, matrix: str, scale: Scale) -> None:
         )
 
 
-def _judge(source: Source, matrix: str) -> Expression:
-    """From the surest evidence to the least sure."""
+def _examine(source: Source, matrix: str, looks_small: bool) -> Expression:
+    """What fractional values that are not negative are, from the surest evidence to the least sure."""
     found = partial(Expression, matrix)
-    values = source.peek(matrix).astype(float)
-    values = values[np.isfinite(values)]
-    if (values < 0).any():
-        return found("as-is", "some are negative")
-    if (values == values.round()).all():
-        return found("counts", "they are whole numbers")
-
     cells = source.some_cells(matrix)
     is_named = bool(NAMED_COUNTS.search(matrix)) and not NAMED_OTHERWISE.search(matrix)
-    could_be_logs = max(values.max(), cells.data.max(initial=0)) < LOG_CEILING
+    could_be_logs = looks_small and cells.data.max(initial=0) < LOG_CEILING
     if _have_one_total(cells):
         return found("linear", "every cell has the same total")
     for scale, undo in _logarithms() if could_be_logs else ():
@@ -186,7 +231,8 @@ def _have_one_total(cells: sparse.csr_matrix) -> bool:
     totals = totals[totals > 0]
     if len(totals) < 2 or cells.shape[1] < 2:
         return False
-    return bool(np.mean(np.abs(totals / np.median(totals) - 1) < TOLERANCE) > 0.9)
+    is_usual = np.abs(totals / np.median(totals) - 1) < TOLERANCE
+    return bool(is_usual.mean() > NEARLY_ALL)
 
 
 def _units(cells: sparse.csr_matrix) -> np.ndarray:
@@ -194,11 +240,11 @@ def _units(cells: sparse.csr_matrix) -> np.ndarray:
 
     Dividing by a cell's depth leaves this trace, even after most genes have been dropped.
     """
-    fewest_levels, most_levels = 3, 8
-    n_judged, units = 0, []
+    n_judged = 0
+    units = []
     for values in np.split(cells.data, cells.indptr[1:-1]):
-        levels = np.unique(values[values > 0])[:most_levels]
-        if len(levels) < fewest_levels:
+        levels = np.unique(values[values > 0])[:MOST_LEVELS]
+        if len(levels) < FEWEST_LEVELS:
             continue
         n_judged += 1
         unit = np.diff(levels, prepend=0).min()
@@ -212,8 +258,9 @@ def _gather_at_whole_numbers(values: np.ndarray) -> bool:
     """Whether most values near each of 1, 2 and 3 are within a quarter of it, as corrected or estimated counts are."""
     for whole in (1, 2, 3):
         offsets = np.abs(values - whole)
-        n_near, n_nearer = np.count_nonzero(offsets < 0.5), np.count_nonzero(offsets < 0.25)
-        # Half would be there by chance, give or take half the root.
+        n_near = np.count_nonzero(offsets < 0.5)
+        n_nearer = np.count_nonzero(offsets < 0.25)
+        # Half would be there by chance. It takes 60%, and two standard errors more.
         if n_nearer <= 0.6 * n_near + np.sqrt(n_near):
             return False
     return True
@@ -224,4 +271,5 @@ def _vary_as_counts(cells: sparse.csr_matrix) -> bool:
     means = np.asarray(cells.mean(axis=0)).ravel()
     variances = np.asarray(cells.power(2).mean(axis=0)).ravel() - means**2
     is_seen = means > 0
-    return bool(is_seen.any() and 0.5 < np.quantile(variances[is_seen] / means[is_seen], 0.1) < 5)
+    least, most = DISPERSIONS
+    return bool(is_seen.any() and least < np.quantile(variances[is_seen] / means[is_seen], 0.1) < most)

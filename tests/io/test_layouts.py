@@ -40,6 +40,7 @@ def check(rich, whole):
 
 @pytest.mark.parametrize("name", ["a.h5ad", "a.zarr"])
 def test_read_lazy(rich, save, check, name, tmp_path):
+    pytest.importorskip("xarray")
     lazy = anndata.experimental.read_lazy(save(rich.copy(), name))
     check(lazy)
     assert (anndata.read_zarr(convert(lazy, tmp_path / "o.zarr")).X != rich.X).nnz == 0

@@ -142,3 +142,16 @@ def test_joined_inputs_must_be_on_one_scale(save, tmp_path):
 def test_the_embedding_is_no_picture_or_by_product_of_one(keys, expected):
     adata = anndata.AnnData(obs=pd.DataFrame(index=list("abc")), obsm={key: np.eye(3) for key in keys})
     assert open_atlas(adata).embedding() == f"obsm/{expected}"
+
+
+def test_a_panel_keeps_its_markers_and_a_mask_is_no_counts():
+    intensities = counts_of(20, level=300)
+    assert open_atlas(atlas_of(np.arcsinh(intensities / 150) - 1, original=intensities)).expression().matrix == "X"
+    assert open_atlas(atlas_of(np.log1p(counts_of()), seen=counts_of() > 0)).expression().matrix == "X"
+
+
+def test_measurements_are_alike_though_one_input_has_no_negative_or_no_fraction(save, tmp_path):
+    for name, values in {"a": noise(0, 9, (9, 5)), "b": noise(-1, 9, (9, 5)), "c": np.ones((1, 5))}.items():
+        save(atlas_of(values), f"{name}.h5ad")
+    atlas = open_atlas(tmp_path)
+    assert (atlas.embedding(), atlas.expression().scale) == ("X", "as-is")

@@ -93,3 +93,13 @@ def test_genes_refuses_labels_that_were_edited_since(counts, tmp_path, monkeypat
         file[f"obs/{column}/codes"][:rows] = [1, 0][:rows]
     with pytest.raises(InputError, match="has changed since"):
         pilot_dask.genes(results)
+
+
+def test_new_samples_are_read_from_the_matrix_that_the_cohort_was(counts):
+    counts.layers["counts"] = counts.X.copy()
+    counts.X = np.log1p(counts.X)
+    cohort = analysed(counts, method="bures", layer="X")
+    placed = pilot_dask.project(cohort, counts, subset="sample=a")
+    np.testing.assert_allclose(
+        placed.tables["cohort_distances"].iloc[0, -8:].astype(float), cohort.distances["a"], atol=1e-3
+    )

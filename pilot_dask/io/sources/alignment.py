@@ -103,7 +103,8 @@ def _find(own: pd.DataFrame, known: pd.DataFrame) -> tuple[np.ndarray, list[str]
     free = known.drop(found[found >= 0])
     spelling = max(["name", "symbol"], key=lambda column: own["name"].isin(known[column]).sum())
     by_name = _in_order(free[spelling]).get_indexer(_in_order(waiting["name"]))
-    waiting, partners = waiting[by_name >= 0], free.iloc[by_name[by_name >= 0]]
+    waiting = waiting[by_name >= 0]
+    partners = free.iloc[by_name[by_name >= 0]]
     if has_ids:
         # Two genes with different ids are different, though they share a symbol.
         is_same = waiting["id"].isna().to_numpy() | partners["id"].isna().to_numpy()
@@ -117,9 +118,8 @@ def _are_real_ids(own: pd.DataFrame, partners: pd.DataFrame) -> bool:
     """Whether the ids that matched name genes. Some programs only number the rows of each file."""
     if not len(own):
         return False
-    return bool(
-        own["id"].str.match(ENSEMBL).any() or np.mean(own["name"].to_numpy() == partners["name"].to_numpy()) > 0.5
-    )
+    have_one_name = own["name"].to_numpy() == partners["name"].to_numpy()
+    return bool(own["id"].str.match(ENSEMBL).any() or have_one_name.mean() > 1 / 2)
 
 
 def _new_ids(brought: pd.Series, known_ids: pd.Series) -> pd.Series:

@@ -119,7 +119,7 @@ def _inflated(array: h5py.Dataset, rows: slice, is_shuffled: bool) -> np.ndarray
         # This checks the chunk's checksum, and the reshaping its length.
         raw = np.frombuffer(deflate.zlib_decompress(packed, chunk_bytes), np.uint8)
         if is_shuffled:
-            raw = np.stack(raw.reshape(dtype.itemsize, -1), axis=1)
+            raw = np.stack(list(raw.reshape(dtype.itemsize, -1)), axis=1)
         values[target] = raw.view(dtype).reshape(chunks)[source]
     return values
 

@@ -161,7 +161,8 @@ def read_compressed(group: Any, rows: slice, width: int) -> sparse.csr_matrix:
     """Part of the matrix that `data`, `indices` and `indptr` hold."""
     bounds = read_span(group["indptr"], slice(rows.start, rows.stop + 1)).astype(np.int64)
     stored = slice(int(bounds[0]), int(bounds[-1]))
-    indices, indptr = read_span(group["indices"], stored), bounds - bounds[0]
+    indices = read_span(group["indices"], stored)
+    indptr = bounds - bounds[0]
     check_indices(indices, indptr, width)
     return sparse.csr_matrix((read_span(group["data"], stored), indices, indptr), (len(bounds) - 1, width))
 

@@ -14,7 +14,7 @@ from pilot_dask.engine.block import as_block
 from pilot_dask.errors import InputError, listing
 from pilot_dask.io import vocabulary
 from pilot_dask.io.digest import digest
-from pilot_dask.io.scale import judge
+from pilot_dask.io.scale import verdicts
 from pilot_dask.io.sources.alignment import N_INPUTS, Alignment, align
 from pilot_dask.io.sources.base import EVERY, VALUES_PER_PEEK, MatrixInfo, Scale, Source
 from pilot_dask.io.sources.namesakes import Namesakes, find_namesakes
@@ -168,8 +168,9 @@ class JoinedSource(Source):
             )
         if guessed := self._aligned("X").guessed:
             yield f"Several features are named {listing(guessed, 3)}. With no ids to go by, they are matched in order."
-        counted = [name for name, part in self.inputs.items() if judge(part, "X").is_counts]
-        if 0 < len(counted) < len(self.inputs):
+        found = verdicts(self, "X")
+        counted = [name for name, verdict in found.items() if verdict.is_counts]
+        if 0 < len(counted) < len(found):
             yield f"X holds counts in {listing(counted)} but not in the other inputs, so they are not comparable."
 
     def _notes_on_other_matrices(self) -> Iterator[str]:

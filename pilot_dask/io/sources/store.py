@@ -50,7 +50,8 @@ class Store:
             if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT):
                 raise
             # Not chained, since a library's own message may quote the whole URL.
-            place, cause = redacted(self.url), redacted(str(error))
+            place = redacted(self.url)
+            cause = redacted(str(error))
             if self.is_remote and _is_network_fault(error):
                 raise ConnectionError(f"Cannot reach {place} ({cause})") from None
             kind = "zarr store" if self.is_zarr else "h5ad file"

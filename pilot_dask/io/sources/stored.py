@@ -98,7 +98,7 @@ class StoredSource(Source):
         with self.store.open() as root:
             path = _paths_in(root, "uns").get("uns/log1p")
             converted = root.attrs.get(PRODUCT, {}).get("scales", {})
-            return converted | logged_by_scanpy(path and elements.read_whole(root[path]))
+            return converted | logged_by_scanpy(elements.read_whole(root[path]) if path else None)
 
     def column(self, name: str, rows: slice = EVERY) -> pd.Series:
         with self.store.open() as root:

@@ -55,8 +55,7 @@ def _stored_picture(atlas: Atlas) -> str | None:
 
 
 def _principal_components(space: Coordinates, rows: np.ndarray) -> np.ndarray:
-    blocks = space.corrected or space.space.blocks(space.atlas, space.keep)
-    cells = blocks.take(rows, space.engine)
+    cells = space.blocks.take(rows, space.engine)
     strength = np.ravel(abs(cells).sum(axis=0))
     cells = dense(cells[:, np.argsort(-strength, kind="stable")[:MAX_FEATURES]])
     mean, axes = principal_axes(as_blocks(cells), 2, space.engine)

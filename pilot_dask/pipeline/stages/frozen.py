@@ -108,10 +108,7 @@ def _found_in(atlas: Atlas, space: Space) -> Space:
     """The cohort's space, read from wherever this atlas keeps such values."""
     is_made_from_genes = space.genes is not None and (space.axes is not None or space.normalize != "none")
     if is_made_from_genes:
-        expression = require_expression(atlas, f"{ANOTHER_SPACE}: it has no X.")
-        if space.axes is not None and expression.is_counts != (space.normalize == "log1p"):
-            raise InputError(f"{ANOTHER_SPACE}: one holds raw counts and the other normalised values.")
-        space = replace(space, matrix=expression.matrix)
+        space = replace(space, matrix=_like_matrix(atlas, space))
     elif atlas.options.embedding:
         space = replace(space, matrix=atlas.embedding() or space.matrix)
 
@@ -121,3 +118,16 @@ def _found_in(atlas: Atlas, space: Space) -> Space:
     if space.width is not None and width != space.width:
         raise InputError(f"{ANOTHER_SPACE}: its {space.describe()} has {width} dimensions, not {space.width}.")
     return space
+
+
+def _like_matrix(atlas: Atlas, space: Space) -> str:
+    """The matrix of the cohort's name if it holds the same kind of values, else the atlas's own choice."""
+    expression = require_expression(atlas, f"{ANOTHER_SPACE}: it has no X.")
+    needs_counts = space.normalize == "log1p"
+    if atlas.options.layer is None and space.matrix in atlas.source.matrices:
+        scale = atlas.scale_of(space.matrix)
+        if scale == space.scale or (space.scale is None and not needs_counts and scale != "counts"):
+            return space.matrix
+    if space.axes is not None and expression.is_counts != needs_counts:
+        raise InputError(f"{ANOTHER_SPACE}: one holds raw counts and the other normalised values.")
+    return expression.matrix
