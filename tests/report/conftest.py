@@ -2,7 +2,17 @@ import shutil
 
 import pytest
 
+import pilot_dask
+
 LOCAL = ("file:", "data:", "blob:", "about:")
+
+
+@pytest.fixture(scope="session")
+def folder(finished, tmp_path_factory):
+    """The finished results, with the genes of two states."""
+    path = shutil.copytree(finished.path, tmp_path_factory.mktemp("page") / "results")
+    pilot_dask.genes(path, state=["type_1", "type_2"])
+    return path
 
 
 @pytest.fixture(scope="module")

@@ -1,7 +1,6 @@
 """The page in a browser, against the CSV files beside it."""
 
 import re
-import shutil
 from dataclasses import replace
 from io import BytesIO
 from xml.etree import ElementTree
@@ -24,13 +23,6 @@ from pilot_dask.report.packing import pack
 SHOWN = 6e-3
 NAMED_POINTS = """plot => plot.data.map(trace => trace.mark?.()).filter(mark => mark?.names)
     .flatMap(mark => [...mark.names].map((name, at) => [name, mark.x[at], mark.y[at]]))"""
-
-
-@pytest.fixture(scope="module")
-def folder(finished, tmp_path_factory):
-    path = shutil.copytree(finished.path, tmp_path_factory.mktemp("page") / "results")
-    pilot_dask.genes(path, state=["type_1", "type_2"])
-    return path
 
 
 def csv(folder, name):
