@@ -21,7 +21,7 @@ FIGURES_OF_TABLES = {
     tables.SCORES: "method_scores",
     tables.RANKS: "method_ranks",
     tables.PAM: "silhouette_by_k",
-    "prediction": "predictions",
+    tables.PREDICTION: "predictions",
 }
 # What a finding's `effect` is, by its topic
 EFFECTS = {

@@ -19,6 +19,7 @@ from pilot_dask.report.charts import (
     trends,
 )
 from pilot_dask.report.menus import Menu
+from pilot_dask.schema import tables
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,7 @@ class Section:
     title: str
     text: str
     plots: tuple[Plot, ...]
-    tables: tuple[str, ...]
+    table_names: tuple[str, ...]
     topics: tuple[str, ...] = ()
     checks: tuple[str, ...] = ()
     glossary: Mapping[str, str] = field(default_factory=dict)
@@ -59,9 +60,9 @@ SECTIONS = (
         "How well each method's distances agree with the condition. Higher is better in every score.",
         (
             Plot(scores.method_ranks, "Ranking", menus.of_values("Score", scores.ranked_scores), is_series=True),
-            Plot(scores.method_scores, "Every score", menus.of_column("Dataset", "scores", "dataset")),
+            Plot(scores.method_scores, "Every score", menus.of_column("Dataset", tables.SCORES, "dataset")),
         ),
-        ("scores", "ranks"),
+        (tables.SCORES, tables.RANKS),
         glossary=scores.SCORES,
     ),
     Section(
@@ -73,7 +74,7 @@ SECTIONS = (
             Plot(prediction.calibration, "Calibration"),
             Plot(prediction.importance, "What it rests on"),
         ),
-        ("prediction", "predictions", "importance"),
+        (tables.PREDICTION, tables.PREDICTIONS, tables.IMPORTANCE),
         ("prediction",),
     ),
     Section(
@@ -85,7 +86,7 @@ SECTIONS = (
             Plot(samples.pseudotime, "Pseudotime by condition"),
             Plot(samples.condition_shares, "Conditions along the trajectory"),
         ),
-        ("samples", "nearest_samples"),
+        (tables.SAMPLES, tables.NEAREST_SAMPLES),
         ("trajectory", "subgroups"),
         checks=("trajectory", "subgroups"),
     ),
@@ -93,7 +94,7 @@ SECTIONS = (
         "What differs",
         "What goes with the distances between samples, and in which view and state the condition shows.",
         (Plot(differences.views, "Where the difference lies"), Plot(differences.associations, "Covariates")),
-        ("associations", "views", "confounders"),
+        (tables.ASSOCIATIONS, tables.VIEWS, tables.CONFOUNDERS),
         ("condition", "confounding"),
         checks=("condition",),
     ),
@@ -103,54 +104,56 @@ SECTIONS = (
         (
             Plot(abundance.abundance, "Changes in abundance", menus.ABUNDANCE),
             Plot(
-                abundance.cell_abundance, "Changes on the cells' map", menus.of_column("Contrast", "abundance", "term")
+                abundance.cell_abundance,
+                "Changes on the cells' map",
+                menus.of_column("Contrast", tables.ABUNDANCE, "term"),
             ),
             Plot(abundance.state_shares, "Shares in each sample"),
             Plot(
                 differences.transport_plan,
                 "Where the shares go",
-                menus.of_column("Contrast", "transport_plans", "contrast"),
+                menus.of_column("Contrast", tables.TRANSPORT_PLANS, "contrast"),
             ),
         ),
-        ("abundance", "proportions", "transport_plans"),
+        (tables.ABUNDANCE, tables.PROPORTIONS, tables.TRANSPORT_PLANS),
         ("abundance", "confounding"),
     ),
     Section(
         "Subpopulations",
         "Regions, inside and across states, whose cells become more or less common.",
         (
-            Plot(subpopulations.subpopulations, "Changes", menus.of_terms("subpopulations")),
+            Plot(subpopulations.subpopulations, "Changes", menus.of_terms(tables.SUBPOPULATIONS)),
             Plot(subpopulations.subpopulation_markers, "What marks them"),
             Plot(subpopulations.subpopulation_shares, "Shares in each sample"),
         ),
-        ("subpopulations", "subpopulation_markers", "subpopulation_shares"),
+        (tables.SUBPOPULATIONS, tables.SUBPOPULATION_MARKERS, tables.SUBPOPULATION_SHARES),
         ("subpopulations",),
     ),
     Section(
         "Space",
         "Which cells are neighbours in the images, and which neighbourhoods recur.",
         (
-            Plot(space.contacts, "Changes in contacts", menus.of_terms("contacts")),
+            Plot(space.contacts, "Changes in contacts", menus.of_terms(tables.CONTACTS)),
             Plot(space.neighbours, "Who lies beside whom", menus.GROUPS, is_series=True),
             Plot(space.niches, "What niches are made of"),
-            Plot(space.niche_abundance, "Changes in niches", menus.of_terms("niche_abundance")),
+            Plot(space.niche_abundance, "Changes in niches", menus.of_terms(tables.NICHE_ABUNDANCE)),
             Plot(space.typical_images, "Typical images", menus.of_values("Colour by", lambda _: ["state", "niche"])),
         ),
-        ("contacts", "contact_values", "niches", "niche_abundance"),
+        (tables.CONTACTS, tables.CONTACT_VALUES, tables.NICHES, tables.NICHE_ABUNDANCE),
         ("spatial",),
     ),
     Section(
         "Expression",
         "Which genes or features differ within a state, with patients as the replicates. " + DESCRIPTIVE,
         (Plot(genes.volcano, "Volcano plot", menus.VOLCANOES), Plot(genes.gene_levels, "Values in each sample")),
-        ("differential_expression",),
+        (tables.DIFFERENTIAL_EXPRESSION,),
         ("expression", "confounding"),
     ),
     Section(
         "Gene sets",
         "Sets that hold more of the changed genes than chance would give, among the genes that were tested.",
         (Plot(genes.enrichment, "Enriched sets"),),
-        ("enrichment",),
+        (tables.ENRICHMENT,),
     ),
     Section(
         "Survival",
@@ -159,12 +162,12 @@ SECTIONS = (
             Plot(
                 survival.kaplan_meier,
                 "Survival curves",
-                menus.of_column("By", "kaplan_meier", "predictor"),
+                menus.of_column("By", tables.KAPLAN_MEIER, "predictor"),
                 is_series=True,
             ),
             Plot(survival.hazard_ratios, "Hazard ratios"),
         ),
-        ("survival", "kaplan_meier"),
+        (tables.SURVIVAL, tables.KAPLAN_MEIER),
         ("survival",),
     ),
     Section(
@@ -174,11 +177,17 @@ SECTIONS = (
             Plot(trends.state_trends, "States"),
             Plot(trends.feature_trends, "Features"),
             Plot(trends.gene_trends, "Genes"),
-            Plot(trends.modules, "Modules of genes", menus.of_column("State", "gene_modules", "state")),
+            Plot(trends.modules, "Modules of genes", menus.of_column("State", tables.GENE_MODULES, "state")),
         ),
         (
-            *("state_trends", "feature_trends", "gene_trends", "gene_specificity", "modules", "gene_modules"),
-            *("subgroup_states", "subgroup_features"),
+            tables.STATE_TRENDS,
+            tables.FEATURE_TRENDS,
+            tables.GENE_TRENDS,
+            tables.GENE_SPECIFICITY,
+            tables.MODULES,
+            tables.GENE_MODULES,
+            tables.SUBGROUP_STATES,
+            tables.SUBGROUP_FEATURES,
         ),
         ("trajectory", "trends"),
     ),
@@ -192,6 +201,6 @@ SECTIONS = (
             Plot(states.medoids, "Map of the states"),
             Plot(states.training_loss, "Training"),
         ),
-        ("markers", "state_types", "pam", "medoids", "training"),
+        (tables.MARKERS, tables.STATE_TYPES, tables.PAM, tables.MEDOIDS, tables.TRAINING),
     ),
 )

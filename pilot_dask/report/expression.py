@@ -10,7 +10,7 @@ from pilot_dask.curves import units
 from pilot_dask.facts import ExpressionFacts
 from pilot_dask.io.results import Results
 from pilot_dask.report.reading import has_table
-from pilot_dask.schema import models
+from pilot_dask.schema import models, tables
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class SampleValues:
 
 def lookup_values(results: Results) -> SampleValues:
     """Those of `genes` if it has run, else those of the features."""
-    has_genes = has_table(results, "gene_trends") or has_table(results, "differential_expression")
+    has_genes = has_table(results, tables.GENE_TRENDS) or has_table(results, tables.DIFFERENTIAL_EXPRESSION)
     return gene_values(results) if has_genes else feature_values(results)
 
 
@@ -38,16 +38,16 @@ def gene_values(results: Results) -> SampleValues:
     label = _units(results.facts.genes)
     if not stored:
         # Results of format 1 hold only those behind the strongest trends.
-        return _from_frames(results, _trend_points(results, "gene_trend_points"), label)
+        return _from_frames(results, _trend_points(results, tables.GENE_TREND_POINTS), label)
     states, genes = np.nonzero(~np.isnan(stored["values"]).all(axis=1))
     rows = pd.MultiIndex([stored["states"].astype(object), stored["features"].astype(object)], [states, genes])
     return SampleValues(rows, stored["values"][states, :, genes], label)
 
 
 def feature_values(results: Results) -> SampleValues:
-    frames = _trend_points(results, "feature_trend_points")
-    if has_table(results, "feature_means"):
-        table = results.tables["feature_means"]
+    frames = _trend_points(results, tables.FEATURE_TREND_POINTS)
+    if has_table(results, tables.FEATURE_MEANS):
+        table = results.tables[tables.FEATURE_MEANS]
         means = table.iloc[:, 1:].set_axis(table.iloc[:, 0]).T
         frames.append(pd.concat({schema.ALL_CELLS: means}))
     return _from_frames(results, frames, _units(results.facts.features))

@@ -8,6 +8,7 @@ import pandas as pd
 
 from pilot_dask import schema
 from pilot_dask.io.results import Results
+from pilot_dask.report.budget import GENE_TABLES, SHOWN_DIGITS
 from pilot_dask.report.charts import abundance
 from pilot_dask.report.charts.placement import Placement, place_along_trajectory, place_samples
 from pilot_dask.report.expression import SampleValues
@@ -22,13 +23,12 @@ from pilot_dask.report.reading import (
     symbols_of,
     tested_column,
 )
-from pilot_dask.report.tables import GENE_TABLES, SHOWN_DIGITS
 from pilot_dask.schema import tables
 
 N_NEIGHBOURS, ROWS_AT_ONCE = 5, 512
 MAX_PLACEMENTS, MAX_LEVELS_ALONG_X = 16, 24
 VALUES_PER_PACK = 50_000
-FEATURE_TABLES = (*GENE_TABLES, "feature_trends", "subgroup_features", "markers")
+FEATURE_TABLES = (*GENE_TABLES, tables.FEATURE_TRENDS, tables.SUBGROUP_FEATURES, tables.MARKERS)
 NOT_IN_A_PACK = -1
 FLAGS = {
     schema.FEW_CELLS: "It has too few cells to trust.",
@@ -75,7 +75,7 @@ def lookup_packs(results: Results, values: SampleValues, left_out: pd.Index) -> 
     if results.samples is None:
         return packs
     packs["placements"] = pack(_placements(results))
-    if schema.DISTANCES in results.samples.obsp and not has_table(results, "nearest_samples") and len(samples) > 1:
+    if schema.DISTANCES in results.samples.obsp and not has_table(results, tables.NEAREST_SAMPLES) and len(samples) > 1:
         packs["neighbours"] = pack(_neighbours(results.samples.obsp[schema.DISTANCES]))
     with suppress(NothingToPlotError):
         packs["shares"] = pack(100 * shares_of(results).to_numpy(), digits=4)

@@ -11,6 +11,7 @@ from pilot_dask.report.chart import Chart
 from pilot_dask.report.charts import abundance, genes
 from pilot_dask.report.charts.coloring import main_grouping
 from pilot_dask.report.reading import NothingToPlotError, effect_label, samples_of, state_title, subject_of, table_of
+from pilot_dask.schema import tables
 
 Variants: TypeAlias = dict[str, Chart]
 MAX_VARIANTS = 60
@@ -51,8 +52,8 @@ def of_terms(table: str) -> Menu:
 
 
 def _abundance(results: Results, prepare: Callable[..., Chart]) -> Variants:
-    variants = of_terms("abundance").variants(results, prepare)
-    if "relative_log2_fc" in table_of(results, "abundance"):
+    variants = of_terms(tables.ABUNDANCE).variants(results, prepare)
+    if "relative_log2_fc" in table_of(results, tables.ABUNDANCE):
         with suppress(NothingToPlotError):
             for label in list(variants):
                 term = None if label == EVERY_CONTRAST else label
@@ -83,6 +84,6 @@ def _each(results: Results, prepare: Callable[..., Chart], values: Iterable[str]
 
 
 COLORS = of_values("Colour by", sample_columns)
-GROUPS = of_values("Group", lambda results: abundance.groups_of(results).unique())
+GROUPS = of_values("Group", abundance.group_names)
 ABUNDANCE = Menu("Contrast", _abundance)
 VOLCANOES = Menu("State and contrast", _volcanoes)

@@ -10,6 +10,7 @@ from plotly.offline import get_plotlyjs
 
 from pilot_dask.findings.methods import methods_paragraph
 from pilot_dask.io.results import Results
+from pilot_dask.report.budget import HeldTable, held_genes, held_tables
 from pilot_dask.report.checks import checks_of
 from pilot_dask.report.claims import claims_of
 from pilot_dask.report.contents import SECTIONS, Section
@@ -18,7 +19,6 @@ from pilot_dask.report.figures import Prepared, captions, prepare_figures
 from pilot_dask.report.lookups import lookup_packs
 from pilot_dask.report.packing import pack
 from pilot_dask.report.painter import painting
-from pilot_dask.report.tables import HeldTable, held_genes, held_tables
 
 WEB = Path(__file__).parent / "web"
 # They share one scope, and only the last does anything by itself.
@@ -84,7 +84,7 @@ def _shown_sections(figures: Mapping[str, Prepared], tables: Mapping[str, HeldTa
         ShownSection(
             section,
             [figures[plot.name] for plot in section.plots if plot.name in figures],
-            [tables[name] for name in section.tables if name in tables],
+            [tables[name] for name in section.table_names if name in tables],
         )
         for section in SECTIONS
     ]

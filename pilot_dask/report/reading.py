@@ -105,7 +105,7 @@ def state_titles(results: Results, states: Iterable[str]) -> list[str]:
     known = _titles.setdefault(results, {schema.ALL_CELLS: state_title(schema.ALL_CELLS)})
     states = list(states)
     for state in set(states) - set(known):
-        known[state] = state_label(results.tables.get("markers"), state)
+        known[state] = state_label(results.tables.get(tables.MARKERS), state)
     return [known[state] for state in states]
 
 

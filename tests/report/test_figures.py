@@ -230,7 +230,7 @@ def test_roc_and_calibration_agree_with_libraries(finished):
     # Rounding makes ties.
     probability = rng.random(64).round(1)
     is_case = rng.random(64) < probability
-    columns = {"probability_no": 1 - probability, "probability_yes": probability}
+    columns = {"probability_no": 1 - probability, "probability_yes": probability, "score_yes": probability}
     table = pd.DataFrame({"sample": range(64), "observed": np.where(is_case, "yes", "no"), **columns})
     results = with_tables(finished, predictions=table)
     curve = pl.roc(results).lines[-1]

@@ -15,8 +15,8 @@ import pilot_dask
 from pilot_dask import pl
 from pilot_dask.findings import with_findings
 from pilot_dask.io.results import own_copy
+from pilot_dask.report import budget
 from pilot_dask.report import page as report_page
-from pilot_dask.report import tables
 from pilot_dask.report.packing import pack
 
 # The page shows three significant digits.
@@ -242,7 +242,7 @@ def test_cut_lists_unfold_and_a_full_page_says_what_it_left_out(folder, open_pag
     results = pilot_dask.open_results(folder)
     samples = own_copy(results.samples)
     samples.obs["few_cells"] = np.arange(samples.n_obs) < 20
-    monkeypatch.setattr(tables, "GENE_BUDGET", 10_000)
+    monkeypatch.setattr(budget, "GENE_BUDGET", 10_000)
     monkeypatch.setattr("pilot_dask.report.painter._render", lambda chart: {})
     report_page.write_report(with_findings(replace(results, samples=samples)), tmp_path)
     page = open_page(tmp_path)

@@ -14,6 +14,7 @@ from pilot_dask.report.charts.coloring import color_samples
 from pilot_dask.report.charts.effects import MAX_ROWS, ROW_HEIGHT, changes_chart, with_effects
 from pilot_dask.report.charts.placement import place_samples
 from pilot_dask.report.reading import (
+    NothingToPlotError,
     cell_map_axes,
     has_table,
     is_significant,
@@ -23,6 +24,7 @@ from pilot_dask.report.reading import (
     table_of,
     tested_column,
 )
+from pilot_dask.schema import tables
 
 N_PANELS, PANEL_HEIGHT = 6, 1.55
 SHARE = "share of the cells (%)"
@@ -30,7 +32,7 @@ ALL_SAMPLES = "all samples"
 
 
 def abundance(results: Results, term: str | None = None, relative: bool = False) -> Chart:
-    rows = table_of(results, "abundance", term=term)
+    rows = table_of(results, tables.ABUNDANCE, term=term)
     caption = "The change in each state's share of the cells. A real rise of one state lowers the shares of the others."
     if relative:
         require_known("relative_log2_fc", rows.columns, "column")
@@ -44,8 +46,8 @@ def abundance(results: Results, term: str | None = None, relative: bool = False)
 
 
 def cell_abundance(results: Results, term: str | None = None) -> Chart:
-    cells = table_of(results, "cell_map")
-    rows = with_effects(table_of(results, "abundance", term=term))
+    cells = table_of(results, tables.CELL_MAP)
+    rows = with_effects(table_of(results, tables.ABUNDANCE, term=term))
     term = rows["term"].iloc[-1]
     rows = rows[rows["term"] == term]
     changed = rows[is_significant(rows)].set_index("state")["log2_fc"]
@@ -69,17 +71,19 @@ def cell_abundance(results: Results, term: str | None = None) -> Chart:
 def state_shares(results: Results, states: Sequence[str] | None = None, by: str | None = None) -> Chart:
     shares = shares_of(results)
     if states is None:
-        states = strongest(results, "abundance", "state") or list(shares.mean().nlargest(N_PANELS).index)
+        states = strongest(results, tables.ABUNDANCE, "state") or list(shares.mean().nlargest(N_PANELS).index)
     states = [require_known(state, shares.columns, "state") for state in as_names(states)]
     shares = shares[states].set_axis(state_titles(results, states), axis=1)
-    return shares_chart(results, shares, SHARE, "states", by or tested_column(results, "abundance"))
+    return shares_chart(results, shares, SHARE, "states", by or tested_column(results, tables.ABUNDANCE))
 
 
 def shares_chart(results: Results, shares: pd.DataFrame, label: str, what: str, by: str | None = None) -> Chart:
     """One panel for each column of `shares`, whose rows are the samples."""
+    if shares.empty:
+        raise NothingToPlotError(f"There are no {what} to plot.")
     placement = place_samples(results, by)
     panels = [placement.panel(100 * column, label, str(name)) for name, column in shares.items()]
-    caption = f"The samples behind the changes: their shares of some {what}. {placement.caption}"
+    caption = f"Each sample's share of some {what}. {placement.caption}"
     return Chart(caption, panels, placement.legend, PANEL_HEIGHT)
 
 
@@ -102,6 +106,12 @@ def groups_of(results: Results) -> pd.Series:
         return pd.Series(ALL_SAMPLES, coloring.values.index)
     names = np.array([*(f"{coloring.name} {level}" for level in coloring.levels), ALL_SAMPLES], object)
     return pd.Series(names[coloring.shades.codes], coloring.values.index)
+
+
+def group_names(results: Results) -> list[str]:
+    """In the order of the levels."""
+    order = np.argsort(color_samples(results).shades.codes, kind="stable")
+    return list(groups_of(results).iloc[order].unique())
 
 
 def group_composition(results: Results, group: str) -> Chart:

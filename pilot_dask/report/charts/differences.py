@@ -9,6 +9,7 @@ from pilot_dask.report import colors
 from pilot_dask.report.chart import Axis, Chart, Column, Labels, Legend, Lookup, Panel, Points
 from pilot_dask.report.charts.effects import ROW_HEIGHT, SIGNIFICANCE_KEYS, Effect, stems
 from pilot_dask.report.reading import NothingToPlotError, state_title, table_of
+from pilot_dask.schema import tables
 
 MAX_COVARIATES, MAX_PARTS, MAX_MOVES = 15, 12, 12
 # Room to the right of the largest value, for its label
@@ -16,7 +17,7 @@ LABEL_ROOM, WORDS_ROOM = 1.3, 1.6
 
 
 def associations(results: Results) -> Chart:
-    table = table_of(results, "associations")
+    table = table_of(results, tables.ASSOCIATIONS)
     rows = table[table["against"] == "distances"].dropna(subset="adjusted_r2").nlargest(MAX_COVARIATES, "adjusted_r2")
     rows = rows.assign(name=rows["covariate"], percent=100 * rows["adjusted_r2"].clip(lower=0))
     caption = "How much of the variation in the distances goes with each covariate, taken alone (PERMANOVA)."
@@ -24,7 +25,7 @@ def associations(results: Results) -> Chart:
 
 
 def views(results: Results) -> Chart:
-    table = table_of(results, "views").dropna(subset="share")
+    table = table_of(results, tables.VIEWS).dropna(subset="share")
     rows, names = views_and_parts(table, "share")
     caption = (
         "Where the difference by condition lies: each view's share of it, and then the largest parts of the views. "
@@ -48,7 +49,7 @@ def _part_name(view: str, state: str) -> str:
 
 
 def transport_plan(plan: Results | pd.DataFrame, contrast: str | None = None) -> Chart:
-    flows = plan if isinstance(plan, pd.DataFrame) else table_of(plan, "transport_plans", contrast=contrast)
+    flows = plan if isinstance(plan, pd.DataFrame) else table_of(plan, tables.TRANSPORT_PLANS, contrast=contrast)
     contrast = flows["contrast"].iloc[0]
     flows = flows[flows["contrast"] == contrast]
     moves = flows[flows["source"] != flows["target"]].nlargest(MAX_MOVES, "cost")

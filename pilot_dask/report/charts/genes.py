@@ -24,6 +24,7 @@ from pilot_dask.report.reading import (
     table_of,
     tested_column,
 )
+from pilot_dask.schema import tables
 
 MAX_LABELS, MAX_SETS, MAX_LISTS = 15, 15, 5
 ALWAYS_SHOWN, NEAR_COPY = 5, 0.7
@@ -87,7 +88,7 @@ def gene_levels(
     values = [means.of(state, feature) for state, feature in zip(rows["state"], rows["feature"])]
     if np.isnan(values).all(axis=1).any():
         raise NothingToPlotError("These results do not hold the samples' values of those genes. Run `genes` again.")
-    placement = place_samples(results, by or tested_column(results, "differential_expression"))
+    placement = place_samples(results, by or tested_column(results, tables.DIFFERENTIAL_EXPRESSION))
     panels = [placement.panel(own, means.label, title) for own, title in zip(values, gene_titles(rows))]
     return Chart(
         f"The samples behind the strongest differences. {placement.caption}", panels, placement.legend, PANEL_HEIGHT
@@ -95,7 +96,7 @@ def gene_levels(
 
 
 def enrichment(results: Results, state: str | None = None) -> Chart:
-    table = table_of(results, "enrichment", state=state).sort_values("p", kind="stable")
+    table = table_of(results, tables.ENRICHMENT, state=state).sort_values("p", kind="stable")
     table = table.assign(name=table["gene_set"], height=-np.log10(table["p_adj"].clip(lower=np.finfo(float).tiny)))
     best = _distinct_sets(table.drop_duplicates("gene_set"))
     names = pd.Index(best["gene_set"])
@@ -134,7 +135,7 @@ def _distinct_sets(rows: pd.DataFrame) -> pd.DataFrame:
 
 
 def effects_of(results: Results, **equal: object) -> pd.DataFrame:
-    table = table_of(results, "differential_expression", **equal).dropna(subset="log2_fc")
+    table = table_of(results, tables.DIFFERENTIAL_EXPRESSION, **equal).dropna(subset="log2_fc")
     if table.empty:
         raise NothingToPlotError("A joint test has no fold changes to plot.")
     return table

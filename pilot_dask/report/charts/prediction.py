@@ -13,21 +13,24 @@ from pilot_dask.report.charts.differences import views_and_parts
 from pilot_dask.report.charts.effects import ROW_HEIGHT, Effect, stems
 from pilot_dask.report.charts.placement import SPREAD, dot_size
 from pilot_dask.report.reading import NothingToPlotError, has_table, table_of, time_label
+from pilot_dask.schema import tables
 
-PROBABILITY = "probability_"
+PROBABILITY, SCORE = "probability_", "score_"
 UNIT = (-0.02, 1.02)
 DIAGONAL = Line([0, 1], [0, 1], colors.NEUTRAL, 0.8)
 MAX_BINS, SAMPLES_PER_BIN = 8, 8
+FEWEST_LABELLED = 6
 Z_95 = 1.96
 
 
 def roc(results: Results) -> Chart:
-    classes = _classes(results)
+    # The AUC is that of the scores. Calibration differs from fold to fold, so the probabilities rank a little worse.
+    classes = _classes(results, SCORE)
     palette = colors.unordered(len(classes))
     marks: list[Mark] = [DIAGONAL]
-    for (is_case, probability), color in zip(classes.values(), palette):
+    for (is_case, score), color in zip(classes.values(), palette):
         # Tied samples make one step together.
-        steps = pd.DataFrame({"x": ~is_case, "y": is_case}).groupby(-probability).sum().cumsum()
+        steps = pd.DataFrame({"x": ~is_case, "y": is_case}).groupby(-score).sum().cumsum()
         x, y = (np.append(0, steps[name] / steps[name].iloc[-1]) for name in "xy")
         marks.append(Line(x, y, color, 1.6))
     x_axis, y_axis = Axis("false positive rate", UNIT), Axis("true positive rate", UNIT)
@@ -39,7 +42,7 @@ def roc(results: Results) -> Chart:
 
 
 def calibration(results: Results) -> Chart:
-    classes = _classes(results)
+    classes = _classes(results, PROBABILITY)
     palette = colors.unordered(len(classes))
     marks: list[Mark] = [DIAGONAL]
     for (level, (is_case, probability)), color in zip(classes.items(), palette):
@@ -60,7 +63,7 @@ def calibration(results: Results) -> Chart:
 
 
 def predictions(results: Results) -> Chart:
-    table = table_of(results, "predictions")
+    table = table_of(results, tables.PREDICTIONS)
     if any(name.startswith(PROBABILITY) for name in table):
         return _class_predictions(table)
     known = table.dropna(subset="observed")
@@ -70,7 +73,7 @@ def predictions(results: Results) -> Chart:
     points = Points(known["observed"], known["predicted"], colors.DOWN, dot_size(len(known)))
     points = replace(points, names=known["sample"], lookup="sample", details=details)
     if "event" in known:
-        shades = Shades(known["event"].to_numpy(int), [colors.NEUTRAL, colors.UP])
+        shades = Shades((known["event"] == 1).to_numpy(int), [colors.NEUTRAL, colors.UP])
         panel = Panel(
             [replace(points, color=shades)], Axis(time_label(results)), Axis("predicted risk"), _metrics(results)
         )
@@ -86,7 +89,7 @@ def predictions(results: Results) -> Chart:
 
 
 def importance(results: Results) -> Chart:
-    rows, names = views_and_parts(table_of(results, "importance"), "importance")
+    rows, names = views_and_parts(table_of(results, tables.IMPORTANCE), "importance")
     rows = rows.assign(name=rows["state"], y=np.arange(len(rows)))
     effect = Effect("importance", Axis("importance"), "state")
     marks = [
@@ -98,17 +101,17 @@ def importance(results: Results) -> Chart:
     return Chart(caption, [Panel(marks, effect.axis, Axis.of_rows(names))], row_height=ROW_HEIGHT)
 
 
-def _classes(results: Results) -> dict[str, tuple[np.ndarray, np.ndarray]]:
-    """Which labelled samples have each class, and their probabilities of it. Of two classes, one says it all."""
-    table = table_of(results, "predictions").dropna(subset="observed")
+def _classes(results: Results, prefix: str) -> dict[str, tuple[np.ndarray, np.ndarray]]:
+    """Which labelled samples have each class, and their score or probability of it. Of two classes, one says it all."""
+    table = table_of(results, tables.PREDICTIONS).dropna(subset="observed")
     levels = [name.removeprefix(PROBABILITY) for name in table if name.startswith(PROBABILITY)]
     classes = {}
     for level in levels[1:] if len(levels) == 2 else levels:
         is_case = (table["observed"].astype(str) == level).to_numpy()
         if is_case.any() and not is_case.all():
-            classes[level] = is_case, table[PROBABILITY + level].to_numpy(float)
-    if not classes:
-        raise NothingToPlotError("These results have no probabilities of classes that are known.")
+            classes[level] = is_case, table[prefix + level].to_numpy(float)
+    if len(table) < FEWEST_LABELLED or not classes:
+        raise NothingToPlotError(f"This figure needs the probabilities of {FEWEST_LABELLED} samples of known classes.")
     return classes
 
 
@@ -145,9 +148,9 @@ def _unlabelled_predictions(table: pd.DataFrame) -> Chart:
 
 
 def _metrics(results: Results) -> str:
-    if not has_table(results, "prediction"):
+    if not has_table(results, tables.PREDICTION):
         return ""
-    row = results.tables["prediction"].iloc[0]
+    row = results.tables[tables.PREDICTION].iloc[0]
     metric = {"auc": "AUC", "r2": "R\N{SUPERSCRIPT TWO}"}.get(row["metric"], row["metric"])
     return f"{metric} {row['value']:.2f} ({row['low']:.2f} to {row['high']:.2f}), p = {row['p']:.2g}"
 

@@ -9,6 +9,7 @@ from pilot_dask.report import colors
 from pilot_dask.report.chart import Axis, Chart, Grid, Key, Labels, Legend, Line, Panel, Points, Scale
 from pilot_dask.report.charts.effects import ROW_HEIGHT
 from pilot_dask.report.reading import NothingToPlotError, has_table, table_of
+from pilot_dask.schema import tables
 
 EVERY_SCORE = "all"
 TIE_DECIMALS = 9
@@ -36,7 +37,7 @@ def method_scores(results: Results, dataset: str | None = None) -> Chart:
         Grid(ranks.to_numpy(), scale, None, scores.index, scores.columns),
         Labels(columns, rows, [f"{value:.2f}" for value in scores.to_numpy()[rows, columns]]),
     ]
-    title = dataset or table_of(results, "scores")["dataset"].iloc[0]
+    title = dataset or table_of(results, tables.SCORES)["dataset"].iloc[0]
     panel = Panel(marks, Axis.of_columns(scores.columns), Axis.of_rows(scores.index), title)
     caption = (
         "Every score of every method, with the best mean rank at the top. Higher is better, and darker ranks first."
@@ -47,8 +48,8 @@ def method_scores(results: Results, dataset: str | None = None) -> Chart:
 def method_ranks(results: Results, score: str | None = None) -> Chart:
     if not _has_ranks(results):
         return _ranks_in_one_dataset(results, score)
-    score = score or table_of(results, "ranks")["score"].iloc[0]
-    ranks = table_of(results, "ranks", score=score).sort_values("mean_rank")
+    score = score or table_of(results, tables.RANKS)["score"].iloc[0]
+    ranks = table_of(results, tables.RANKS, score=score).sort_values("mean_rank")
     means, rows = ranks["mean_rank"], np.arange(len(ranks))
     reach = ranks["critical_difference"] / 2
     marks = [
@@ -62,12 +63,12 @@ def method_ranks(results: Results, score: str | None = None) -> Chart:
 
 
 def ranked_scores(results: Results) -> list[str]:
-    return list(results.tables["ranks"]["score"].unique()) if _has_ranks(results) else [EVERY_SCORE]
+    return list(results.tables[tables.RANKS]["score"].unique()) if _has_ranks(results) else [EVERY_SCORE]
 
 
 def _has_ranks(results: Results) -> bool:
     """Whether the methods are ranked over several datasets."""
-    return table_of(results, "scores")["dataset"].nunique() > 1 and has_table(results, "ranks")
+    return table_of(results, tables.SCORES)["dataset"].nunique() > 1 and has_table(results, tables.RANKS)
 
 
 def _ranks_in_one_dataset(results: Results, score: str | None) -> Chart:
@@ -82,7 +83,7 @@ def _ranks_in_one_dataset(results: Results, score: str | None) -> Chart:
         Points(means, rows, colors.DOWN, names=means.index, details={"mean rank": means}),
     ]
     x = Axis("rank; 1 is best", (0.5, len(means) + 0.5), range(1, len(means) + 1))
-    panel = Panel(marks, x, Axis.of_rows(means.index), table_of(results, "scores")["dataset"].iloc[0])
+    panel = Panel(marks, x, Axis.of_rows(means.index), table_of(results, tables.SCORES)["dataset"].iloc[0])
     legend = Legend("", [Key("mean rank", colors.DOWN), Key("best to worst", colors.NEUTRAL)])
     caption = "Each method's rank over the scores. A long line means that the scores disagree about it."
     return Chart(caption, [panel], legend, row_height=ROW_HEIGHT)
@@ -101,7 +102,7 @@ def _ranks(scores: pd.DataFrame) -> pd.DataFrame:
 
 
 def _rows_of(results: Results, dataset: str | None) -> pd.DataFrame:
-    table = table_of(results, "scores", dataset=dataset)
+    table = table_of(results, tables.SCORES, dataset=dataset)
     return table[table["dataset"] == table["dataset"].iloc[0]].set_index("method")
 
 

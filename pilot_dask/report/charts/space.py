@@ -7,32 +7,40 @@ from pilot_dask.errors import require_known
 from pilot_dask.io.results import Results
 from pilot_dask.report import colors
 from pilot_dask.report.chart import Axis, Chart, Legend, Panel, Points, Scale, Shades
-from pilot_dask.report.charts.abundance import groups_of
+from pilot_dask.report.charts.abundance import group_names, groups_of
 from pilot_dask.report.charts.coloring import keys_of
 from pilot_dask.report.charts.effects import ROW_HEIGHT, changes_chart
 from pilot_dask.report.charts.states import heatmap, left_out, wide
-from pilot_dask.report.reading import state_title, table_of
+from pilot_dask.report.reading import NothingToPlotError, state_title, table_of
+from pilot_dask.schema import tables
 
 IMAGE_HEIGHT = 2.4
 
 
 def contacts(results: Results, term: str | None = None) -> Chart:
-    rows = table_of(results, "contacts", term=term)
+    rows = table_of(results, tables.CONTACTS, term=term)
+    # The table lists each pair under both of its states.
+    rows = rows[~rows["is_repeat"].astype(bool)]
+    if not rows["is_overall"].all():
+        # Beside its contrasts, the overall test is a joint one.
+        rows = rows[~rows["is_overall"].astype(bool) | (rows["term"] == term)]
     names = [f"{state_title(a)} beside {state_title(b)}" for a, b in zip(rows["state"], rows["neighbour"])]
     caption = "The change in how often two states are neighbours, beyond what their abundance explains."
     return changes_chart(results, rows, names, "log2 fold change", caption)
 
 
 def neighbours(results: Results, group: str | None = None) -> Chart:
-    values = table_of(results, "contact_values")
+    values = table_of(results, tables.CONTACT_VALUES)
     groups = groups_of(results)
-    group = require_known(group or groups.iloc[0], groups.unique(), "group")
+    group = require_known(group or group_names(results)[0], group_names(results), "group")
     of_row = groups.reindex(values["sample"]).to_numpy()
     means = values["log2_ratio"].groupby([of_row, values["state"], values["neighbour"]], observed=True).mean()
+    if group not in means:
+        raise NothingToPlotError(f"No contact could be measured in {group}.")
     ratios = means[group].unstack()
     states = [state for state in results.require_samples().var_names if state in ratios.index or state in ratios]
     ratios = ratios.reindex(index=states, columns=states)
-    # A pair may be stored only once.
+    # A pair is stored once.
     ratios = ratios.fillna(ratios.T)
 
     # One scale for all groups, so that their figures can be compared.
@@ -42,11 +50,12 @@ def neighbours(results: Results, group: str | None = None) -> Chart:
     caption = (
         "Who lies beside whom, averaged over one group's samples. Red is more often than by chance, and blue less."
     )
+    caption += " A blank pair is too rare to tell."
     return Chart(caption + left_out(ratios), [panel], Legend(scale=scale), row_height=ROW_HEIGHT)
 
 
 def niches(results: Results) -> Chart:
-    shares = wide(table_of(results, "niches"), "niche", "state", "share").fillna(0)
+    shares = wide(table_of(results, tables.NICHES), "niche", "state", "share").fillna(0)
     scale = Scale("share of the neighbours", colors.BLUES, 0, float(shares.max().max()))
     caption = "What each niche is made of. A niche is a kind of neighbourhood that recurs in the images."
     panel = heatmap(shares, scale, None, "state", "niche")
@@ -54,13 +63,13 @@ def niches(results: Results) -> Chart:
 
 
 def niche_abundance(results: Results, term: str | None = None) -> Chart:
-    rows = table_of(results, "niche_abundance", term=term)
-    names = rows["niche" if "niche" in rows else "state"]
+    rows = table_of(results, tables.NICHE_ABUNDANCE, term=term)
+    names = rows["niche"]
     return changes_chart(results, rows, names, "log2 fold change", "The change in each niche's share of the cells.")
 
 
 def typical_images(results: Results, color: str = "state") -> Chart:
-    cells = table_of(results, "typical_images")
+    cells = table_of(results, tables.TYPICAL_IMAGES)
     color = require_known(color, ["state", "niche"], "colouring of an image")
     # The most common get the clearest colours.
     levels = cells[color].value_counts().index

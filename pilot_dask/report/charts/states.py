@@ -9,9 +9,11 @@ from pilot_dask.report.chart import Axis, Chart, Column, Grid, Labels, Legend, L
 from pilot_dask.report.charts.coloring import keys_of
 from pilot_dask.report.charts.effects import ROW_HEIGHT
 from pilot_dask.report.reading import symbols_of, table_of
+from pilot_dask.schema import tables
 
 MAX_HEATMAP_ROWS, MAX_HEATMAP_COLUMNS = 60, 30
 MAX_LABELLED_MEDOIDS = 40
+LARGEST_SCORE = 3
 
 
 def heatmap(values: pd.DataFrame, scale: Scale, lookup: Lookup | None, x: str, y: str, title: str = "") -> Panel:
@@ -35,22 +37,21 @@ def wide(table: pd.DataFrame, rows: str, columns: str, values: str) -> pd.DataFr
 
 
 def markers(results: Results) -> Chart:
-    return markers_chart(table_of(results, "markers"), "state", "all other cells", "state")
+    return markers_chart(table_of(results, tables.MARKERS), "state", "all other cells", "state")
 
 
 def markers_chart(table: pd.DataFrame, marked: str, others: str, lookup: Lookup | None) -> Chart:
     """`marked` is the column that names the rows, and `others` says in words what they are compared with."""
-    gaps = table.assign(name=symbols_of(table), gap=table["mean"] - table["mean_elsewhere"])
-    # Features differ in their units, so each is scaled by its own largest gap.
-    gaps["gap"] /= gaps["gap"].abs().groupby(gaps["name"], observed=True).transform("max")
-    values = wide(gaps, marked, "name", "gap")
-    places = gaps.groupby(marked, sort=False, observed=True).cumcount()
-    leading = gaps["name"].iloc[np.argsort(places.to_numpy(), kind="stable")].unique()[:MAX_HEATMAP_COLUMNS]
-    values = values.reindex(columns=leading)
+    table = table.assign(name=symbols_of(table))
+    # Every row's best marker first, then every row's second.
+    places = table.groupby(marked, sort=False, observed=True)["score"].rank(ascending=False, method="first")
+    leading = table["name"].iloc[np.argsort(places.to_numpy(), kind="stable")].unique()[:MAX_HEATMAP_COLUMNS]
+    values = wide(table, marked, "name", "score").reindex(columns=leading)
     # Each feature stands under the row in which it is highest, which makes a diagonal.
     values = values.iloc[:, np.argsort(values.fillna(-np.inf).to_numpy().argmax(axis=0), kind="stable")]
-    scale = Scale("scaled difference", colors.DIVERGING, -1, 1)
-    caption = f"What marks each {marked}: its mean minus that of {others}, over the feature's largest such difference."
+    limit = float(np.clip(table["score"].abs().max(), 1, LARGEST_SCORE))
+    scale = Scale("difference, in standard deviations", colors.DIVERGING, -limit, limit)
+    caption = f"What marks each {marked}: red is higher than in {others}, and blue lower."
     if values.isna().any(axis=None):
         caption += " A blank is not among its markers."
     panel = heatmap(values, scale, lookup, "", marked)
@@ -58,7 +59,7 @@ def markers_chart(table: pd.DataFrame, marked: str, others: str, lookup: Lookup 
 
 
 def state_types(results: Results) -> Chart:
-    shares = wide(table_of(results, "state_types"), "state", "cell_type", "share").fillna(0)
+    shares = wide(table_of(results, tables.STATE_TYPES), "state", "cell_type", "share").fillna(0)
     # Each state's main cell type first, which makes a diagonal.
     shares = shares[list(dict.fromkeys([*shares.idxmax(axis=1), *shares.columns]))]
     scale = Scale("share of the state's cells", colors.BLUES, 0, 1)
@@ -68,19 +69,19 @@ def state_types(results: Results) -> Chart:
 
 
 def silhouette_by_k(*results: Results) -> Chart:
-    tables = [table_of(each, "pam") for each in results]
-    palette = colors.unordered(len(tables))
+    fits = [table_of(each, tables.PAM) for each in results]
+    palette = colors.unordered(len(fits))
     marks: list[Mark] = []
-    for table, color in zip(tables, palette):
+    for table, color in zip(fits, palette):
         marks += _joined_dots(table["k"], table["mean_silhouette"], color, "k", "mean silhouette")
-    x = Axis("number of states, k", ticks=np.unique(pd.concat(tables)["k"]).tolist())
-    legend = Legend("metric", keys_of([table["metric"].iloc[0] for table in tables], palette))
+    x = Axis("number of states, k", ticks=np.unique(pd.concat(fits)["k"]).tolist())
+    legend = Legend("metric", keys_of([table["metric"].iloc[0] for table in fits], palette))
     caption = "How well the cells fit their states at each k. 1 is perfect, and 0 is no better than another state."
     return Chart(caption, [Panel(marks, x, Axis("mean silhouette"))], legend, height=2.4)
 
 
 def medoids(results: Results) -> Chart:
-    table = table_of(results, "medoids")
+    table = table_of(results, tables.MEDOIDS)
     silhouettes = table["mean_silhouette"]
     scale = Scale("mean silhouette", colors.SEQUENTIAL, silhouettes.min(), silhouettes.max())
     sizes = np.sqrt(25 + 300 * table["n_cells"] / table["n_cells"].max()).to_numpy()
@@ -97,7 +98,7 @@ def medoids(results: Results) -> Chart:
 
 
 def training_loss(results: Results) -> Chart:
-    history = table_of(results, "training")
+    history = table_of(results, tables.TRAINING)
     palette = colors.unordered(2)
     marks: list[Mark] = []
     for column, color in zip(("train_loss", "validation_loss"), palette):

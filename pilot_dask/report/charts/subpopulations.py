@@ -8,11 +8,12 @@ from pilot_dask.report.chart import Chart
 from pilot_dask.report.charts.abundance import SHARE, as_names, shares_chart, strongest
 from pilot_dask.report.charts.effects import changes_chart
 from pilot_dask.report.charts.states import markers_chart, wide
-from pilot_dask.report.reading import samples_of, table_of
+from pilot_dask.report.reading import samples_of, table_of, tested_column
+from pilot_dask.schema import tables
 
 
 def subpopulations(results: Results, term: str | None = None) -> Chart:
-    rows = table_of(results, "subpopulations", term=term)
+    rows = table_of(results, tables.SUBPOPULATIONS, term=term)
     caption = (
         "The change in each subpopulation's share of the cells. "
         "Each was outlined where the change is largest, so a new cohort will show less."
@@ -21,11 +22,14 @@ def subpopulations(results: Results, term: str | None = None) -> Chart:
 
 
 def subpopulation_shares(results: Results, names: Sequence[str] | None = None, by: str | None = None) -> Chart:
-    shares = wide(table_of(results, "subpopulation_shares"), "sample", "subpopulation", "share")
-    names = strongest(results, "subpopulations", "subpopulation") if names is None else as_names(names)
+    shares = wide(table_of(results, tables.SUBPOPULATION_SHARES), "sample", "subpopulation", "share")
+    names = strongest(results, tables.SUBPOPULATIONS, "subpopulation") if names is None else as_names(names)
     shares = shares[[require_known(name, shares.columns, "subpopulation") for name in names]]
-    return shares_chart(results, shares.reindex(samples_of(results).index), SHARE, "subpopulations", by)
+    tested = tested_column(results, tables.SUBPOPULATIONS)
+    return shares_chart(results, shares.reindex(samples_of(results).index), SHARE, "subpopulations", by or tested)
 
 
 def subpopulation_markers(results: Results) -> Chart:
-    return markers_chart(table_of(results, "subpopulation_markers"), "subpopulation", "the rest of its state", None)
+    return markers_chart(
+        table_of(results, tables.SUBPOPULATION_MARKERS), "subpopulation", "the rest of its state", None
+    )

@@ -9,6 +9,7 @@ from pilot_dask.report.chart import Axis, Band, Chart, Labels, Legend, Line, Mar
 from pilot_dask.report.charts.coloring import color_samples, keys_of
 from pilot_dask.report.charts.effects import CHANGE_KEYS, INTERVALS, MAX_ROWS, ROW_HEIGHT, SIGNIFICANT, Effect
 from pilot_dask.report.reading import NothingToPlotError, has_table, table_of, time_label
+from pilot_dask.schema import tables
 
 # The numbers at risk stand under the curves, in the units of the survival axis.
 FIRST_RISK_ROW, RISK_ROW = -0.2, 0.085
@@ -20,9 +21,9 @@ TESTS = {"log-rank": "log-rank", "cox": "Cox"}
 
 
 def kaplan_meier(results: Results, predictor: str | None = None) -> Chart:
-    predictor = predictor or table_of(results, "kaplan_meier")["predictor"].iloc[0]
+    predictor = predictor or table_of(results, tables.KAPLAN_MEIER)["predictor"].iloc[0]
     curves = dict(
-        list(table_of(results, "kaplan_meier", predictor=predictor).groupby("group", sort=False, observed=True))
+        list(table_of(results, tables.KAPLAN_MEIER, predictor=predictor).groupby("group", sort=False, observed=True))
     )
     palette = _group_colors(results, predictor, list(curves))
     end = max(curve["time"].max() for curve in curves.values()) or 1
@@ -52,7 +53,7 @@ def kaplan_meier(results: Results, predictor: str | None = None) -> Chart:
 
 
 def hazard_ratios(results: Results) -> Chart:
-    table = table_of(results, "survival").dropna(subset="hazard_ratio")
+    table = table_of(results, tables.SURVIVAL).dropna(subset="hazard_ratio")
     if table.empty:
         raise NothingToPlotError("These tests of survival have no hazard ratio.")
     rows = table.nsmallest(MAX_ROWS, "p")
@@ -98,9 +99,9 @@ def _group_colors(results: Results, predictor: str, groups: list[str]) -> list[s
 
 
 def _tests(results: Results, predictor: str) -> str:
-    if not has_table(results, "survival"):
+    if not has_table(results, tables.SURVIVAL):
         return ""
-    table = results.tables["survival"]
+    table = results.tables[tables.SURVIVAL]
     tests = table[table["predictor"] == predictor]
     tests = tests[tests["test"].isin(TESTS)]
     return "; ".join(f"{TESTS[test]} p = {p:.2g}" for test, p in zip(tests["test"], tests["p"]))

@@ -16,32 +16,33 @@ from pilot_dask.report.charts.abundance import N_PANELS, PANEL_HEIGHT, as_names
 from pilot_dask.report.charts.placement import TIME_AXIS, place_along_trajectory
 from pilot_dask.report.expression import SampleValues, feature_values, gene_values
 from pilot_dask.report.reading import state_title, state_titles, symbols_of, table_of
+from pilot_dask.schema import tables
 
 MAX_MODULE_ROWS = 400
 LARGEST_Z = 2.5
 
 
 def state_trends(results: Results, states: Sequence[str] | None = None) -> Chart:
-    rows = chosen_rows(table_of(results, "state_trends"), "state", states)
+    rows = chosen_rows(table_of(results, tables.STATE_TRENDS), "state", states)
     proportions = results.require_samples().to_df()
     values = [proportions[state].to_numpy() for state in rows["state"]]
     return _trends_chart(results, rows, state_titles(results, rows["state"]), values, "proportion")
 
 
 def feature_trends(results: Results, features: Sequence[str] | None = None, state: str | None = None) -> Chart:
-    rows = chosen_rows(table_of(results, "feature_trends", state=state or schema.ALL_CELLS), "feature", features)
+    rows = chosen_rows(table_of(results, tables.FEATURE_TRENDS, state=state or schema.ALL_CELLS), "feature", features)
     return _means_chart(results, rows, feature_values(results))
 
 
 def gene_trends(results: Results, genes: Sequence[str] | None = None, state: str | None = None) -> Chart:
-    rows = chosen_rows(table_of(results, "gene_trends", state=state), "feature", genes)
+    rows = chosen_rows(table_of(results, tables.GENE_TRENDS, state=state), "feature", genes)
     return _means_chart(results, rows, gene_values(results))
 
 
 def modules(results: Results, state: str | None = None) -> Chart:
-    state = state or table_of(results, "gene_modules")["state"].mode().iloc[0]
-    members = table_of(results, "gene_modules", state=state)
-    rows = members.merge(table_of(results, "gene_trends", state=state), on="feature", suffixes=("", "_trend"))
+    state = state or table_of(results, tables.GENE_MODULES)["state"].mode().iloc[0]
+    members = table_of(results, tables.GENE_MODULES, state=state)
+    rows = members.merge(table_of(results, tables.GENE_TRENDS, state=state), on="feature", suffixes=("", "_trend"))
     sizes = rows.groupby(["module", "shape"], sort=False, observed=True).size()
     n_genes = len(rows)
     shown = rows.iloc[np.linspace(0, n_genes - 1, min(n_genes, MAX_MODULE_ROWS)).round().astype(int)]

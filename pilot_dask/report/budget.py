@@ -11,21 +11,21 @@ from pilot_dask.io.results import Results
 from pilot_dask.report.expression import SampleValues
 from pilot_dask.report.packing import Precise, pack
 from pilot_dask.report.reading import has_table, p_values
-from pilot_dask.schema.tables import TABLES
+from pilot_dask.schema import tables
 
 # In values, each of which takes about two bytes of the page
 TABLE_BUDGET, GENE_BUDGET = 150_000, 4_000_000
-GENE_TABLES = ("differential_expression", "gene_trends", "gene_specificity", "gene_modules")
-TABLES_OF_SHARES = ("abundance", "subpopulations", "contacts", "niche_abundance")
+GENE_TABLES = (tables.DIFFERENTIAL_EXPRESSION, tables.GENE_TRENDS, tables.GENE_SPECIFICITY, tables.GENE_MODULES)
+TABLES_OF_SHARES = (tables.ABUNDANCE, tables.SUBPOPULATIONS, tables.CONTACTS, tables.NICHE_ABUNDANCE)
 FOLD_CHANGES = "This page adds the columns with fold: 2 to the power of the log2 values, as the findings give them."
 # Their figures show them.
 POINTS_OF_FIGURES = (
-    "distances",
-    "cohort_distances",
-    "cell_map",
-    "feature_trend_points",
-    "gene_trend_points",
-    "typical_images",
+    tables.DISTANCES,
+    tables.COHORT_DISTANCES,
+    tables.CELL_MAP,
+    tables.FEATURE_TREND_POINTS,
+    tables.GENE_TREND_POINTS,
+    tables.TYPICAL_IMAGES,
 )
 SHOWN_DIGITS, CURVE_DIGITS, SMALL_TABLE_DIGITS = 3, 5, 7
 
@@ -41,7 +41,7 @@ class HeldTable:
 
     @property
     def meaning(self) -> str:
-        meaning = TABLES[self.name].meaning if self.name in TABLES else ""
+        meaning = tables.TABLES[self.name].meaning if self.name in tables.TABLES else ""
         return f"{meaning} {FOLD_CHANGES}" if self.name in TABLES_OF_SHARES else meaning
 
     def packed(self) -> str:
@@ -69,12 +69,12 @@ def _with_fold_changes(rows: pd.DataFrame) -> pd.DataFrame:
 
 def held_genes(results: Results, values: SampleValues) -> tuple[pd.Index, pd.Index]:
     """All genes, the strongest first, and those of them that fit the page. A gene is held in all states or in none."""
-    tables = [results.tables[name] for name in GENE_TABLES if has_table(results, name)]
-    if not tables:
+    parts = [results.tables[name] for name in GENE_TABLES if has_table(results, name)]
+    if not parts:
         return pd.Index([]), pd.Index([])
-    best = [p_values(table).groupby(table["feature"], observed=True).min() for table in tables if "p" in table]
+    best = [p_values(table).groupby(table["feature"], observed=True).min() for table in parts if "p" in table]
     genes = pd.concat(best, axis=1).min(axis=1).sort_values(kind="stable").index
-    costs = [table["feature"].value_counts() * table.notna().any().sum() for table in tables]
+    costs = [table["feature"].value_counts() * table.notna().any().sum() for table in parts]
     costs.append(values.rows.get_level_values(1).value_counts() * values.values.shape[1])
     total = np.sum([cost.reindex(genes, fill_value=0) for cost in costs], axis=0)
     return genes, genes[total.cumsum() <= GENE_BUDGET]
@@ -91,7 +91,7 @@ def held_tables(results: Results, genes: pd.Index, held: pd.Index) -> Iterator[H
         elif name in GENE_TABLES and len(held) < len(genes):
             left_out = f"This page holds the {len(held):,} strongest of {len(genes):,} genes. {rest}"
             yield HeldTable(name, len(table), table[table["feature"].isin(held)], left_out)
-        elif name in (*GENE_TABLES, "samples") or len(table) <= most_rows:
+        elif name in (*GENE_TABLES, tables.SAMPLES) or len(table) <= most_rows:
             yield HeldTable(name, len(table), table)
         else:
             # Of a table of tests, the strongest.
