@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from pilot_dask.analysis.distances import DistancesLike, labelled
+from pilot_dask.analysis.distances import DistancesLike, isolation, labelled, strips
 
 # Mean distances that agree to this many digits tie, so that rounding does not order them.
 TIE_DIGITS = 10
@@ -66,6 +66,17 @@ class Cloud:
     def patients_of(self, rows: np.ndarray) -> np.ndarray:
         """The patients of these samples, numbered as they first appear among them."""
         return np.arange(len(rows)) if self.subjects is None else pd.factorize(self.subjects[rows])[0]
+
+    def isolation(self) -> np.ndarray:
+        """Each sample's mean straight distance to its few nearest. Chords are bounded, so by them none lies far out."""
+        everyone = np.arange(len(self))
+        found = np.empty(len(self))
+        for strip in strips(len(self)):
+            rows = everyone[strip]
+            distances = self.between(rows, everyone)
+            distances[np.arange(len(rows)), rows] = np.inf
+            found[strip] = isolation(distances)
+        return found
 
     def among(self, rows: np.ndarray) -> np.ndarray:
         return self.between(rows, rows)

@@ -58,10 +58,10 @@ def memberships(labels: np.ndarray) -> np.ndarray:
     return np.equal.outer(labels, np.arange(labels.max() + 1)).astype(float)
 
 
-def isolation(distances: np.ndarray, skip_diagonal: bool = True) -> np.ndarray:
+def isolation(distances: np.ndarray) -> np.ndarray:
     """Each row's mean distance to its few nearest cohort samples."""
-    nearest = nearest_neighbours(distances, n_close_neighbours(distances.shape[1]), skip_diagonal)
-    return np.take_along_axis(distances, nearest, axis=1).mean(axis=1)
+    k = n_close_neighbours(distances.shape[1])
+    return np.partition(distances, k - 1, axis=1)[:, :k].mean(axis=1)
 
 
 def outlier_limit(cohort_isolation: np.ndarray) -> float:

@@ -166,9 +166,12 @@ def _against_artefacts(
         return check
     if _differ_in_yield(cloud.n_cells, labels):
         return replace(check, failure="yield")
-    if splits and np.mean([_agreement_of(halves, labels, cloud.n_cells) for halves in splits]) < MOSTLY_SIGNAL:
-        return replace(check, failure="noise")
-    return check
+    if not splits:
+        return check
+    shows_in_halves = np.mean([_agreement_of(halves, labels, cloud.n_cells) for halves in splits]) >= MOSTLY_SIGNAL
+    # The groups were found in the sum of the halves, so even noise would show in both a little.
+    is_structured = any(_share_an_axis(halves, labels.max() + 1, cloud.n_cells) for halves in splits)
+    return check if shows_in_halves and is_structured else replace(check, failure="noise")
 
 
 def _differ_in_yield(n_cells: np.ndarray, labels: np.ndarray) -> bool:
@@ -184,6 +187,13 @@ def _agreement_of(halves: Halves, labels: np.ndarray, n_cells: np.ndarray) -> fl
     first = halves.first**2 @ towards_largest
     second = halves.second**2 @ towards_largest
     return agreement(first, second, n_cells[halves.rows]).correlation
+
+
+def _share_an_axis(halves: Halves, n_axes: int, n_cells: np.ndarray) -> bool:
+    """Whether the longest axis of one half is among the `n_axes` longest of the other, which noise does not do."""
+    longest = principal_coordinates(halves.first, 1)[:, 0]
+    others = principal_coordinates(halves.second, n_axes).T
+    return any(agreement(longest, other, n_cells[halves.rows]).p * n_axes < schema.ALPHA for other in others)
 
 
 def _for_all(cloud: Cloud, rows: np.ndarray, labels: np.ndarray) -> np.ndarray:

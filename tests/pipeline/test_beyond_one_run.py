@@ -73,7 +73,7 @@ def test_intervals_cover_the_noise_free_position(tmp_path, roles):
         path = pilot_dask.simulate(
             tmp_path / f"{seed}.zarr", cells=30_000, samples=60, genes=0, yield_ratio=3, seed=seed
         )
-        results = pilot_dask.run(path, method="pilot", **roles)
+        results = pilot_dask.run(path, method="pilot", trajectory="line", **roles)
         obs, model = results.samples.obs, unnest("method", results.model)
         distances = emd(anndata.read_zarr(path).uns["true_proportions"], results.samples.X, model["cost"], Engine())
         truth = Trajectory.from_arrays(unnest("trajectory", results.model), obs.index).place(distances)[1]

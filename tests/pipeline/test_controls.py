@@ -110,3 +110,12 @@ def test_the_kidneys_lie_along_a_reproducible_continuum(shared):
     atlas = shared / "data/atlases/kidney_igan_glomeruli.h5ad"
     results = pilot_dask.run(atlas, sample_key="sampleID", cell_type_key="Cell_type", **QUICK)
     assert verdicts(results)[["trajectory", "subgroups"]].tolist() == ["found", "not found"]
+
+
+def test_a_sample_far_from_all_others_is_an_outlier_in_the_cohort_and_when_placed():
+    logs = gradient(31)[1]
+    logs[30, :3] += 6
+    counts = counts_of(logs, 3000)
+    assert pilot_dask.run(counts, **QUICK).samples.obs.query("outlier").index.tolist() == ["s30"]
+    placed = pilot_dask.project(pilot_dask.run(counts.iloc[:26], **QUICK), counts.iloc[26:])
+    assert placed.samples.obs.query("outlier").index.tolist() == ["s30"]

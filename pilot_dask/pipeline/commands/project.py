@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from pilot_dask import schema
+from pilot_dask.analysis.cloud import straightened
 from pilot_dask.analysis.distances import isolation, nearest_neighbours, outlier_limit
 from pilot_dask.analysis.subgroups import nearest_subgroups
 from pilot_dask.analysis.trajectory import Trajectory
@@ -24,6 +25,7 @@ from pilot_dask.pipeline.stages.counts import Counted, samples_of
 from pilot_dask.pipeline.stages.factors import factors_of_new
 from pilot_dask.pipeline.stages.frozen import FrozenCohort
 from pilot_dask.pipeline.stages.memory import need_to_project
+from pilot_dask.pipeline.stages.origin import stored_cloud
 from pilot_dask.pipeline.stages.prediction import predict_new
 from pilot_dask.pipeline.stages.request import input_of, open_cells
 from pilot_dask.pipeline.stages.selection import with_filters_of
@@ -157,9 +159,12 @@ def _on_trajectory(cohort: Results, distances: np.ndarray, lengths: np.ndarray |
     stored = models.TRAJECTORY.read(cohort.model)
     trajectory = Trajectory.from_arrays(stored, samples.obs_names)
     points, pseudotime = trajectory.place(distances, lengths)
+    cohort_lengths = stored_cloud(cohort).lengths
+    if lengths is not None and cohort_lengths is not None:
+        distances = straightened(distances, lengths, cohort_lengths)
     subgroups = samples.obs[schema.SUBGROUP].array
     columns = {
-        schema.OUTLIER: isolation(distances, skip_diagonal=False) > outlier_limit(stored["isolation"]),
+        schema.OUTLIER: isolation(distances) > outlier_limit(stored["isolation"]),
         schema.SUBGROUP: pd.Categorical.from_codes(nearest_subgroups(distances, subgroups.codes), subgroups.categories),
         schema.PSEUDOTIME: pseudotime,
     }

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from pilot_dask import schema
-from pilot_dask.analysis.distances import isolation, order_agreement, outlier_limit
+from pilot_dask.analysis.distances import order_agreement, outlier_limit
 from pilot_dask.analysis.reproducibility import check_trajectory
 from pilot_dask.analysis.trajectory import ShapeChoice, Trajectory, fit_trajectory, starting_samples
 from pilot_dask.facts import Facts, RootRule, TrajectoryFacts
@@ -56,7 +56,7 @@ def find_ordering(
         trajectory = fit_trajectory(origin.cloud, cast(ShapeChoice, options.trajectory), is_start)
         check = _checked(trajectory, origin, is_start)
         facts = TrajectoryFacts(len(trajectory.graph.leaves), _root_rule(roster, options), trajectory.shape, check)
-        return Ordering(trajectory.to_arrays(), is_start, isolation(distances.value.matrix), facts)
+        return Ordering(trajectory.to_arrays(), is_start, origin.cloud.isolation(), facts)
 
     depends = [distances, origin.depends, roster.controls, options.root, options.trajectory]
     return workspace.stage("trajectory", depends, Ordering, compute)
