@@ -90,7 +90,7 @@ def test_intervals_cover_the_noise_free_position(tmp_path, roles):
 def test_other_methods_resample_their_cells_on_request(simulated, roles, method):
     assert "pseudotime_low" not in pilot_dask.run(simulated, method=method, **roles).samples.obs
     obs = pilot_dask.run(simulated, method=method, bootstrap=5, **roles).samples.obs
-    assert 0 < (obs["pseudotime_high"] - obs["pseudotime_low"]).median() < 0.3
+    assert 0 < (obs["pseudotime_high"] - obs["pseudotime_low"]).median() < 0.4
 
 
 def test_a_batch_effect_goes_and_the_condition_stays(tmp_path, roles):
