@@ -131,11 +131,16 @@ def _table(
         smallest_p=design.smallest_p,
         covariate=hypothesis.name,
         kind=hypothesis.kind,
-        level=hypothesis.level or "",
-        reference=hypothesis.reference or "",
-        adjusted_for=", ".join(hypothesis.adjusted_for),
+        level=_text(hypothesis.level, table),
+        reference=_text(hypothesis.reference, table),
+        adjusted_for=_text(", ".join(hypothesis.adjusted_for), table),
         model=_model_of(design),
     )
+
+
+def _text(value: str | None, table: pd.DataFrame) -> pd.Series:
+    """A column of text that is missing where it would be empty, as it reads back from a file."""
+    return pd.Series(value or np.nan, table.index, dtype=object)
 
 
 def _model_of(design: Design) -> str:

@@ -109,7 +109,8 @@ def confounders(
         rows = [_with_effect(row, p < ALPHA, covariates[row.covariate], check) for row, p in zip(rows, adjusted_p)]
     rows.sort(key=lambda row: (list(Concern).index(row.concern), -np.nan_to_num(row.overlap)))
     table = pd.DataFrame([asdict(row) for row in rows], columns=list(Confounder.__annotations__))
-    return table.assign(concern=[row.concern.value for row in rows])
+    texts = {"concern": [row.concern.value for row in rows], "term": [row.term for row in rows]}
+    return table.assign(**{name: pd.Series([text or np.nan for text in texts[name]], dtype=object) for name in texts})
 
 
 def unheeded_patients(covariates: pd.DataFrame, term: str, adjustment: Adjustment) -> pd.Series | None:

@@ -11,6 +11,7 @@ A test is made on *units*. A unit is one sample, or the mean of several that are
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -22,6 +23,7 @@ from pilot_dask.labels import is_categorical
 RANK_TOLERANCE = 1e-8
 # A share of variation below this is rounding.
 NEGLIGIBLE = 1e-9
+MANY_LEVELS = 8
 
 
 class UntestableError(InputError):
@@ -110,6 +112,24 @@ class Design:
         else:
             log_ties = np.log(2) if _is_symmetric(self.tested, self.groups) else 0.0
         return float(min(np.exp(log_ties - log_arrangements), 1))
+
+    @cached_property
+    def absorbed(self) -> "Design":
+        """The same model, with the levels of a nuisance term as the groups if they are many.
+
+        A fit takes time in the square of its columns, but none for its groups, as in `~ patient + condition`.
+        """
+        if self.n_groups > 1 or self.nuisance.shape[1] < MANY_LEVELS:
+            return self
+        # Indicators that do not overlap are levels of one term, or may as well be. The rarest leave room for most.
+        groups = np.zeros(self.n_units, np.int64)
+        taken = []
+        for at in np.argsort(np.count_nonzero(self.nuisance, axis=0), kind="stable"):
+            column = self.nuisance[:, at]
+            if np.isin(column, (0, 1)).all() and not groups[column == 1].any():
+                taken.append(at)
+                groups[column == 1] = len(taken)
+        return replace(self, groups=groups, nuisance=np.delete(self.nuisance, taken, axis=1))
 
     def null(self) -> "Design":
         return replace(self, tested=self.tested[:, :0])

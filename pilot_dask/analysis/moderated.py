@@ -52,6 +52,7 @@ def linear_fit(values: np.ndarray, design: Design, weights: np.ndarray | None = 
     """Least squares of rows x units `values`. A random intercept stays in the residuals."""
     values = np.ascontiguousarray(values, float)
     weights = np.ones(values.shape) if weights is None else np.ascontiguousarray(weights, float)
+    design = design.absorbed
     summary, residuals = least_squares(values, weights, design.columns, design.groups, design.n_tested)
     effect, tested, residual, log_determinant, precision = summary
     return LinearFit(effect, tested, residual, log_determinant, precision, residuals)

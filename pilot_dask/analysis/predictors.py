@@ -103,7 +103,7 @@ def assess_predictor(predictor: Predictor, outcomes: pd.DataFrame, covariates: p
 
 def survival_table(rows: list[dict[str, Any]]) -> pd.DataFrame:
     """`p_adj` runs over all predictors: for the log-rank tests, for the Cox models, and for their single levels."""
-    table = pd.DataFrame(rows, columns=COLUMNS).fillna({"term": "", "level": "", "reference": ""})
+    table = pd.DataFrame(rows, columns=COLUMNS).astype(dict.fromkeys(["term", "level", "reference"], object))
     family = table["test"].where(table["test"].isin([COX, LOG_RANK]), "levels")
     table["p_adj"] = table.groupby(family)["p"].transform(benjamini_hochberg)
     # The study's own predictors keep their order. The genes follow, the strongest first.

@@ -56,23 +56,25 @@ def _concerns(worrying: pd.DataFrame, adjusted_for: tuple[str, ...]) -> Iterator
 
 
 def _stronger_covariates(results: Results) -> Iterator[Finding]:
-    """Those that explain more than the condition does, both as printed and beyond what their levels give by chance."""
+    """Those that explain more than the condition does, even once what their levels give by chance is taken off."""
     table = results.table(tables.ASSOCIATIONS)
     tests = table[table["against"] == "distances"].set_index("covariate")
     condition = results.study.condition
     if condition not in tests.index:
         return
     own = tests.loc[condition]
-    is_stronger = (tests["r2"].round(3) > round(own["r2"], 3)) & (tests["adjusted_r2"] > own["adjusted_r2"])
+    is_stronger = tests["adjusted_r2"].round(3) > round(own["r2"], 3)
     # What is confounded with the condition has been named already, and cannot be removed.
     stronger = tests[is_stronger & (tests["p_adj"] < ALPHA) & ~tests.index.isin(_worrying(results)["covariate"])]
     if len(stronger):
-        shares = some(f"{name} ({r2:.1%})" for name, r2 in stronger["r2"].items())
+        shares = some(f"{name} ({r2:.1%})" for name, r2 in stronger["adjusted_r2"].items())
         text = (
-            f"More of the variation goes with {shares} than with {condition} ({own['r2']:.1%}). If that is technical, "
-            "--remove takes it out of the distances."
+            f"More of the variation goes with {shares} than with {condition} ({max(own['adjusted_r2'], 0):.1%}), "
+            "beyond chance. If that is technical, --remove takes it out of the distances."
         )
-        yield Finding(TOPIC, None, text, tables.ASSOCIATIONS, stronger["r2"].iloc[0], names=list(stronger.index))
+        yield Finding(
+            TOPIC, None, text, tables.ASSOCIATIONS, stronger["adjusted_r2"].iloc[0], names=list(stronger.index)
+        )
 
 
 def independence_doubt(results: Results) -> str | None:
@@ -90,7 +92,7 @@ def independence_doubt(results: Results) -> str | None:
 
 def _worrying(results: Results) -> pd.DataFrame:
     table = results.table(tables.CONFOUNDERS)
-    return table[table["concern"].fillna(Concern.NONE.value) != Concern.NONE]
+    return table.dropna(subset="concern")
 
 
 def _sentence(row: Any) -> str:

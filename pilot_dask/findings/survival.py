@@ -135,7 +135,7 @@ def _direction(results: Results, row: pd.Series) -> str:
     if pd.isna(ratio):
         return ""
     when = "sooner" if ratio > 1 else "later"
-    if isinstance(row["level"], str) and row["level"]:
+    if pd.notna(row["level"]):
         level, reference = (_group(row, row[name]) for name in ("level", "reference"))
         if row["p"] >= ALPHA:
             return f"No level clearly differs from the reference, {reference}."
@@ -164,6 +164,7 @@ def _medians(results: Results, row: pd.Series) -> str:
     medians = past_half.groupby("group")["time"].min().reindex([row["level"], row["reference"]])
     if medians.isna().any():
         return ""
-    unit = past_half["time_unit"].fillna("").iloc[0]
-    unit = unit or f"({results.record.additions['survival'].parameters['time_key']})"
+    unit = past_half["time_unit"].iloc[0]
+    if pd.isna(unit):
+        unit = f"({results.record.additions['survival'].parameters['time_key']})"
     return f" The median times are {medians.iloc[0]:,.4g} and {medians.iloc[1]:,.4g} {unit}."

@@ -30,6 +30,9 @@ from pilot_dask.pipeline.study import Roster, load_sheet, make_roster, revised_r
 from pilot_dask.pipeline.workspace import Output, location_of, log, open_workspace
 from pilot_dask.schema import tables
 
+# The stored table always has these columns. A table on its own has them only if they hold something.
+WHERE_THEY_APPLY = ("level", "reference", "adjusted_for", "p_adj_by_patient", "p_shuffled")
+
 
 @with_keywords
 def differential_abundance(
@@ -68,7 +71,7 @@ def differential_abundance(
     found = abundance_table(table, asked, options.test, notes, roster.covariates)
     for note in dict.fromkeys(notes):
         log.warning(note)
-    return found.drop(columns=[check for check in ("p_adj_by_patient", "p_shuffled") if found[check].isna().all()])
+    return found.drop(columns=[name for name in WHERE_THEY_APPLY if found[name].isna().all()])
 
 
 @with_keywords

@@ -179,5 +179,5 @@ def _part(assessed: dict[str, Assessment], unit: str) -> Part:
     found = {tables.SURVIVAL: table}
     curves = [assessed[name].curves for name in table["predictor"].unique()[:MAX_CURVES]]
     if any(curve is not None for curve in curves):
-        found[tables.KAPLAN_MEIER] = pd.concat(curves, ignore_index=True).assign(time_unit=unit)
+        found[tables.KAPLAN_MEIER] = pd.concat(curves, ignore_index=True).assign(time_unit=unit or np.nan)
     return Part(tables=found)
