@@ -3,7 +3,7 @@ NEWEST_PYTHON = 3.14
 VENV ?= .venv
 BIN = $(VENV)/bin
 INSTALL = $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
-EXTRAS = cluster,s3,test
+EXTRAS = cluster,harmony,s3,test
 
 # The kidney job, and quick tests that reach every library without needing torch or the reference packages.
 QUICK_TESTS = tests/test_environment.py tests/io/test_readers.py tests/io/test_tables.py \

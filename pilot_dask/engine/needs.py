@@ -6,8 +6,8 @@ from pilot_dask.engine.memory import BASELINE_BYTES, process_memory, require_mem
 from pilot_dask.engine.scheduler import ClientLike, Engine, engine_for
 
 MB = 10**6
-# A whole command on a tiny atlas and one thread, and the part of that which is imported as its input is opened.
-SMALLEST_COMMAND, IMPORTED_EARLY = 620 * MB, 250 * MB
+# A first command on a tiny atlas and one thread, and the part of that which is imported as its input is opened.
+SMALLEST_COMMAND, IMPORTED_EARLY = 700 * MB, 250 * MB
 # The blocks that one more thread has in hand.
 THREAD_BYTES = 50 * MB
 # With a second thread comes a second process, which draws figures.

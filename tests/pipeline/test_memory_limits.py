@@ -17,6 +17,7 @@ from pilot_dask.engine.needs import Need, engine_within_memory
 from pilot_dask.options import MAX_SAMPLES
 
 GB = 10**9
+COMMANDS = "run distances evaluate pam predict project combine genes survival subpopulations abundance simulate convert"
 PEAK = "import resource as r, subprocess as s, sys; s.run(sys.argv[1:], check=True); print(r.getrusage(-1).ru_maxrss)"
 
 
@@ -30,20 +31,25 @@ def count_table(n_samples):
     return pd.DataFrame(counts, pd.Index([f"s{at}" for at in range(n_samples)], name="sample"), list("ABCD"))
 
 
-@pytest.mark.parametrize("command", ["run", "distances", "evaluate", "pam", "genes", "survival", "project", "combine"])
+@pytest.mark.parametrize("command", COMMANDS.split())
 def test_every_command_is_refused_before_it_writes(command, cli, simulated, flags, finished, tmp_path):
     results = shutil.copytree(finished.path, tmp_path / "results")
-    output = ["-o", tmp_path / "new"]
+    output = ["-o", tmp_path / "new.zarr"]
     arguments = {
         "pam": [simulated, "-k", 3, *output],
         "genes": [results],
+        "subpopulations": [results],
+        "abundance": [results, *output],
+        "predict": [simulated, *flags, "--target", "condition", *output],
+        "simulate": output,
+        "convert": [simulated, *output],
         "survival": [results, "--time-key", "time", "--event-key", "event"],
         "project": [results, simulated, *output],
         "combine": [results, results, *output],
     }
     status, _, message = cli(command, *arguments.get(command, [simulated, *flags, *output]), "--memory", "530MB")
     assert status == 2 and 0.6 <= size_named(message) < 1.5
-    assert not (tmp_path / "new").exists()
+    assert not (tmp_path / "new.zarr").exists()
     assert pilot_dask.open_results(results).record == finished.record
 
 

@@ -15,6 +15,7 @@ from pilot_dask.analysis.geometry import geometry_of_counts
 from pilot_dask.analysis.hypotheses import Hypothesis, plan_tests
 from pilot_dask.engine import ClientLike, Engine, engine_for
 from pilot_dask.engine.blocks import in_memory
+from pilot_dask.engine.needs import Need, engine_within_memory
 from pilot_dask.errors import InputError
 from pilot_dask.facts import Facts
 from pilot_dask.io.digest import digest
@@ -26,6 +27,7 @@ from pilot_dask.options import AbundanceOptions, AnalysisOptions, PriorOptions, 
 from pilot_dask.pipeline.parts import Part
 from pilot_dask.pipeline.stages.condition import abundance_table
 from pilot_dask.pipeline.stages.counts import Counted, samples_of
+from pilot_dask.pipeline.stages.memory import need_to_add_to
 from pilot_dask.pipeline.study import Roster, load_sheet, make_roster, revised_roster, with_sheet, with_stored_names
 from pilot_dask.pipeline.workspace import Output, location_of, log, open_workspace
 from pilot_dask.schema import tables
@@ -79,8 +81,9 @@ def abundance(
     source: str, *, output: Output, overwrite: bool = False, client: ClientLike = None, options: AbundanceOptions
 ) -> Results:
     """`pilot-dask abundance`, on a results folder or a count table."""
-    engine = engine_for(client)
-    if Path(source).is_dir():
+    is_results = Path(source).is_dir()
+    engine = engine_within_memory(client, need_to_add_to(source) if is_results else Need("Testing abundance"))
+    if is_results:
         earlier = open_results(source)
         counts = earlier.require_samples(schema.N_CELLS).to_df(schema.COUNTS)
         roster = revised_roster(earlier, options)

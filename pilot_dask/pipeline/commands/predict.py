@@ -4,11 +4,13 @@ from contextlib import suppress
 from dataclasses import replace
 
 from pilot_dask.analysis.design import UntestableError
-from pilot_dask.engine import ClientLike, engine_for
+from pilot_dask.engine import ClientLike
+from pilot_dask.engine.needs import engine_within_memory
 from pilot_dask.io.atlas import AtlasLike
 from pilot_dask.io.results import Results
 from pilot_dask.options import AtlasOptions, PredictionOptions, Settings, with_keywords
 from pilot_dask.pipeline.stages.interpretation import check_analysis
+from pilot_dask.pipeline.stages.memory import need_to_predict
 from pilot_dask.pipeline.stages.prediction import learn_to_predict, prediction_task
 from pilot_dask.pipeline.stages.request import Request, request_for
 from pilot_dask.pipeline.stages.whole_run import run_stages
@@ -50,7 +52,8 @@ def predict(
     check_analysis(request.cohort.roster, settings)
     source = replace(request.input, identity={**request.input.identity, "target": options.target or options.time_key})
     parameters = request.parameters() | options.in_use()
-    with open_workspace("predict", source, parameters, output, overwrite, engine_for(client)) as workspace:
+    engine = engine_within_memory(client, need_to_predict(request))
+    with open_workspace("predict", source, parameters, output, overwrite, engine) as workspace:
         run = run_stages(request, workspace)
         prediction = learn_to_predict(run, options, workspace)
         return workspace.publish(run.samples, run.interpretation.roster.study, [*run.parts, prediction])

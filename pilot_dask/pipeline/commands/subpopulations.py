@@ -16,7 +16,8 @@ from pilot_dask.cells.landmarks import learn_landmarks
 from pilot_dask.cells.markers import find_markers
 from pilot_dask.cells.outlines import NO_REGION, cells_in_regions, shared_cells
 from pilot_dask.cells.space import feature_names
-from pilot_dask.engine import ClientLike, Engine, engine_for
+from pilot_dask.engine import ClientLike, Engine
+from pilot_dask.engine.needs import engine_within_memory
 from pilot_dask.errors import InputError
 from pilot_dask.facts import Facts, SubpopulationFacts
 from pilot_dask.io.atlas import AtlasLike
@@ -26,6 +27,7 @@ from pilot_dask.labels import cross_count
 from pilot_dask.options import SubpopulationOptions, with_keywords
 from pilot_dask.pipeline.amend import Addition, amend
 from pilot_dask.pipeline.parts import CellColumns, Part
+from pilot_dask.pipeline.stages.memory import need_to_find_subpopulations
 from pilot_dask.pipeline.stages.revisit import Revisited, coordinates_again, revisit
 from pilot_dask.pipeline.study import revised_roster
 from pilot_dask.pipeline.workspace import Workspace
@@ -76,7 +78,8 @@ def subpopulations(
     >>> "subpopulation" in subpopulations(results).cells.obs
     True
     """
-    return amend(results, "subpopulations", lambda opened: _find(opened, atlas, options, engine_for(client)))
+    engine = engine_within_memory(client, need_to_find_subpopulations(results, options.landmarks or MOST_LANDMARKS))
+    return amend(results, "subpopulations", lambda opened: _find(opened, atlas, options, engine), engine.threads)
 
 
 def _find(results: Results, atlas: AtlasLike | None, options: SubpopulationOptions, engine: Engine) -> Addition:

@@ -18,12 +18,14 @@ from pilot_dask.cells.space import PCA_COMPONENTS, PCA_GENES
 from pilot_dask.engine.needs import MB, NAME_BYTES, Need
 from pilot_dask.io.atlas import Atlas
 from pilot_dask.io.folder import CELLS, SAMPLES, finished_record
+from pilot_dask.io.record import Record
 from pilot_dask.io.results import Results, ResultsLike
 from pilot_dask.io.sources.counts import STATE_COLUMN
 from pilot_dask.io.sources.elements import table_length
 from pilot_dask.io.tables.grid import TableLike
 from pilot_dask.io.tables.matrices import is_array_file
 from pilot_dask.options import DEFAULT_FIT_CELLS, Settings
+from pilot_dask.pipeline.stages import integration
 from pilot_dask.pipeline.stages.coordinates import Recipe
 from pilot_dask.pipeline.stages.request import Request
 from pilot_dask.samples import gloscope
@@ -42,8 +44,12 @@ MATRICES_TO_REMOVE = 2.5
 # A number of a text file or workbook, as a Python string in a list and then in a table.
 TEXT_ENTRY_BYTES = 150
 TORCH_BYTES = 400 * MB
-# scikit-learn, POT and the rest, which `evaluate` imports for one method or another.
-ALL_METHODS_BYTES = 100 * MB
+# scikit-learn, POT and the like, which only --spatial and some methods import.
+MORE_LIBRARIES_BYTES = 100 * MB
+# With --spatial: a cell's position, image and niche; and a pair of states in one sample, in arrays and in a table.
+PLACED_CELL_BYTES, CONTACT_BYTES = 80, 200
+# A sample's kernel features and scores, in the fold that a thread of `predict` is fitting.
+FOLD_BYTES_PER_SAMPLE = 50_000
 # Each gene's rows in the tables of one state.
 GENE_ROW_BYTES = 500
 
@@ -62,6 +68,10 @@ def need_to_run(request: Request) -> Need:
     return need_to_compare(request).plus(Need(held=n_more * FLOAT * n_samples**2))
 
 
+def need_to_predict(request: Request) -> Need:
+    return need_to_run(request).plus(Need(per_thread=FOLD_BYTES_PER_SAMPLE * len(request.cohort.roster.ids)))
+
+
 def need_to_evaluate(requests: Sequence[Request]) -> Need:
     """One method runs at a time. Each keeps its cohort, and torch stays once it is imported."""
     has_torch = any(request.states == "gmvae" for request in requests)
@@ -72,14 +82,14 @@ def need_to_evaluate(requests: Sequence[Request]) -> Need:
 
     largest = max(map(need_of, requests), key=lambda need: need.total)
     labels = sum(request.cohort.keep.nbytes + 2 * request.cohort.samples.codes.nbytes for request in requests)
-    need = Need(f"Evaluating {len(requests)} runs", held=labels + ALL_METHODS_BYTES).plus(largest)
+    need = Need(f"Evaluating {len(requests)} runs", held=labels + MORE_LIBRARIES_BYTES).plus(largest)
     return replace(need, remedy="choose fewer --methods" + (", without pilot-gm-vae" if has_torch else ""))
 
 
 def need_to_cluster(atlas: Atlas, recipe: Recipe, n_fitted: int, k: int) -> Need:
     """`pam`."""
     need = Need(f"Clustering {n_fitted:,} cells", held=atlas.source.n_cells * (CELL_BYTES + NAME_BYTES))
-    return need.plus(_need_of_space(recipe)).plus(_need_of_pam(atlas, recipe, n_fitted, k))
+    return need.plus(_need_of_space(atlas, recipe)).plus(_need_of_pam(atlas, recipe, n_fitted, k))
 
 
 def need_to_analyse(matrix: TableLike | np.ndarray, n_samples: int, remove: str | None) -> Need:
@@ -108,13 +118,16 @@ def need_to_project(cohort: ResultsLike, atlas: Atlas, n_new: int) -> Need:
 def need_to_add_to(results: ResultsLike) -> Need:
     """A command that opens finished results, and may read their atlas's labels again."""
     n_samples = _n_rows(results, SAMPLES)
-    record = results.record if isinstance(results, Results) else finished_record(Path(results))
-    n_matrices = MATRICES_TO_COMPARE if record.study.removed is None else 2 * MATRICES_TO_COMPARE
+    n_matrices = MATRICES_TO_COMPARE if _record(results).study.removed is None else 2 * MATRICES_TO_COMPARE
     need = _need_of_samples(f"Working on the results of {n_samples:,} samples", n_samples, n_matrices)
-    # The cells of a count table were never there.
-    has_atlas = record.parameters.get("cell_type_key") != STATE_COLUMN
-    n_cells = (record.facts.n_cells or 0) if has_atlas else 0
-    return need.plus(Need(held=n_cells * CELL_BYTES + _n_rows(results, CELLS) * NAME_BYTES))
+    return need.plus(Need(held=_n_cells(results) * CELL_BYTES + _n_rows(results, CELLS) * NAME_BYTES))
+
+
+def need_to_find_subpopulations(results: ResultsLike, n_landmarks: int) -> Need:
+    """The counts at the landmarks are tested like one state's genes, and every cell is named with its answer."""
+    n_unnamed = 0 if _n_rows(results, CELLS) else _n_cells(results)
+    counts = FLOAT * _n_rows(results, SAMPLES) * n_landmarks
+    return need_to_add_to(results).plus(Need(held=n_unnamed * NAME_BYTES + COPIES_TO_FIT_GENES * counts))
 
 
 def need_to_test_genes(results: Results, n_states: int, n_genes: int) -> Need:
@@ -142,12 +155,18 @@ def _need_of_cells(request: Request) -> Need:
     """Labelling the cells, placing them in a space, and finding their states."""
     atlas = request.atlas
     need = Need(held=atlas.source.n_cells * CELL_BYTES)
-    if request.embedding:
-        need = need.plus(_need_of_space(request.embedding))
     space = request.state_space
+    # Computed states and niches are stored by the cells' names.
+    if space or atlas.options.spatial:
+        need = need.plus(Need(held=atlas.source.n_cells * NAME_BYTES))
+    if atlas.options.spatial:
+        n_contacts = len(request.cohort.roster.ids) * _n_states(request) ** 2
+        placed = atlas.source.n_cells * PLACED_CELL_BYTES + n_contacts * CONTACT_BYTES
+        need = need.plus(Need(held=MORE_LIBRARIES_BYTES + placed))
+    for recipe in {each.name: each for each in (request.embedding, space) if each}.values():
+        need = need.plus(_need_of_space(atlas, recipe))
     if space is None:
         return need
-    need = need.plus(_need_of_space(space)).plus(Need(held=atlas.source.n_cells * NAME_BYTES))
     n_fitted = min(request.settings.fit_cells or DEFAULT_FIT_CELLS, atlas.source.n_cells)
     if request.states == "pam":
         return need.plus(_need_of_pam(atlas, space, n_fitted, _n_states(request)))
@@ -156,10 +175,16 @@ def _need_of_cells(request: Request) -> Need:
     return need.plus(Need(held=TORCH_BYTES, in_tasks=training, remedy="train on fewer cells (--fit-cells)"))
 
 
-def _need_of_space(recipe: Recipe) -> Need:
-    """A PCA has a Gram matrix on each thread, and some copies to decompose their sum."""
+def _need_of_space(atlas: Atlas, recipe: Recipe) -> Need:
+    # A PCA has a Gram matrix on each thread, and some copies to decompose their sum.
     gram = FLOAT * PCA_GENES**2 if recipe.is_for_pca else 0
-    return Need(in_tasks=3 * gram, per_thread=gram)
+    need = Need(in_tasks=3 * gram, per_thread=gram)
+    if not atlas.options.integrate:
+        return need
+    # A wider space is refused for that, unless --hvg narrows it.
+    n_values = atlas.source.n_cells * min(_width(atlas, recipe), integration.MAX_WIDTH)
+    harmony = atlas.source.n_cells * integration.BYTES_PER_CELL + n_values * integration.BYTES_PER_VALUE
+    return need.plus(Need(held=FLOAT * n_values, in_tasks=harmony, remedy="integrate the atlas beforehand"))
 
 
 def _need_of_pam(atlas: Atlas, recipe: Recipe, n_fitted: int, k: int) -> Need:
@@ -217,6 +242,17 @@ def _width(atlas: Atlas, recipe: Recipe) -> int:
     info = atlas.source.matrices.get(recipe.matrix)
     # An embedding of cell columns is named by listing them.
     return info.n_features if info else recipe.matrix.count(",") + 1
+
+
+def _record(results: ResultsLike) -> Record:
+    return results.record if isinstance(results, Results) else finished_record(Path(results))
+
+
+def _n_cells(results: ResultsLike) -> int:
+    """Those whose labels may be read again. The cells of a count table were never there."""
+    record = _record(results)
+    is_of_count_table = record.parameters.get("cell_type_key") == STATE_COLUMN or record.command == "abundance"
+    return 0 if is_of_count_table else record.facts.n_cells or 0
 
 
 def _n_rows(results: ResultsLike, store: str) -> int:
