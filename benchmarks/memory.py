@@ -11,7 +11,7 @@ from scipy.spatial.distance import cdist
 
 from benchmarks.common import COMMAND, ROLES, WORK, atlas, table, verdict
 
-POLL_SECONDS = 0.02
+POLL_SECONDS = 0.05
 ATTEMPTS = 3
 
 

@@ -43,6 +43,6 @@ def _become(role: str, tls: str, arguments: list[str]) -> None:
     from pilot_dask.engine.security import NO_DASHBOARD, NO_ROUTES_ENVIRONMENT, tls_files
 
     secure = [f"--tls-{name}={file}" for name, file in tls_files(tls).items()]
-    command = [sys.executable, "-m", f"distributed.cli.dask_{role}", "--protocol=tls", *secure, *NO_DASHBOARD]
+    command = [sys.executable, "-m", "dask", role, "--protocol=tls", *secure, *NO_DASHBOARD]
     environment = {**os.environ, **NO_ROUTES_ENVIRONMENT, "DASK_DISTRIBUTED__COMM__REQUIRE_ENCRYPTION": "True"}
     os.execve(sys.executable, [*command, *arguments], environment)

@@ -9,6 +9,7 @@ from typing import Any, Self
 
 QUIET_SECONDS = 1.0
 LOG_SECONDS = 20.0
+DASK_LOGGERS = ("distributed", "distributed.client")
 
 
 class Progress:
@@ -61,8 +62,7 @@ class Progress:
 @contextmanager
 def silenced_dask() -> Iterator[None]:
     """For steps whose failure is told in one message of ours, and by Dask in pages of tracebacks."""
-    names = [name for name in logging.root.manager.loggerDict if name.partition(".")[0] == "distributed"]
-    levels = {logger: logger.level for logger in map(logging.getLogger, names)}
+    levels = {logger: logger.level for logger in map(logging.getLogger, DASK_LOGGERS)}
     for logger in levels:
         logger.setLevel(logging.CRITICAL)
     try:

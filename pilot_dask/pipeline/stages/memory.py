@@ -52,6 +52,8 @@ PLACED_CELL_BYTES, CONTACT_BYTES = 80, 200
 FOLD_BYTES_PER_SAMPLE = 50_000
 # Each gene's rows in the tables of one state.
 GENE_ROW_BYTES = 500
+# A table of counts is held about this often while its models are fitted.
+COPIES_TO_TEST_COUNTS = 10
 
 
 def need_to_compare(request: Request) -> Need:
@@ -124,10 +126,10 @@ def need_to_add_to(results: ResultsLike) -> Need:
 
 
 def need_to_find_subpopulations(results: ResultsLike, n_landmarks: int) -> Need:
-    """The counts at the landmarks are tested like one state's genes, and every cell is named with its answer."""
+    """The counts at the landmarks are tested, and every cell is named with its answer."""
     n_unnamed = 0 if _n_rows(results, CELLS) else _n_cells(results)
     counts = FLOAT * _n_rows(results, SAMPLES) * n_landmarks
-    return need_to_add_to(results).plus(Need(held=n_unnamed * NAME_BYTES + COPIES_TO_FIT_GENES * counts))
+    return need_to_add_to(results).plus(Need(held=n_unnamed * NAME_BYTES + COPIES_TO_TEST_COUNTS * counts))
 
 
 def need_to_test_genes(results: Results, n_states: int, n_genes: int) -> Need:
