@@ -7,6 +7,7 @@ COEFFICIENTS = ["intercept", "linear", "quadratic"]
 TIMES = np.linspace(0, 1, 101)
 # A stretch without samples is a gap if it is longer than this share of their span.
 WIDEST_STEP = 1 / 3
+LEAST_RETURN = 1 / 3
 # A curve counts as drawn at the time nearest to each of its ends.
 _REACH = (TIMES[1] - TIMES[0]) / 2
 
@@ -41,9 +42,9 @@ def is_covered(sample_times: np.ndarray) -> np.ndarray:
 
 
 def patterns_of(first: np.ndarray, lowest: np.ndarray, highest: np.ndarray, last: np.ndarray) -> np.ndarray:
-    """The names of curves with these values. A `peak` or a `dip` comes at least half of the way back."""
+    """The names of curves with these values. A `peak` or a `dip` comes a third of the way back or more."""
     change = last - first
-    comes_back = np.abs(change) < (highest - lowest) / 2
+    comes_back = np.abs(change) < (1 - LEAST_RETURN) * (highest - lowest)
     is_peak = highest - np.maximum(first, last) > np.minimum(first, last) - lowest
     rules = {"peak": comes_back & is_peak, "dip": comes_back, "up": change > 0, "down": change < 0}
     return np.select(list(rules.values()), list(rules), "flat").astype(object)

@@ -104,9 +104,12 @@ def against_peers(own: Profile, state: str, subjects: pd.Series | None, reading:
     """Paired by sample, or by patient. The clusters were learnt from expression, so this only describes them."""
     peers = own.peers
     assert peers is not None
-    stacked = {
-        name: np.concatenate([getattr(own, name), getattr(peers, name)]) for name in ("sizes", "sums", "exposure")
-    }
+    both = replace(
+        own,
+        sizes=np.append(own.sizes, peers.sizes),
+        sums=np.vstack([own.sums, peers.sums]),
+        exposure=np.append(own.exposure, peers.exposure),
+    )
     n_samples = len(own.sizes)
     pairs = np.arange(n_samples) if subjects is None else subjects.array.codes
     is_own = pd.DataFrame(np.repeat([1.0, 0.0], n_samples))
@@ -114,7 +117,7 @@ def against_peers(own: Profile, state: str, subjects: pd.Series | None, reading:
     is_pair = np.tile(usable_samples(own, reading) & usable_samples(peers, reading), 2)
     label = f"state: {state} vs {PEERS}"
     hypothesis = Hypothesis("state", label, "contrast", is_own, is_own[[]], paired, is_pair, is_circular=True)
-    return Contrasts(replace(own, **stacked), reading).test(hypothesis)
+    return Contrasts(both, reading).test(hypothesis)
 
 
 def _p_without_one(found: pd.DataFrame, values: np.ndarray, design: Design) -> np.ndarray:

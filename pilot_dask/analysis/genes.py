@@ -148,11 +148,11 @@ def plotted_points(trends: pd.DataFrame, pools: Mapping[str, PoolGenes], ids: pd
     return pd.concat(points, ignore_index=True).astype({"feature": int})[["state", "feature", "sample", "mean"]]
 
 
-def stored_values(pools: Mapping[str, PoolGenes], n_samples: int, most_genes: int) -> tuple[np.ndarray, np.ndarray]:
+def stored_values(pools: Mapping[str, PoolGenes], n_samples: int, study: GeneStudy) -> tuple[np.ndarray, np.ndarray]:
     """Pools x samples x the strongest genes, and those genes' columns."""
-    genes = np.sort(_strongest([table for pool in pools.values() for table in pool.tables.values()], most_genes))
-    largest = max(pool.values.abs().max().max() for pool in pools.values() if pool.values.size)
-    dtype = np.float16 if largest < np.finfo(np.float16).max else np.float32
+    genes = np.sort(_strongest([table for pool in pools.values() for table in pool.tables.values()], study.most_genes))
+    # Logarithms need few digits, but measurements come in any unit.
+    dtype = np.float16 if study.reading.is_tallied else np.float32
     values: np.ndarray = np.empty((len(pools), n_samples, len(genes)), dtype)
     for at, pool in enumerate(pools.values()):
         values[at] = pool.values.reindex(index=range(n_samples), columns=genes)

@@ -5,7 +5,7 @@ genes move alike in all of them. So the samples are ordered again: by their cell
 """
 
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from typing import Literal
 
@@ -83,7 +83,7 @@ class Trajectory:
 
 
 def independent_orderings(
-    everyone: Profile, reading: Reading, names: Sequence[str], trajectory: Trajectory
+    everyone: Profile, reading: Reading, names: Collection[str], trajectory: Trajectory
 ) -> Orderings | None:
     """From the profile of all cells and the `names` of the matrix's columns. None if there is no such ordering."""
     one_fold = np.zeros(len(names), int)

@@ -95,5 +95,5 @@ def _sum_lane(
         members = sparse.csr_matrix((np.ones(len(groups)), (groups, np.arange(len(groups)))), (n_groups, len(groups)))
         sizes += np.bincount(groups, minlength=n_groups)
         sums += dense(members @ values)
-        squares += dense(members @ (values.power(2) if sparse.issparse(values) else values**2))
+        squares += dense(members @ (values**2 if isinstance(values, np.ndarray) else values.power(2)))
     return sizes, sums, squares

@@ -274,7 +274,7 @@ def _sum_lane(parts: Iterator[tuple[np.ndarray, ...]], present: np.ndarray, layo
         for codes, own_moments, own_depths in zip(groups, moments, depths):
             add_gene_moments(*stored, exposures, codes.astype(np.int64), own_moments)
             places = 3 * np.ravel_multi_index((samples, codes), own_depths.shape[:2])
-            for at, values in enumerate((1.0, exposures, counts_as)):
+            for at, values in enumerate((np.ones(len(codes)), exposures, counts_as)):
                 np.add.at(own_depths.ravel(), places + at, values)
     return _Sums([Totals(present, by_sample)], moments, depths)
 
@@ -303,7 +303,7 @@ def _profile(sums: _Sums, layout: _Layout, pool: Pool) -> Profile:
         return merge(*pieces).for_all(layout.n_samples)
 
     def pooled(groups: tuple[int, ...], totals: np.ndarray) -> Profile:
-        return _pooled(genes, totals, moments[np.ix_(groups, genes)], depths[:, groups])
+        return _pooled(genes, totals, moments[np.array(groups)[:, None], genes], depths[:, groups])
 
     own = summed(pool.members)
     everyone = tuple(range(len(moments)))

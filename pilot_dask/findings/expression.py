@@ -47,16 +47,23 @@ def findings(results: Results) -> Iterator[Finding]:
     is_subgroup = table["contrast"].isin([label for label in labels if label.startswith(f"{schema.SUBGROUP}: ")])
     is_peers = table["contrast"].isin([label for label in labels if label.endswith(" vs its unchanged peers")])
     study = results.record.additions["genes"].study
-    if study.condition is not None or study.design is not None:
-        yield from _tested_term(results, table[~is_subgroup & ~is_peers])
+    asked = table[~is_subgroup & ~is_peers]
+    if study.design is not None and is_subgroup.any() and (asked["contrast"] == schema.SUBGROUP).all():
+        # The design's own term is the subgroup.
+        yield from _tested_term(results, table[is_subgroup], subgroups_doubt(results))
+    elif study.condition is not None or study.design is not None:
+        # The run's doubt does not hold once the patients have been named, or another term is tested.
+        is_as_run = (study.subject, study.condition) == (results.study.subject, results.study.condition)
+        yield from _tested_term(results, asked, independence_doubt(results) if is_as_run else None)
     yield from _subgroups(results, table[is_subgroup])
 
 
-def _tested_term(results: Results, table: pd.DataFrame) -> Iterator[Finding]:
+def _tested_term(results: Results, table: pd.DataFrame, doubt: str | None) -> Iterator[Finding]:
     noun = words.noun_of(results, results.facts.genes)
     if table["p"].isna().all():
         reason = "the tested term was learnt from these cells" if len(table) else "too few patients or cells"
-        yield Finding(TOPIC, Verdict.CANNOT_TELL, f"No {noun} could be tested: {reason}.", TABLE, reason=reason)
+        shown_in = TABLE if TABLE in results.tables else tables.SAMPLES
+        yield Finding(TOPIC, Verdict.CANNOT_TELL, f"No {noun} could be tested: {reason}.", shown_in, reason=reason)
         return
 
     # A joint test only repeats its parts.
@@ -70,10 +77,6 @@ def _tested_term(results: Results, table: pd.DataFrame) -> Iterator[Finding]:
     contrasts.sort(key=lambda rows: (rows["decisive_p"].min() >= level, -_n_hits(rows)))
 
     first = contrasts[0]
-    # The run's doubt does not hold once the patients have been named, or another term is tested.
-    study = results.study_of(TABLE)
-    is_as_run = (study.subject, study.condition) == (results.study.subject, results.study.condition)
-    doubt = independence_doubt(results) if is_as_run else None
     if first["decisive_p"].min() >= level or doubt is not None:
         yield _nothing_firm(results, table, level, noun, doubt)
         return
@@ -126,13 +129,13 @@ def _contrast(results: Results, rows: pd.DataFrame, noun: str, is_first: bool) -
         yield Finding(TOPIC, None, f"No {noun} clearly {comparison.verb}s {comparison.how}.", TABLE)
         return
 
-    sizes = words.by_state(results, hits)
     state = words.by_state(results, firm).index[0]
+    n_hits = int((hits["state"] == state).sum())
     own = _surest_first(firm[firm["state"] == state])
     top = own.iloc[0]
-    how_many = words.agreeing(sizes[state], noun, (rows["state"] == state).sum(), comparison.verb)
+    how_many = words.agreeing(n_hits, noun, (rows["state"] == state).sum(), comparison.verb)
     text = f"In {words.place(results, state)}, {how_many} {comparison.how} ({words.basis(results, TABLE, top)})."
-    if len(own) < sizes[state]:
+    if len(own) < n_hits:
         text += f" Without each one's most influential {words.replicate(results, TABLE)}, that is {len(own):,}."
     if pd.isna(top["log2_fc"]):
         text += f" First: {words.first_names(own)}."
@@ -145,7 +148,7 @@ def _contrast(results: Results, rows: pd.DataFrame, noun: str, is_first: bool) -
     if not is_first:
         return
 
-    others = sizes.drop(state)
+    others = words.by_state(results, hits).drop(state, errors="ignore")
     if len(others):
         text = f"Elsewhere, {noun}s {comparison.verb} too: {words.elsewhere(results, others)}."
         if schema.ALL_CELLS in others.index[: words.N_STATES] and words.has_types(results):

@@ -122,7 +122,7 @@ def _find_genes(results: Results, atlas: AtlasLike | None, options: GeneOptions,
     if options.level == "cell" and pseudotime is not None:
         found = refit_to_cells(found, wanted, blocks, reading, pools.labels, pseudotime, adjustment, engine)
 
-    values, columns = stored_values(found, len(roster.ids), most_genes)
+    values, columns = stored_values(found, len(roster.ids), study)
     arrays = {"values": values, "states": np.array(list(found)), "features": names.ids[columns].astype(str)}
     part = Part(
         tables=_tables(found, names, sets, roster),
