@@ -1,15 +1,21 @@
 import doctest
+import inspect
 import re
 import runpy
 import shlex
+import shutil
+from importlib import import_module
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
 import pytest
 
 import pilot_dask
 
 ROOT = Path(__file__).resolve().parents[1]
 PAGES = [*ROOT.glob("*.md"), *(ROOT / "docs").rglob("*.md")]
+PUBLIC = {name: getattr(pilot_dask, name) for name in pilot_dask.__all__}
 
 
 def run_examples(page, cli):
@@ -42,18 +48,55 @@ def test_the_readme_runs(simulated, cli, tmp_path, monkeypatch):
     assert run_examples("README.md", cli) == 2
 
 
-def test_the_docstrings_examples_run():
-    runner = doctest.DocTestRunner()
-    for name in set(pilot_dask.__all__) - {"pl", "InputError"}:
-        function = getattr(pilot_dask, name)
-        names = {name: function, "np": pytest.importorskip("numpy")}
-        runner.run(doctest.DocTestParser().get_doctest(function.__doc__, names, name, None, 0))
-    assert runner.tries >= 8 and not runner.failures
+def modules_with_examples():
+    paths = [path for path in sorted((ROOT / "pilot_dask").rglob("*.py")) if ">>> " in path.read_text(encoding="utf-8")]
+    return [".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__") for path in paths]
+
+
+@pytest.fixture(scope="module")
+def small_atlas(tmp_path_factory):
+    path = tmp_path_factory.mktemp("examples") / "atlas.zarr"
+    return pilot_dask.simulate(path, cells=1_500, samples=24, states=4, genes=120, dimensions=5)
+
+
+@pytest.mark.parametrize("name", modules_with_examples())
+def test_every_example_in_a_docstring_runs(name, small_atlas, tmp_path, monkeypatch):
+    module = import_module(name)
+    examples = [test for test in doctest.DocTestFinder().find(module, globs={}) if test.examples]
+    assert sum(len(test.examples) for test in examples) == inspect.getsource(module).count(">>> ")
+    for test in examples:
+        assert not any(example.options.get(doctest.SKIP) for example in test.examples)
+        shutil.copytree(small_atlas, tmp_path / test.name / "atlas.zarr")
+        monkeypatch.chdir(tmp_path / test.name)
+        # A private function's example may name that function.
+        own = test.name.removeprefix(f"{name}.").split(".")[0]
+        test.globs = {own: getattr(module, own, None), "np": np, "pd": pd, **PUBLIC}
+        assert not doctest.DocTestRunner().run(test).failed
+
+
+def test_every_public_function_has_an_example_and_names_its_keywords():
+    for name, function in PUBLIC.items():
+        if inspect.isfunction(function):
+            assert ">>> " in function.__doc__, name
+            assert all(each.kind is not each.VAR_KEYWORD for each in inspect.signature(function).parameters.values())
+
+
+def test_the_stub_has_the_signatures_that_the_functions_have():
+    stub = {}
+    source = (ROOT / "pilot_dask/__init__.pyi").read_text(encoding="utf-8")
+    exec("from __future__ import annotations\n" + source.replace("from . import", "from pilot_dask import"), stub)
+
+    def described(function):
+        return [(each.name, each.kind, each.default) for each in inspect.signature(function).parameters.values()]
+
+    for name, function in PUBLIC.items():
+        if inspect.isfunction(function):
+            assert described(stub[name]) == described(function)
 
 
 def test_the_reference_is_current():
     for name, page in runpy.run_path(str(ROOT / "docs/make_reference.py"))["PAGES"].items():
-        assert (ROOT / "docs" / name).read_text(encoding="utf-8") == page(), "run docs/make_reference.py"
+        assert (ROOT / name).read_text(encoding="utf-8") == page(), "run docs/make_reference.py"
 
 
 def test_links_lead_to_files():

@@ -21,6 +21,7 @@ from pilot_dask.findings import (
 )
 from pilot_dask.findings.finding import Finding, as_table
 from pilot_dask.findings.wording import count
+from pilot_dask.io.lending import Shelf
 from pilot_dask.io.results import Results
 from pilot_dask.schema import tables
 
@@ -46,7 +47,7 @@ WRITERS: tuple[Callable[[Results], Iterable[Finding]], ...] = (
 def with_findings(results: Results) -> Results:
     found = [finding for write in WRITERS for finding in write(results)]
     record = replace(results.record, title=_title(results), findings=tuple(finding.text for finding in found))
-    return replace(results, record=record, tables={**results.tables, tables.FINDINGS: as_table(found)})
+    return replace(results, record=record, tables=Shelf(results.tables) | {tables.FINDINGS: as_table(found)})
 
 
 def _title(results: Results) -> str:

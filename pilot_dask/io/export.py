@@ -5,7 +5,7 @@ import unicodedata
 import warnings
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 from urllib.parse import unquote
 
 import anndata
@@ -15,8 +15,9 @@ import pyarrow as pa
 from anndata import AnnData
 from pyarrow import csv
 
+from pilot_dask import schema
 from pilot_dask.errors import InputError
-from pilot_dask.schema import MAPPINGS
+from pilot_dask.schema import MAPPINGS, tables
 
 # A spreadsheet runs a cell that starts so, unless it is a plain number. An apostrophe makes it text.
 FORMULA = re.compile(r"^(?![+-]?\d+\.?\d*$)(?=[=+\-@\t\r'])")
@@ -30,6 +31,9 @@ UNSAFE_KEY = re.compile(
     re.VERBOSE,
 )
 COLUMN_KINDS = {"f": "float64", "i": "int64", "u": "int64", "b": "bool"}
+# What `tables_of` gives. These are never read back.
+RESTATED = (tables.SAMPLES, tables.DISTANCES)
+MAX_DISTANCE_TABLE = 2_000
 
 
 def column_kinds(table: pd.DataFrame) -> dict[str, str]:
@@ -37,9 +41,9 @@ def column_kinds(table: pd.DataFrame) -> dict[str, str]:
     return {str(name): COLUMN_KINDS.get(dtype.kind, "text") for name, dtype in table.dtypes.items()}
 
 
-def write_csv(table: pd.DataFrame, path: Path) -> None:
+def write_csv(table: pd.DataFrame, target: Path | BinaryIO) -> None:
     columns = [_as_arrow(column) for _, column in table.items()]
-    csv.write_csv(pa.table(columns, [_inert(name) for name in table.columns]), str(path))
+    csv.write_csv(pa.table(columns, [_inert(name) for name in table.columns]), target)
 
 
 def read_csv(path: Path, kinds: Mapping[str, str]) -> pd.DataFrame:
@@ -85,9 +89,23 @@ def write_anndata(adata: AnnData, path: Path) -> None:
 
 
 def read_anndata(path: Path) -> AnnData:
-    adata = anndata.read_zarr(path)
+    # An atlas may repeat a cell's name, of which AnnData warns.
+    with warnings.catch_warnings(action="ignore"):
+        adata = anndata.read_zarr(path)
     adata.obs = adata.obs.rename(columns=unquote)
     return adata
+
+
+def tables_of(samples: AnnData | None) -> dict[str, pd.DataFrame]:
+    """The tables that only restate `samples`, for those who work in a spreadsheet."""
+    if samples is None:
+        return {}
+    frames = {tables.SAMPLES: samples.obs.reset_index(drop=True)}
+    if schema.DISTANCES in samples.obsp and samples.n_obs <= MAX_DISTANCE_TABLE:
+        frames[tables.DISTANCES] = pd.DataFrame(samples.obsp[schema.DISTANCES], columns=samples.obs_names, copy=False)
+    for frame in frames.values():
+        frame.insert(0, schema.SAMPLE, samples.obs_names, allow_duplicates=True)
+    return frames
 
 
 def _inert(text: object) -> str:
@@ -97,9 +115,9 @@ def _inert(text: object) -> str:
 def _as_arrow(column: pd.Series) -> pa.Array:
     if column.dtype.kind in COLUMN_KINDS:
         return pa.array(column.to_numpy(), from_pandas=True)
-    # Each distinct text is looked at once.
+    # Each distinct text is looked at once. An empty one is written as a gap, which is how it reads back.
     levels = column.astype("category").cat
-    texts = pa.array([_inert(level) for level in levels.categories], pa.string())
+    texts = pa.array([_inert(level) or None for level in levels.categories], pa.string())
     codes = levels.codes.to_numpy()
     return texts.take(pa.array(codes, mask=codes < 0))
 
@@ -131,12 +149,19 @@ def _safe_keys(names: Iterable[str]) -> list[str]:
     keys: list[str] = []
     taken: set[str] = set()
     for name in names:
-        key = UNSAFE_KEY.sub(lambda match: _escaped(match[0]), name)
-        if _as_file_systems_see(key) in taken:
-            key = _escaped(name)
+        key = _safe_key(name)
+        # A name's start is escaped, and as little of it as will do, since a file's name cannot be long.
+        for length in range(1, len(name) + 1):
+            if _as_file_systems_see(key) not in taken:
+                break
+            key = _escaped(name[:length]) + _safe_key(name[length:])
         taken.add(_as_file_systems_see(key))
         keys.append(key)
     return keys
+
+
+def _safe_key(name: str) -> str:
+    return UNSAFE_KEY.sub(lambda match: _escaped(match[0]), name)
 
 
 def _as_file_systems_see(key: str) -> str:

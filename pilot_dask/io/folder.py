@@ -8,13 +8,10 @@ either the old results or the new.
 import errno
 import logging
 import os
-import shutil
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
-from hashlib import file_digest, sha256
-from itertools import count
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -22,13 +19,11 @@ from filelock import FileLock, Timeout
 from pilot_dask.credentials import redacted
 from pilot_dask.errors import InputError, listing
 from pilot_dask.io.atomic import remove, replacing
-from pilot_dask.io.record import MANIFEST, Record, read_record
+from pilot_dask.io.edits import checksum, checksums_as_written, name_for_edited
+from pilot_dask.io.export import RESTATED
+from pilot_dask.io.record import CELLS, MANIFEST, MODEL, REPORT, SAMPLES, Record, read_record
 from pilot_dask.schema import PRODUCT
 
-SAMPLES = "samples.zarr"
-CELLS = "cells.zarr"
-MODEL = "model.npz"
-REPORT = "report.html"
 STAGES = ".stages"
 RESERVED = (MANIFEST, SAMPLES, CELLS, MODEL, REPORT)
 # Users may keep files of their own in these, beside ours.
@@ -79,8 +74,7 @@ class Folder:
         names = _files_in(draft)
         ours = self.record.files if self.record else ()
         _refuse_foreign(self.path, set(names) - set(ours))
-        self._set_edits_aside(draft)
-        checksums = {name: _checksum(draft / name) for name in names}
+        checksums = {name: checksum(draft / name) for name in names}
         record = replace(record, status="complete", files=tuple(names), checksums=checksums)
         (draft / MANIFEST).write_text(record.to_json(), encoding="utf-8")
         draft.replace(self.stages / READY)
@@ -92,15 +86,16 @@ class Folder:
         ready = self.stages / READY
         new = read_record(ready)
         if new is not None:
-            old_files = self.record.files if self.record else ()
-            self.write_record(replace(new, status="publishing", files=tuple(sorted({*old_files, *new.files}))))
-            for name in set(old_files) - set(new.files):
-                self._discard(self.path / name)
-            for name in new.files:
-                if (ready / name).exists():
-                    self._discard(self.path / name)
-                    (self.path / name).parent.mkdir(exist_ok=True)
-                    (ready / name).replace(self.path / name)
+            old = self.record or new
+            # Until the move is done, the manifest says what the files that it replaces were.
+            written = checksums_as_written(self.path, old)
+            files = tuple(sorted({*old.files, *new.files}))
+            self.write_record(replace(new, status="publishing", files=files, checksums=written))
+            for name in files:
+                if name not in new.files:
+                    self._clear(name, written.get(name))
+                elif (ready / name).exists():
+                    self._move_in(name, written.get(name), new.checksums[name])
             self.write_record(new)
         self._discard(ready)
 
@@ -116,21 +111,23 @@ class Folder:
         if os.path.lexists(entry):
             remove(entry.replace(self.stages / ".partial-discarded"))
 
-    def _set_edits_aside(self, draft: Path) -> None:
-        """Copy each of our files that the user has changed, before it is replaced."""
-        for name in self.record.files if self.record else ():
-            if (self.path / name).exists() and self._is_edited(name, draft):
-                copy = _copy_beside(self.path / name)
-                log.warning(f"{self.path / name} had been edited, so that version is kept as {copy.name}.")
+    def _move_in(self, name: str, old_checksum: str | None, new_checksum: str) -> None:
+        path = self.path / name
+        is_restated = name in (f"tables/{table}.csv" for table in RESTATED)
+        if is_restated and old_checksum == new_checksum and path.exists():
+            # We have nothing new to say there, and the user may have made a sample sheet of it.
+            return
+        self._clear(name, old_checksum, new_checksum)
+        path.parent.mkdir(exist_ok=True)
+        (self.stages / READY / name).replace(path)
 
-    def _is_edited(self, name: str, draft: Path) -> bool:
-        assert self.record is not None
-        found = _checksum(self.path / name)
-        if name in self.record.checksums:
-            return found != self.record.checksums[name]
-        # Format 1 kept no checksums, and wrote its manifest last.
-        is_newer = (self.path / name).stat().st_mtime > (self.path / MANIFEST).stat().st_mtime
-        return is_newer and not ((draft / name).exists() and found == _checksum(draft / name))
+    def _clear(self, name: str, *our_checksums: str | None) -> None:
+        """Take a file out of the way. If the user has changed it, it stays under another name."""
+        path = self.path / name
+        if path.exists() and checksum(path) not in our_checksums:
+            kept = path.replace(name_for_edited(path))
+            log.warning(f"{path} had been edited, so that version is kept as {kept.name}.")
+        self._discard(path)
 
 
 @contextmanager
@@ -170,7 +167,7 @@ def finished_record(path: Path) -> Record:
     record = read_record(path)
     if record is None:
         raise InputError(f"{path} is not a results folder: it has no {MANIFEST} of {PRODUCT}.")
-    if record.status == "publishing":
+    if record.status != "complete" and (path / STAGES / READY).exists():
         with lock_folder(path) as folder:
             record = folder.record or record
     if record.status != "complete":
@@ -178,21 +175,11 @@ def finished_record(path: Path) -> Record:
     return record
 
 
-def _copy_beside(path: Path) -> Path:
-    """Copy a file or folder to NAME.edited, or NAME.edited-2 and so on, with the same suffix."""
-    marks = (".edited" if number == 1 else f".edited-{number}" for number in count(1))
-    names = (path.with_name(path.stem + mark + path.suffix) for mark in marks)
-    copy = next(name for name in names if not os.path.lexists(name))
-    with replacing(copy) as draft:
-        if path.is_dir():
-            shutil.copytree(path, draft)
-        else:
-            shutil.copy2(path, draft)
-    return copy
-
-
 @contextmanager
 def _locked(path: Path) -> Iterator[None]:
+    for folder in (path, path / STAGES, *(path / name for name in SHARED_FOLDERS)):
+        if folder.is_dir() and not os.access(folder, os.W_OK):
+            raise ReadOnlyError(f"Cannot write to {folder}: it is read-only.")
     try:
         (path / STAGES).mkdir(parents=True, exist_ok=True)
         lock = FileLock(path / STAGES / LOCK, blocking=False)
@@ -239,17 +226,6 @@ def _files_in(draft: Path) -> list[str]:
     for entry in draft.iterdir():
         files += entry.iterdir() if entry.name in SHARED_FOLDERS else [entry]
     return sorted(file.relative_to(draft).as_posix() for file in files)
-
-
-def _checksum(path: Path) -> str:
-    """Of a file, or of all files in a store but those that a file browser leaves there."""
-    files = sorted(path.rglob("*")) if path.is_dir() else [path]
-    checksum = sha256()
-    for file in files:
-        if file.is_file() and file.name not in (".DS_Store", "Thumbs.db"):
-            with file.open("rb") as content:
-                checksum.update(file_digest(content, "sha256").digest())
-    return checksum.hexdigest()[:16]
 
 
 def _refuse_foreign(folder: Path, names: Iterable[str]) -> None:

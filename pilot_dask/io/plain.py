@@ -4,30 +4,9 @@ from collections.abc import Mapping
 from dataclasses import fields, is_dataclass
 from enum import Enum
 from types import NoneType, UnionType
-from typing import Any, NoReturn, Union, get_args, get_origin, get_type_hints
+from typing import Any, Union, get_args, get_origin, get_type_hints
 
 import numpy as np
-
-
-class FrozenDict(dict[str, Any]):
-    """A mapping that refuses change. Unlike `types.MappingProxyType`, it can be copied and written as JSON."""
-
-    def _refuse(self, *arguments: Any, **keywords: Any) -> NoReturn:
-        raise TypeError("Results do not change. Make a dict of your own first.")
-
-    __setitem__ = __delitem__ = __ior__ = clear = pop = popitem = setdefault = update = _refuse
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return FrozenDict, (dict(self),)
-
-
-def frozen(value: Any) -> Any:
-    """The same plain value, with every mapping in it read-only."""
-    if isinstance(value, Mapping):
-        return FrozenDict({name: frozen(item) for name, item in value.items()})
-    if isinstance(value, list):
-        return [frozen(item) for item in value]
-    return value
 
 
 def to_plain(value: Any) -> Any:

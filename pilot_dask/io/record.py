@@ -10,12 +10,19 @@ from pilot_dask import __version__, schema
 from pilot_dask.credentials import redacted
 from pilot_dask.errors import InputError
 from pilot_dask.facts import Facts
+from pilot_dask.io.lending import frozen
 from pilot_dask.io.migration import upgraded
 from pilot_dask.io.plain import from_plain, to_plain
 from pilot_dask.schema import PRODUCT
 from pilot_dask.study import Study
 
 MANIFEST = "manifest.json"
+SAMPLES = "samples.zarr"
+CELLS = "cells.zarr"
+MODEL = "model.npz"
+REPORT = "report.html"
+# A table with one of these columns holds tests.
+P_VALUES = {"p", "p_after"}
 
 
 @dataclass(frozen=True)
@@ -54,7 +61,7 @@ class AdditionRecord:
 class Record:
     """`study` and `parameters` are those of every table but the ones under `additions`.
 
-    `key` is the digest of all that shaped the results. The last four fields describe their folder: the `files` that
+    `key` is the digest of all that shaped the results. The last three fields are the `files` in their folder that
     are ours, their `checksums` as we wrote them, and the kind of each column of the `tables`.
     """
 
@@ -76,9 +83,21 @@ class Record:
     checksums: Mapping[str, str] = field(default_factory=dict)
     tables: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
 
+    def __post_init__(self) -> None:
+        for name in ("parameters", "additions", "stages", "libraries", "checksums", "tables"):
+            object.__setattr__(self, name, frozen(getattr(self, name)))
+
+    def study_of(self, table: str) -> Study:
+        for addition in self.additions.values():
+            if table in addition.tables:
+                return addition.study
+        return self.study
+
     def to_json(self) -> str:
         """Strict JSON: NaN becomes null, and URLs lose their credentials."""
         manifest = {"product": PRODUCT, "format_version": schema.RESULTS_FORMAT, **to_plain(self)}
+        tests = [name for name, columns in self.tables.items() if P_VALUES & set(columns)]
+        manifest["studies"] = {name: _roles_given(self.study_of(name)) for name in tests}
         strict = json.loads(json.dumps(manifest), parse_constant=lambda _: None)
         return redacted(json.dumps(strict, indent=1, ensure_ascii=False))
 
@@ -103,6 +122,10 @@ def read_record(folder: Path) -> Record | None:
     if any(_leaves_folder(Path(name)) for name in manifest["files"]):
         raise InputError(f"{folder / MANIFEST} is damaged: it lists files outside its folder.")
     return from_plain(Record, upgraded(manifest))
+
+
+def _roles_given(study: Study) -> dict[str, Any]:
+    return {name: value for name, value in to_plain(study).items() if value and name != "guessed"}
 
 
 def _leaves_folder(name: Path) -> bool:

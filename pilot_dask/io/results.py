@@ -18,18 +18,20 @@ from pilot_dask.errors import InputError
 from pilot_dask.facts import Facts
 from pilot_dask.io import export
 from pilot_dask.io.arrays import load_arrays, save_arrays
-from pilot_dask.io.folder import CELLS, MODEL, REPORT, SAMPLES, finished_record
-from pilot_dask.io.plain import FrozenDict, frozen
-from pilot_dask.io.record import Record
+from pilot_dask.io.edits import has_other_values
+from pilot_dask.io.folder import finished_record, log
+from pilot_dask.io.lending import LentAnnData, Shelf, frozen
+from pilot_dask.io.record import CELLS, MODEL, REPORT, SAMPLES, Record
 from pilot_dask.schema import tables
 from pilot_dask.study import Study
-
-MAX_DISTANCE_TABLE = 2_000
 
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Results:
     """What a command found. It never changes: a command that adds to it gives another.
+
+    Each reading of `samples`, `cells`, a table or an array gives a copy to change freely, but for arrays over 8 MB,
+    which are read-only.
 
     Attributes
     ----------
@@ -48,19 +50,15 @@ class Results:
     """
 
     record: Record
-    samples: AnnData | None = None
-    cells: AnnData | None = None
+    samples: LentAnnData = LentAnnData()  # noqa: RUF009
+    cells: LentAnnData = LentAnnData()  # noqa: RUF009
     tables: Mapping[str, pd.DataFrame] = field(default_factory=dict)
     model: Mapping[str, np.ndarray] = field(default_factory=dict)
     path: Path | None = None
 
     def __post_init__(self) -> None:
-        # Results that were made from one another share their large arrays, but no container that could be added to.
-        own_tables = {name: table.copy(deep=False) for name, table in self.tables.items()}
-        object.__setattr__(self, "tables", FrozenDict(own_tables | _tables_of(self.samples)))
-        object.__setattr__(self, "model", FrozenDict(self.model))
-        if self.samples is not None:
-            object.__setattr__(self, "samples", own_copy(self.samples))
+        object.__setattr__(self, "tables", Shelf(self.tables) | export.tables_of(self.samples))
+        object.__setattr__(self, "model", Shelf(self.model))
 
     @cached_property
     def manifest(self) -> Mapping[str, Any]:
@@ -98,22 +96,20 @@ class Results:
 
     def study_of(self, table: str) -> Study:
         """The study with which this table was made."""
-        for addition in self.record.additions.values():
-            if table in addition.tables:
-                return addition.study
-        return self.study
+        return self.record.study_of(table)
 
     def table(self, name: str) -> pd.DataFrame:
         """The table with all its declared columns. It has no rows if it is absent, and gaps where it is older."""
         table = self.tables.get(name, pd.DataFrame())
         lacking = [column for column in tables.TABLES[name].columns if column not in table]
-        return table.assign(**dict.fromkeys(lacking, np.nan))
+        return table.assign(**dict.fromkeys(lacking, np.nan)) if lacking else table
 
     def require_samples(self, *columns: str) -> AnnData:
-        if self.samples is None or not set(columns) <= set(self.samples.obs):
+        samples = self.samples
+        if samples is None or not set(columns) <= set(samples.obs):
             lacking = columns[0] if columns else "samples"
             raise InputError(f"The results of `{self.command}` have no {lacking}. Use those of `run`.")
-        return self.samples
+        return samples
 
     def recording(self, **changes: Any) -> Self:
         """The same results, with these fields of the record changed."""
@@ -151,21 +147,30 @@ def open_results(path: ResultsLike) -> Results:
     folder = Path(path)
     record = finished_record(folder)
     for name in record.files:
-        can_be_rebuilt = name == REPORT or name.startswith("figures/")
-        if not can_be_rebuilt and not (folder / name).exists():
-            raise InputError(f"{folder / name} is missing. Give the same command again to restore it.")
+        is_read = name in (SAMPLES, CELLS, MODEL) or (name.startswith("tables/") and Path(name).stem in record.tables)
+        if is_read and not (folder / name).exists():
+            raise InputError(f"{folder / name} is missing. Give the `{record.command}` command again to restore it.")
+    read = {name: export.read_csv(_table_path(folder, name), kinds) for name, kinds in record.tables.items()}
+    edits = [
+        f"tables/{name}.csv was edited after it was made, and is taken as it stands. "
+        f"`{record.command} --overwrite` makes the tables anew."
+        for name, table in read.items()
+        if has_other_values(folder, f"tables/{name}.csv", table, record)
+    ]
+    for note in edits:
+        log.warning(note)
     return Results(
-        record,
+        replace(record, notes=tuple(dict.fromkeys([*record.notes, *edits]))),
         samples=export.read_anndata(folder / SAMPLES) if SAMPLES in record.files else None,
         cells=export.read_anndata(folder / CELLS) if CELLS in record.files else None,
-        tables={name: export.read_csv(_table_path(folder, name), kinds) for name, kinds in record.tables.items()},
+        tables=read,
         model=load_arrays(folder / MODEL) if MODEL in record.files else {},
         path=folder,
     )
 
 
-def write_data(results: Results, folder: Path) -> dict[str, dict[str, str]]:
-    """Write all but the manifest and the report. Returns the column kinds of the tables to read back."""
+def write_data(results: Results, folder: Path) -> None:
+    """Write all but the manifest and the report."""
     for name, adata in ((SAMPLES, results.samples), (CELLS, results.cells)):
         if adata is not None:
             export.write_anndata(adata, folder / name)
@@ -174,27 +179,14 @@ def write_data(results: Results, folder: Path) -> dict[str, dict[str, str]]:
     (folder / "tables").mkdir()
     for name, table in results.tables.items():
         export.write_csv(table, _table_path(folder, name))
-    derived = (tables.SAMPLES, tables.DISTANCES)
-    return {name: export.column_kinds(table) for name, table in results.tables.items() if name not in derived}
+
+
+def with_table_kinds(results: Results) -> Results:
+    """The results, whose record now lists the columns of each table that is to be read back."""
+    names = [name for name in results.tables if name not in export.RESTATED]
+    kinds = {name: export.column_kinds(results.tables[name]) for name in names}
+    return replace(results, record=replace(results.record, tables=kinds).as_stored())
 
 
 def _table_path(folder: Path, name: str) -> Path:
     return folder / "tables" / f"{name}.csv"
-
-
-def own_copy(samples: AnnData) -> AnnData:
-    """A copy that shares the arrays, of which the distances alone can take gigabytes."""
-    mappings = {name: export.named_items(getattr(samples, name)) for name in schema.MAPPINGS}
-    return AnnData(samples.X, obs=samples.obs.copy(), var=samples.var.copy(), **mappings)
-
-
-def _tables_of(samples: AnnData | None) -> dict[str, pd.DataFrame]:
-    """The tables that only restate `samples`, for those who work in a spreadsheet."""
-    if samples is None:
-        return {}
-    frames = {tables.SAMPLES: samples.obs.reset_index(drop=True)}
-    if schema.DISTANCES in samples.obsp and samples.n_obs <= MAX_DISTANCE_TABLE:
-        frames[tables.DISTANCES] = pd.DataFrame(samples.obsp[schema.DISTANCES], columns=samples.obs_names, copy=False)
-    for frame in frames.values():
-        frame.insert(0, schema.SAMPLE, samples.obs_names, allow_duplicates=True)
-    return frames

@@ -3,7 +3,7 @@
 import csv
 import math
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from inspect import get_annotations
 from typing import Any, Self
@@ -110,6 +110,11 @@ class Options:
         """The values that differ from their defaults."""
         defaults = {each.name: each.default for each in fields(self)}
         return {name: value for name, value in self.values().items() if _differs(value, defaults[name])}
+
+    def refuse(self, names: Collection[str], why: str) -> None:
+        """These options would change nothing, so to give one is a mistake."""
+        if given := [flag(name) for name in self.changed() if name in names]:
+            raise InputError(f"{', '.join(given)} would have no effect: {why}.")
 
     def in_use(self) -> dict[str, Any]:
         """The values that take effect. A group in which one option makes another idle says so here."""

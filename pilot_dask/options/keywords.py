@@ -12,6 +12,7 @@ from pilot_dask.options.base import Declared, Options
 
 Returned = TypeVar("Returned")
 DOCSTRING_WIDTH = 116
+OTHER_PARAMETERS = "Other Parameters\n----------------"
 
 
 def with_keywords(function: Callable[..., Returned]) -> Callable[..., Returned]:
@@ -21,9 +22,9 @@ def with_keywords(function: Callable[..., Returned]) -> Callable[..., Returned]:
     the function names itself, so that it can be given by position, goes to both.
     """
     signature = inspect.signature(function)
-    groups = {name: each.annotation for name, each in signature.parameters.items() if _is_group(each.annotation)}
+    groups = _groups_of(function)
     own = {name: each for name, each in signature.parameters.items() if name not in groups}
-    declared = {each.name: each for group in groups.values() for each in group.declared() if each.name not in own}
+    declared = keywords_of(function)
     public = signature.replace(parameters=[*own.values(), *map(_as_keyword, declared.values())])
 
     @wraps(function)
@@ -36,8 +37,21 @@ def with_keywords(function: Callable[..., Returned]) -> Callable[..., Returned]:
 
     call.__signature__ = public  # type: ignore[attr-defined]
     call.__annotations__ = {name: each.annotation for name, each in public.parameters.items()}
+    call.__annotations__["return"] = public.return_annotation
     call.__doc__ = _with_other_parameters(inspect.getdoc(function) or "", list(declared.values()))
     return call
+
+
+def keywords_of(function: Callable[..., Any]) -> dict[str, Declared]:
+    """The options that `with_keywords` spells out for a function."""
+    own = inspect.signature(inspect.unwrap(function)).parameters
+    options = (each for group in _groups_of(function).values() for each in group.declared())
+    return {each.name: each for each in options if each.name not in own}
+
+
+def _groups_of(function: Callable[..., Any]) -> dict[str, type[Options]]:
+    parameters = inspect.signature(inspect.unwrap(function)).parameters
+    return {name: each.annotation for name, each in parameters.items() if _is_group(each.annotation)}
 
 
 def _is_group(annotation: Any) -> bool:
@@ -54,7 +68,7 @@ def _as_keyword(declared: Declared) -> Parameter:
 
 
 def _with_other_parameters(docstring: str, options: list[Declared]) -> str:
-    lines = ["Other Parameters", "----------------"]
+    lines = [OTHER_PARAMETERS]
     for each in options:
         lines += [
             each.name,

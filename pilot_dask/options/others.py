@@ -70,6 +70,11 @@ class SurvivalOptions(SeedOptions, CovariateOptions):
         accepts=TABLE,
     )
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.cohort is not None:
+            self.refuse(("state", "samples"), "with --cohort, only that table's genes and columns are read")
+
 
 @dataclass(frozen=True, kw_only=True)
 class SubpopulationOptions(StudyOptions):

@@ -2,14 +2,16 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 from dask.system import CPU_COUNT
 
 from pilot_dask.findings import with_findings
-from pilot_dask.io.folder import lock_folder
+from pilot_dask.io.folder import finished_record, lock_folder
+from pilot_dask.io.lending import Shelf
 from pilot_dask.io.record import AdditionRecord
-from pilot_dask.io.results import Results, ResultsLike, open_results
+from pilot_dask.io.results import Results, ResultsLike, open_results, with_table_kinds
 from pilot_dask.pipeline.parts import Part, with_parts
 from pilot_dask.pipeline.workspace import as_parameters, log, write_results
 from pilot_dask.report.painter import start_painter
@@ -38,7 +40,11 @@ def amend(
 
 
 def rebuild_report(source: ResultsLike) -> Results:
-    return _rewrite(source, with_findings)
+    return _rewrite(source, _concluded)
+
+
+def _concluded(results: Results) -> Results:
+    return with_table_kinds(with_findings(results))
 
 
 def _with_addition(results: Results, command: str, addition: Addition) -> Results:
@@ -46,19 +52,17 @@ def _with_addition(results: Results, command: str, addition: Addition) -> Result
         log.info(note)
     additions = dict(results.record.additions)
     outdated = additions[command].tables if command in additions else ()
-    still_current = {name: table for name, table in results.tables.items() if name not in outdated}
+    still_current = Shelf(results.tables).without(outdated)
     additions[command] = AdditionRecord(
         tuple(addition.part.tables), as_parameters(addition.parameters), addition.study, addition.notes
     )
     record = replace(results.record, additions=additions).as_stored()
-    return with_findings(with_parts(replace(results, record=record, tables=still_current), [addition.part]))
+    return _concluded(with_parts(replace(results, record=record, tables=still_current), [addition.part]))
 
 
 def _rewrite(path: Any, change: Callable[[Results], Results], n_threads: int = CPU_COUNT) -> Results:
-    # Opened before it is locked, so that a wrong path is refused without a folder being made there.
-    results = open_results(path)
+    # Looked at before it is locked, so that a wrong path is refused without a folder being made there.
+    finished_record(Path(path))
     start_painter(n_threads)
     with lock_folder(path) as folder:
-        if folder.record != results.record:
-            results = open_results(path)
-        return write_results(folder, change(results))
+        return write_results(folder, change(open_results(path)))

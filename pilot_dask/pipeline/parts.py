@@ -11,7 +11,8 @@ from anndata import AnnData
 from pandas.api.extensions import take
 
 from pilot_dask.facts import Facts
-from pilot_dask.io.results import Results, own_copy
+from pilot_dask.io.lending import Shelf
+from pilot_dask.io.results import Results
 from pilot_dask.schema.tables import TABLES
 
 
@@ -57,8 +58,8 @@ class Part:
 def with_parts(results: Results, parts: Sequence[Part]) -> Results:
     """The results with these parts too. Of two that give the same thing, the later one counts."""
     facts = results.facts
-    tables = dict(results.tables)
-    model = dict(results.model)
+    tables = Shelf(results.tables)
+    model = Shelf(results.model)
     for part in parts:
         facts = facts.updated(part.facts)
         tables |= part.tables
@@ -76,7 +77,6 @@ def with_parts(results: Results, parts: Sequence[Part]) -> Results:
 def _samples_with(samples: AnnData | None, parts: Sequence[Part]) -> AnnData | None:
     if samples is None:
         return None
-    samples = own_copy(samples)
     for part in parts:
         samples.obs = samples.obs.assign(**part.columns)
         samples.obsm.update(part.obsm)

@@ -23,7 +23,7 @@ from pilot_dask.io.digest import Digested, digest
 from pilot_dask.io.folder import Folder, lock_folder
 from pilot_dask.io.plain import to_plain
 from pilot_dask.io.record import Input, Record, StageRecord
-from pilot_dask.io.results import Results, write_data
+from pilot_dask.io.results import Results, with_table_kinds, write_data
 from pilot_dask.io.stage_store import load_stage, save_stage
 from pilot_dask.pipeline.parts import Part, with_parts
 from pilot_dask.report.painter import start_painter
@@ -107,8 +107,8 @@ class Workspace:
     def publish(self, samples: AnnData | None, study: Study, parts: Sequence[Part]) -> Results:
         """Put the results together and, if there is a folder, write them and their report."""
         record = replace(self.record, study=study, notes=tuple(self.notes), stages=self.stages, status="complete")
-        results = with_findings(with_parts(Results(record, samples), parts))
-        results = replace(results, record=replace(results.record, key=_key_of(results)).as_stored())
+        results = with_table_kinds(with_findings(with_parts(Results(record, samples), parts)))
+        results = results.recording(key=_key_of(results))
         if self.folder is None:
             return results
 
@@ -165,10 +165,10 @@ def write_results(folder: Folder, results: Results) -> Results:
 
     start = time.perf_counter()
     with folder.draft() as draft:
-        column_kinds = write_data(results, draft)
+        write_data(results, draft)
         write_report(results, draft)
         stages = {**results.record.stages, "report": StageRecord("done", _seconds_since(start))}
-        record = folder.publish(draft, replace(results.record, tables=column_kinds, stages=stages))
+        record = folder.publish(draft, replace(results.record, stages=stages))
     return replace(results, record=record, path=folder.path)
 
 
@@ -181,6 +181,8 @@ def as_parameters(values: Mapping[str, Any]) -> dict[str, Any]:
     return {
         name: f"a table of {len(value):,} rows" if isinstance(value, pd.DataFrame) else value
         for name, value in values.items()
+        # Only FCS files are compensated, so this is listed only when it was turned off.
+        if not (name == "compensation" and value)
     }
 
 
@@ -196,7 +198,7 @@ def _key_of(results: Results) -> str:
     """Changes whenever the results would, and not with the rounding that another number of threads brings."""
     record = results.record
     stage_keys = {name: stage.key for name, stage in record.stages.items()}
-    contents = {name: _coarse(table) for name, table in results.tables.items() if name != tables.DISTANCES}
+    contents = {name: _coarse(results.tables[name]) for name in results.tables if name != tables.DISTANCES}
     return _key([record.command, record.parameters, to_plain(record.study), record.notes, stage_keys, contents])
 
 

@@ -19,6 +19,7 @@ from pilot_dask.options import (
     PamOptions,
     PriorOptions,
     StateOptions,
+    StudyOptions,
     as_list,
     with_keywords,
 )
@@ -77,6 +78,7 @@ def cluster_atlas(
     ks = _numbers_of_clusters(k)
     if silhouette_filter and options.fit_cells:
         raise InputError("--silhouette-filter needs every cell's silhouette, so it cannot go with --fit-cells.")
+    _refuse_idle(atlas_options, opened, options)
     chosen = _choose(opened, options)
     if ks[-1] > chosen.keep.sum():
         raise InputError(f"-k is {ks[-1]:,}, but there are only {chosen.keep.sum():,} cells.")
@@ -121,8 +123,19 @@ def _numbers_of_clusters(k: int | str | Sequence[int]) -> list[int]:
     return sorted({each.k for each in checked if each.k is not None})
 
 
+def _refuse_idle(given: AtlasOptions, atlas: Atlas, options: ClusterOptions) -> None:
+    given.refuse(("spatial", "image_key"), "`pam` clusters the cells by their features alone")
+    if options.normalize or options.hvg:
+        given.refuse(("embedding",), "--normalize and --hvg cluster the genes instead")
+    if not atlas.options.sample_key:
+        given.refuse(("min_cells", "split_by"), "there are no samples without --sample-key")
+        options.refuse(StudyOptions.names(), "there are no samples without --sample-key")
+    if not (options.condition_key or options.design):
+        options.refuse(("adjust",), "nothing is tested without --condition-key or --design")
+
+
 def _choose(atlas: Atlas, options: ClusterOptions, requirements: Sequence[Requirement] = ()) -> Chosen:
-    if atlas.options.sample_key or options.condition_key or options.design or options.samples is not None:
+    if atlas.options.sample_key:
         cohort = load_cohort(atlas, CohortChoice(options), requirements)
         return Chosen(cohort.keep, cohort.roster.notes, cohort)
     notes = list(atlas.source.notes)

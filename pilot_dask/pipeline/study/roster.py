@@ -228,6 +228,8 @@ def _check_testable(covariates: pd.DataFrame, study: Study, notes: list[str]) ->
     """A test that the user's own adjustment or design rules out is refused now, before any cell is read."""
     if study.design is None and study.condition in study.adjust:
         raise InputError(f"--adjust names the condition {study.condition!r}. Leave it out.")
+    if study.design is None and study.condition is None and (study.term or study.contrast):
+        raise InputError("--term and --contrast choose from a design. Add --design, or --condition-key.")
     hypotheses = plan_tests(covariates, study)
     if not hypotheses:
         return
