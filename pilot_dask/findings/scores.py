@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import pandas as pd
 
+from pilot_dask.analysis.scores import mean_ranks
 from pilot_dask.findings.finding import Finding
 from pilot_dask.findings.wording import p_value, some
 from pilot_dask.io.results import Results
@@ -27,8 +28,10 @@ NEAR_CHANCE = 0.55
 
 
 def findings(results: Results) -> Iterator[Finding]:
-    # Results of the first format have no ranks over all scores.
-    scores = results.table(tables.SCORES).dropna(subset="mean_rank")
+    if tables.SCORES not in results.tables:
+        return
+    # Results of format 1 have no ranks over all scores.
+    scores = results.table(tables.SCORES).assign(mean_rank=mean_ranks).dropna(subset="mean_rank")
     ranks = results.table(tables.RANKS)
     overall = ranks[ranks["score"] == "all"]
     if len(overall):

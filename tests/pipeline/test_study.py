@@ -85,8 +85,9 @@ def test_only_parameters_that_took_effect_are_listed(adjusted):
 
 
 def test_survival_may_adjust_for_the_condition(adjusted):
-    table = pilot_dask.survival(adjusted, time_key="time", event_key="event", adjust="condition").tables["survival"]
-    assert "pseudotime" in set(table["predictor"]) and "condition" not in set(table["predictor"])
+    results = pilot_dask.survival(adjusted, time_key="time", event_key="event", adjust="condition")
+    assert results.study_of("survival").adjusted_for == ("condition", "batch")
+    assert results.tables["survival"].query("predictor == 'pseudotime'")["p"].notna().all()
 
 
 def test_a_column_that_starts_like_ours_is_the_users(adjusted, atlas):
