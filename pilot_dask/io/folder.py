@@ -117,14 +117,14 @@ class Folder:
         if is_restated and old_checksum == new_checksum and path.exists():
             # We have nothing new to say there, and the user may have made a sample sheet of it.
             return
-        self._clear(name, old_checksum, new_checksum)
+        self._clear(name, old_checksum)
         path.parent.mkdir(exist_ok=True)
         (self.stages / READY / name).replace(path)
 
-    def _clear(self, name: str, *our_checksums: str | None) -> None:
+    def _clear(self, name: str, our_checksum: str | None) -> None:
         """Take a file out of the way. If the user has changed it, it stays under another name."""
         path = self.path / name
-        if path.exists() and checksum(path) not in our_checksums:
+        if path.exists() and checksum(path) != our_checksum:
             kept = path.replace(name_for_edited(path))
             log.warning(f"{path} had been edited, so that version is kept as {kept.name}.")
         self._discard(path)
