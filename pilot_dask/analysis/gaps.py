@@ -70,7 +70,7 @@ class Scatter:
         evidence = self.gap(first, second)
         lower, upper = self._along_centres(first, second)
         are_far_apart = upper.mean() - lower.mean() > FAR_APART * (lower.std() + upper.std())
-        return evidence > (test.mild_limit if are_far_apart else test.limit)
+        return bool(evidence > (test.mild_limit if are_far_apart else test.limit))
 
     def _along_centres(self, first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The positions of both sets on the line through their centres."""
