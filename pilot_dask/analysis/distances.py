@@ -13,6 +13,8 @@ DistancesLike: TypeAlias = pd.DataFrame | np.ndarray
 # An outlier's isolation is this many robust standard deviations above the median's log, and this many times the median.
 OUTLIER_DEVIATIONS = 3.5
 OUTLIER_RATIO = 2.5
+# In multiview's hundreds of coordinates no two samples are close, so even a stranger is not that much further away.
+MULTIVIEW_OUTLIER_RATIO = 1.5
 MAD_TO_SD = 1.4826
 MAX_CLOSE_NEIGHBOURS = 5
 ROWS_AT_ONCE = 256
@@ -64,14 +66,15 @@ def isolation(distances: np.ndarray) -> np.ndarray:
     return np.partition(distances, k - 1, axis=1)[:, :k].mean(axis=1)
 
 
-def outlier_limit(cohort_isolation: np.ndarray) -> float:
+def outlier_limit(cohort_isolation: np.ndarray, is_multiview: bool) -> float:
     """The isolation past which a sample lies outside the cohort: a robust limit on the log scale."""
     logs = np.log(cohort_isolation[cohort_isolation > 0])
     if not len(logs):
         return 0.0
     centre = np.median(logs)
     spread = MAD_TO_SD * np.median(np.abs(logs - centre))
-    return float(np.exp(centre + max(OUTLIER_DEVIATIONS * spread, np.log(OUTLIER_RATIO))))
+    ratio = MULTIVIEW_OUTLIER_RATIO if is_multiview else OUTLIER_RATIO
+    return float(np.exp(centre + max(OUTLIER_DEVIATIONS * spread, np.log(ratio))))
 
 
 def gower(distances: np.ndarray) -> np.ndarray:

@@ -37,7 +37,8 @@ def test_a_cohorts_own_samples_are_placed_where_they_were(adata, roles, options)
 
 
 def test_project_flags_strangers_and_changes_nothing(finished, adata, cli, tmp_path):
-    is_odd = (adata.obs["sample"] == "sample_1") & (adata.obs["cell_type"] == "type_7")
+    is_odd = (adata.obs["sample"] != "sample_2") & (adata.obs["cell_type"] == "type_7")
+    adata.obs.loc[is_odd, "sample"] = "sample_1"
     adata[is_odd | (adata.obs["sample"] == "sample_2")].copy().write_h5ad(tmp_path / "new.h5ad")
     before = {path: path.stat().st_mtime_ns for path in finished.path.rglob("*")}
     assert cli("project", finished.path, tmp_path / "new.h5ad", "-o", tmp_path / "out")[0] == 0

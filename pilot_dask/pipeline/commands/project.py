@@ -164,7 +164,7 @@ def _on_trajectory(cohort: Results, distances: np.ndarray, lengths: np.ndarray |
         distances = straightened(distances, lengths, cohort_lengths)
     subgroups = samples.obs[schema.SUBGROUP].array
     columns = {
-        schema.OUTLIER: isolation(distances) > outlier_limit(stored["isolation"]),
+        schema.OUTLIER: isolation(distances) > outlier_limit(stored["isolation"], is_multiview=lengths is not None),
         schema.SUBGROUP: pd.Categorical.from_codes(nearest_subgroups(distances, subgroups.codes), subgroups.categories),
         schema.PSEUDOTIME: pseudotime,
     }

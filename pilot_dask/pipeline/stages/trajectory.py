@@ -32,6 +32,7 @@ class Ordering:
     arrays: Mapping[str, np.ndarray]
     is_start: np.ndarray
     isolation: np.ndarray
+    is_outlier: np.ndarray
     facts: TrajectoryFacts
 
     def trajectory(self, ids: pd.Index) -> Trajectory:
@@ -39,9 +40,8 @@ class Ordering:
 
     def part(self, ids: pd.Index) -> Part:
         trajectory = self.trajectory(ids)
-        is_outlier = self.isolation > outlier_limit(self.isolation)
         return Part(
-            columns={schema.OUTLIER: is_outlier, schema.PSEUDOTIME: trajectory.pseudotime.to_numpy()},
+            columns={schema.OUTLIER: self.is_outlier, schema.PSEUDOTIME: trajectory.pseudotime.to_numpy()},
             obsm={schema.DIFFUSION_MAP: trajectory.embedding.to_numpy()},
             model=models.TRAJECTORY.stored({**self.arrays, "isolation": self.isolation}),
             facts=Facts(trajectory=self.facts),
@@ -56,7 +56,9 @@ def find_ordering(
         trajectory = fit_trajectory(origin.cloud, cast(ShapeChoice, options.trajectory), is_start)
         check = _checked(trajectory, origin, is_start)
         facts = TrajectoryFacts(len(trajectory.graph.leaves), _root_rule(roster, options), trajectory.shape, check)
-        return Ordering(trajectory.to_arrays(), is_start, origin.cloud.isolation(), facts)
+        isolation = origin.cloud.isolation()
+        is_outlier = isolation > outlier_limit(isolation, is_multiview=origin.raw.lengths is not None)
+        return Ordering(trajectory.to_arrays(), is_start, isolation, is_outlier, facts)
 
     depends = [distances, origin.depends, roster.controls, options.root, options.trajectory]
     return workspace.stage("trajectory", depends, Ordering, compute)
