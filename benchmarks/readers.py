@@ -24,7 +24,7 @@ def raw_counts(cells):
     """32,000 genes, about 1,300 of them in a cell, and no embedding."""
     path = WORK / f"raw_counts_{cells}.h5ad"
     if not path.exists():
-        store = zarr.open_group(atlas(cells=cells, samples=40, states=10, genes=32_000, depth=2_400), mode="r")
+        store = zarr.open_group(atlas(cells=cells, samples=40, states=10, genes=32_000, depth=1_550), mode="r")
         parts = {name: anndata.io.read_elem(store[name]) for name in ("X", "obs", "var")}
         parts["X"] = parts["X"].astype(np.float32)
         anndata.AnnData(**parts).write_h5ad(path.with_suffix(".partial"), compression="gzip")
