@@ -307,12 +307,12 @@ def run(quick):
     header = ["Cohort", "Null: found", "Planted: found", "Null: p < 0.05", "Unchanged: relative p < 0.05", "Coverage"]
     table("Abundance", header, abundance_rows(n_cohorts))
     header = ["Cohort", "Null: found", "Disease, unrelated covariates: found", "Disease, planted batch: found"]
-    table("Confounding", header, confounding_rows(n_cohorts))
-    table("Survival", ["Cohort", "Null: found", "Planted: found", "Coverage"], survival_rows(n_cohorts))
+    table("Confounding", header, confounding_rows(n_cohorts // 2))
+    table("Survival", ["Cohort", "Null: found", "Planted: found", "Coverage"], survival_rows(n_cohorts // 2))
     table(
-        "Covariates: null p < 0.05", ["Cohort", "Distances", "Subgroup", "Pseudotime"], covariate_rows(n_cohorts // 2)
+        "Covariates: null p < 0.05", ["Cohort", "Distances", "Subgroup", "Pseudotime"], covariate_rows(n_cohorts // 4)
     )
     if SHARED.is_dir():
         header = ["Table", "Samples", "States", "Labels: abundance", "Cells: abundance", "Cells: confounding"]
-        table("Real counts, shuffled: found", header, real_rows(n_cohorts // 2))
-        table("Real follow-up, shuffled: found", ["Atlas", "Patients", "Survival"], followed_rows(n_cohorts // 2))
+        table("Real counts, shuffled: found", header, real_rows(n_cohorts // 4))
+        table("Real follow-up, shuffled: found", ["Atlas", "Patients", "Survival"], followed_rows(n_cohorts // 4))

@@ -81,7 +81,7 @@ def compare_abundance(counts: pd.DataFrame, hypothesis: Hypothesis, test: str = 
         tested = _negative_binomial(totals[:, is_seen].T, design, is_quasi=test == "qlf")
 
     # A state without any cells shows no change, and could hide any.
-    found = _with_relative(tested).set_axis(np.flatnonzero(is_seen)).reindex(range(len(is_seen)))
+    found = _with_relative(tested).set_axis(np.flatnonzero(is_seen)).reindex(range(counts.shape[1]))
     for name in found.columns[found.notna().any()]:
         found.loc[~is_seen, name] = WITHOUT_CELLS.get(name, 0.0)
     return Abundance(_table(found, counts.columns, totals, hypothesis, design), design, tuple(notes))

@@ -17,6 +17,8 @@ from pilot_dask.analysis.design import shuffles_within
 FEWEST_PATIENTS, FEWEST_EVENTS, PERMUTATIONS = 20, 10, 999
 MAX_BATCH_SIZE = 2**21
 MAX_STEPS, MAX_HALVINGS, LONGEST_STEP, TOLERANCE = 60, 12, 3, 1e-9
+# Permutations are fitted less finely, since those that separate the patients converge slowly.
+ROUGH_TOLERANCE, TIE = 1e-4, 1e-3
 # A standardised coefficient with a larger error than this has run off to infinity.
 LARGEST_ERROR = 100
 Z_95 = float(special.ndtri(0.975))
@@ -164,7 +166,8 @@ def cox_test(follow_up: FollowUp, tested: np.ndarray, nuisance: np.ndarray, seed
 
     def statistics(orders: np.ndarray) -> np.ndarray:
         held = np.broadcast_to(nuisance, (len(orders), *nuisance.shape))
-        full = _fit_cox(follow_up, np.concatenate([held, tested[orders]], axis=2))
+        tolerance = TOLERANCE if len(orders) == 1 else ROUGH_TOLERANCE
+        full = _fit_cox(follow_up, np.concatenate([held, tested[orders]], axis=2), tolerance)
         return np.maximum(2 * (full.log_likelihood - null), 0)
 
     [statistic] = statistics(np.arange(len(tested))[None])
@@ -217,11 +220,11 @@ def _chi_squared(
     n_reached = 0
     for done in range(0, PERMUTATIONS, batch):
         orders = shuffles_within(strata, min(batch, PERMUTATIONS - done), rng)
-        n_reached += int((statistics_under(orders) >= statistic - 1e-6).sum())
+        n_reached += int((statistics_under(orders) >= statistic - TIE).sum())
     return ChiSquared(float(statistic), int(df), (1 + n_reached) / (1 + PERMUTATIONS))
 
 
-def _fit_cox(follow_up: FollowUp, x: np.ndarray) -> _CoxFit:
+def _fit_cox(follow_up: FollowUp, x: np.ndarray, tolerance: float = TOLERANCE) -> _CoxFit:
     """Newton's method with step halving, on a stack of designs."""
     fit = _evaluate(follow_up, x, np.zeros((len(x), x.shape[2])))
     if not x.shape[2]:
@@ -237,7 +240,7 @@ def _fit_cox(follow_up: FollowUp, x: np.ndarray) -> _CoxFit:
             if not is_worse.any():
                 break
             step[is_worse] *= 0.5 if halving < MAX_HALVINGS else 0
-        if (fit.log_likelihood - before.log_likelihood).max() < TOLERANCE:
+        if (fit.log_likelihood - before.log_likelihood).max() < tolerance:
             break
     return fit
 

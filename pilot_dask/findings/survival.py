@@ -1,6 +1,7 @@
 """What goes with the time to the event."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -34,8 +35,9 @@ def findings(results: Results) -> Iterator[Finding]:
         basis += f", allowing for {some(adjusted_for)}"
 
     def finding(verdict: Verdict | None, text: str, row: pd.Series, reason: str | None = None) -> Finding:
-        ratio = [row[name] for name in ("hazard_ratio", "low", "high")]
-        return Finding(TOPIC, verdict, text, tables.SURVIVAL, *ratio, int(row["n"]), None, adjusted_for, reason)
+        ratio, low, high = row[["hazard_ratio", "low", "high"]]
+        stated = Finding(TOPIC, verdict, text, tables.SURVIVAL, ratio, low, high)
+        return replace(stated, n_patients=int(row["n"]), adjusted_for=adjusted_for, reason=reason)
 
     significant = [row for _, row in models[models["p_adj"] < ALPHA].iterrows()]
     doubts = {row["predictor"]: _doubt(results, row) for row in significant}
