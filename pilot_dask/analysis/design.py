@@ -99,6 +99,8 @@ class Design:
     @property
     def smallest_p(self) -> float:
         """The least p-value that permutations of the units can give, however clear the effect: 0.25 for three pairs."""
+        if self.random is not None:
+            return self._as_permuted().smallest_p
         values, kinds = np.unique(self.tested, axis=0, return_inverse=True)
         alike = np.unique(np.column_stack([self.groups, kinds.ravel()]), axis=0, return_counts=True)[1]
         log_arrangements = _log_factorials(np.bincount(self.groups)) - _log_factorials(alike)
@@ -112,6 +114,15 @@ class Design:
         else:
             log_ties = np.log(2) if _is_symmetric(self.tested, self.groups) else 0.0
         return float(min(np.exp(log_ties - log_arrangements), 1))
+
+    def _as_permuted(self) -> "Design":
+        """A patient whose units differ has them permuted among themselves. All others are permuted as wholes."""
+        spread = np.abs(demeaned(self.tested, self.patients)).max(axis=1)
+        is_varying = (np.bincount(self.patients, spread) > NEGLIGIBLE * np.ptp(self.tested))[self.patients]
+        is_first = np.isin(np.arange(self.n_units), np.unique(self.patients, return_index=True)[1])
+        kept = is_varying | is_first
+        groups = _renumbered(np.where(is_varying, self.patients, -1)[kept])
+        return Design(self.members[kept], groups, self.nuisance[kept], self.tested[kept])
 
     @cached_property
     def absorbed(self) -> "Design":

@@ -193,6 +193,7 @@ def test_the_effect_without_one_patient_is_that_of_a_refit(trial, study):
     [
         (list("ababab"), "112233", 2 / 8),
         (list("abababab"), "11223344", 2 / 16),
+        (list("ababab" + "ab"), "11223345", 2 / 16),
         (list("aaabbb"), "123456", 2 / 20),
         (list("aabbbb"), "123456", 1 / 15),
         (list("aabbcc"), "123456", 6 / 90),
@@ -203,8 +204,8 @@ def test_the_effect_without_one_patient_is_that_of_a_refit(trial, study):
 )
 def test_the_smallest_attainable_p(values, patients, expected):
     samples = sheet(x=values, patient=list(patients))
-    design = plan_tests(samples, Study(condition="x", subject="patient"))[0].design()
-    assert design.smallest_p == pytest.approx(expected)
+    for study in (Study(condition="x", subject="patient"), Study(design="x + (1|patient)")):
+        assert plan_tests(samples, study)[0].design().smallest_p == pytest.approx(expected)
 
 
 def test_repeats_under_one_condition_count_once():

@@ -70,8 +70,9 @@ def test_what_shuffles_often_give_is_not_claimed(claims):
 
 def test_three_pairs_cannot_show_that_nothing_changes(claims):
     sheet = arms(6, donor=list("abcabc"))
-    found = claims(planted(sheet), sheet, subject_key="donor")["abundance"].iloc[0]
-    assert found["verdict"] == "cannot tell" and "p = 0.25" in found["reason"]
+    for roles in ({"subject_key": "donor"}, {"design": "~ arm + (1|donor)"}):
+        found = claims(planted(sheet), sheet, **roles)["abundance"].iloc[0]
+        assert found["verdict"] == "cannot tell" and "p = 0.25" in found["reason"]
     assert claims(planted(arms(20)), arms(20))["abundance"]["verdict"].iloc[0] == "not found"
 
 

@@ -8,6 +8,7 @@ from pilot_dask import schema
 from pilot_dask.analysis.formula import formula_columns, read_formula
 from pilot_dask.analysis.hypotheses import tested_term
 from pilot_dask.errors import InputError, require_known
+from pilot_dask.io import vocabulary
 from pilot_dask.labels import as_text
 from pilot_dask.options import StudyOptions
 from pilot_dask.pipeline.study.reading import Role
@@ -28,6 +29,8 @@ def amended(earlier: Study, options: StudyOptions, covariates: pd.DataFrame) -> 
         study = _with_reference(study, options, covariates)
     if options.subject_key is not None:
         study = replace(study, subject=_column_called(options.subject_key, covariates))
+    elif study.subject is None and options.design is not None:
+        study = replace(study, subject=_patient_in(options.design, covariates))
     if options.adjust is not None:
         study = replace(study, adjust=columns_called(options.adjust, covariates))
 
@@ -75,6 +78,12 @@ def _column_called(name: str | None, covariates: pd.DataFrame) -> str | None:
         return stored
     alike = [column for column in covariates if column.casefold() == name.casefold()]
     return alike[0] if len(alike) == 1 else require_known(name, covariates.columns, "sample column")
+
+
+def _patient_in(design: str, covariates: pd.DataFrame) -> str | None:
+    """`(1|donor)` says who the patients are, for the tests without a formula too. `(1|batch)` does not."""
+    random = formula_columns(design).random
+    return _column_called(random, covariates) if random and vocabulary.fits(random, vocabulary.SUBJECT) else None
 
 
 def _with_condition(study: Study, condition: str | None) -> Study:
