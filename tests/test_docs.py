@@ -12,6 +12,7 @@ import pandas as pd
 import pytest
 
 import pilot_dask
+from pilot_dask.schema.tables import TABLES
 
 ROOT = Path(__file__).resolve().parents[1]
 PAGES = [*ROOT.glob("*.md"), *(ROOT / "docs").rglob("*.md")]
@@ -97,6 +98,12 @@ def test_the_stub_has_the_signatures_that_the_functions_have():
 def test_the_reference_is_current():
     for name, page in runpy.run_path(str(ROOT / "docs/make_reference.py"))["PAGES"].items():
         assert (ROOT / name).read_text(encoding="utf-8") == page(), "run docs/make_reference.py"
+
+
+def test_the_page_on_results_lists_every_table():
+    rows = (ROOT / "docs/results.md").read_text(encoding="utf-8").split("| Table | From |")[1].split("\n\n")[0]
+    first_cells = " ".join(re.findall(r"^\|([^|]+)", rows, re.MULTILINE))
+    assert set(re.findall(r"`(\w+)`", first_cells)) == set(TABLES)
 
 
 def test_links_lead_to_files():

@@ -13,6 +13,7 @@ from pilot_dask.marking import state_label
 from pilot_dask.schema import tables
 
 _titles: WeakKeyDictionary[Results, dict[str, str]] = WeakKeyDictionary()
+_samples: WeakKeyDictionary[Results, pd.DataFrame] = WeakKeyDictionary()
 
 
 class NothingToPlotError(InputError):
@@ -57,9 +58,13 @@ def effect_label(results: Results) -> str:
 
 
 def samples_of(results: Results) -> pd.DataFrame:
-    if results.samples is None:
-        raise NothingToPlotError("These results have no samples to plot.")
-    return results.samples.obs
+    """Kept, since each reading of `results.samples` makes a copy and a report asks hundreds of times."""
+    if results not in _samples:
+        samples = results.samples
+        if samples is None:
+            raise NothingToPlotError("These results have no samples to plot.")
+        _samples[results] = samples.obs
+    return _samples[results]
 
 
 def has_table(results: Results, name: str) -> bool:

@@ -18,7 +18,7 @@ class ModelPart:
     def read(self, model: Mapping[str, Any]) -> dict[str, Any]:
         """Empty if the model lacks this part."""
         start = f"{self.prefix}."
-        return {name.removeprefix(start): values for name, values in model.items() if name.startswith(start)}
+        return {name.removeprefix(start): model[name] for name in model if name.startswith(start)}
 
 
 # One array: a bit for each cell of the atlas, set if the cell took part.

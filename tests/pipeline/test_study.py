@@ -90,6 +90,13 @@ def test_survival_may_adjust_for_the_condition(adjusted):
     assert results.tables["survival"].query("predictor == 'pseudotime'")["p"].notna().all()
 
 
+def test_an_outside_cohorts_low_counts_stay_numbers(adjusted):
+    counts = np.tile([0, 1, 2], 10)
+    cohort = pd.DataFrame({"days": np.arange(30) + 40 * counts + 1, "died": 1, "RARE": counts}, list(range(30)))
+    table = pilot_dask.survival(adjusted, time_key="days", event_key="died", cohort=cohort).tables["survival"]
+    assert set(table["predictor"]) == {"gene RARE"}
+
+
 def test_a_column_that_starts_like_ours_is_the_users(adjusted, atlas):
     assert adjusted.tables["associations"].query("covariate == 'subgroup_clinical'")["p"].notna().any()
     for options in ({"design": "~ subgroup_clinical"}, {"condition_key": "subgroup_clinical"}):

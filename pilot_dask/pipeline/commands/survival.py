@@ -99,9 +99,13 @@ def _analyse(results: Results, atlas: AtlasLike | None, options: SurvivalOptions
 
 def _outside_cohort(options: SurvivalOptions, keys: Sequence[str]) -> Roster:
     notes: list[str] = []
-    sheet = load_sheet(replace(options, samples=options.cohort), None, notes, named=keys)
+    sheet = load_sheet(replace(options, samples=options.cohort, cohort=None), None, notes, named=keys)
     assert sheet is not None
-    return make_roster(sheet, options, notes)
+    # The other columns are genes, whose counts are numbers however few their values.
+    named = (*keys, options.subject_key, *(options.adjust or ()), *options.numeric, *options.categorical)
+    with_roles = list(columns_called(tuple(filter(None, named)), sheet))
+    roster = make_roster(sheet[with_roles], options, notes)
+    return replace(roster, covariates=roster.covariates.join(sheet.drop(columns=with_roles)))
 
 
 def _learnt(results: Results, roster: Roster) -> Iterator[Predictor]:
