@@ -30,7 +30,7 @@ def sample_columns(results: Results) -> list[str]:
     """Those that samples can be coloured or sorted by, the most telling first."""
     samples = samples_of(results)
     first = [main_grouping(results), schema.SUBGROUP, schema.PSEUDOTIME, subject_of(results)]
-    names = dict.fromkeys([*(name for name in first if name in samples), *samples.columns])
+    names = dict.fromkeys([*(name for name in first if name and name in samples), *samples.columns])
     return [name for name in names if samples[name].notna().any()][:MAX_VARIANTS]
 
 

@@ -9,7 +9,7 @@ import pandas as pd
 from pilot_dask.errors import require_known
 from pilot_dask.io.results import Results
 from pilot_dask.report import colors
-from pilot_dask.report.chart import Axis, Chart, Key, Legend, Line, Panel, Points, Scale
+from pilot_dask.report.chart import Axis, Chart, Key, Legend, Line, Mark, Panel, Points, Scale
 from pilot_dask.report.charts.coloring import color_samples
 from pilot_dask.report.charts.effects import MAX_ROWS, ROW_HEIGHT, changes_chart, with_effects
 from pilot_dask.report.charts.placement import place_samples
@@ -56,7 +56,7 @@ def cell_abundance(results: Results, term: str | None = None) -> Chart:
     scale = Scale("log2 fold change", colors.CHANGES, -limit, limit)
 
     # The cells of states that change are drawn last, on top.
-    marks = []
+    marks: list[Mark] = []
     for is_shown in (np.isnan(change), np.isfinite(change)):
         shown = cells[is_shown]
         shades = scale.shades(change[is_shown], colors.FAINT)
@@ -121,7 +121,7 @@ def group_composition(results: Results, group: str) -> Chart:
     members = shares if group == ALL_SAMPLES else shares[groups_of(results) == group]
     lowest, low, median, high, highest = np.nanpercentile(members[states], [5, 25, 50, 75, 95], axis=0)
     rows = np.arange(len(states))
-    marks = [
+    marks: list[Mark] = [
         Line.of_segments((lowest, rows), (highest, rows), colors.NEUTRAL, 1),
         Line.of_segments((low, rows), (high, rows), colors.NEUTRAL, 5),
         Points(median, rows, colors.INK, 7, "tick"),
@@ -138,5 +138,5 @@ def composition(results: Results, sample: str) -> Chart:
     chart = group_composition(results, groups_of(results)[sample])
     [panel] = chart.panels
     own = 100 * shares.loc[sample, list(panel.y.names or ())]
-    marks = [*panel.marks, Points(own, np.arange(len(own)), colors.UP)]
+    marks: list[Mark] = [*panel.marks, Points(own, np.arange(len(own)), colors.UP)]
     return replace(chart, panels=[replace(panel, marks=marks, title=sample)])

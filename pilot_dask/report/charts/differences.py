@@ -6,7 +6,7 @@ import pandas as pd
 from pilot_dask import schema
 from pilot_dask.io.results import Results
 from pilot_dask.report import colors
-from pilot_dask.report.chart import Axis, Chart, Column, Labels, Legend, Lookup, Panel, Points
+from pilot_dask.report.chart import Axis, Chart, Column, Labels, Legend, Lookup, Mark, Panel, Points
 from pilot_dask.report.charts.effects import ROW_HEIGHT, SIGNIFICANCE_KEYS, Effect, stems
 from pilot_dask.report.reading import NothingToPlotError, state_title, table_of
 from pilot_dask.schema import tables
@@ -63,7 +63,7 @@ def transport_plan(plan: Results | pd.DataFrame, contrast: str | None = None) ->
         for source, target in zip(moves["source"], moves["target"])
     ]
     details = {"from": moves["source"], label: percent, "share of the cells": moves["mass"]}
-    marks = [
+    marks: list[Mark] = [
         stems(percent),
         Points(percent, rows, colors.DOWN, names=moves["target"], lookup="state", details=details),
         Labels(percent, rows, [f"{mass:.1%} of cells" for mass in moves["mass"]], "right"),
@@ -83,7 +83,7 @@ def _percents_chart(rows: pd.DataFrame, names: Column, label: str, caption: str,
     percents = rows["percent"]
     top = max(percents.max(), 1)
     x = Axis(label, (min(percents.min(), 0) - 0.02 * top, LABEL_ROOM * top))
-    marks = [
+    marks: list[Mark] = [
         stems(percents),
         *Effect("percent", x, lookup).by_significance(rows, colors.DOWN),
         Labels(percents, rows["y"], [f"{percent:.1f}%" for percent in percents], "right"),

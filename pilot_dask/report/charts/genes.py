@@ -65,7 +65,7 @@ def volcano_of(rows: pd.DataFrame, label: str, most: int | None = None) -> Chart
     reach = 1.15 * (rows["log2_fc"].abs().max() or 1)
     top = 1.1 * (rows["height"].max() or 1)
     y = Axis(f"{MINUS_LOG} p (descriptive)" if rows["p"].isna().all() else f"{MINUS_LOG} p", (-0.02 * top, top))
-    marks = [Rule("x", 0), points, _top_labels(rows, (2 * reach, top))]
+    marks: list[Mark] = [Rule("x", 0), points, _top_labels(rows, (2 * reach, top))]
     title = f"{state_title(rows['state'].iloc[0])}; {rows['contrast'].iloc[0]}"
     keys = [Key("higher", colors.UP), Key("lower", colors.DOWN), Key("not significant", colors.NEUTRAL)]
     return Chart(caption, [Panel(marks, Axis(label, (-reach, reach)), y, title)], Legend(SIGNIFICANT, keys), 3.4)

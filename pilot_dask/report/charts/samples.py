@@ -150,7 +150,9 @@ def _sample_dots(places: np.ndarray, samples: pd.DataFrame, coloring: Coloring) 
 
     details = coloring.details | {name: samples[name] for name in [schema.PSEUDOTIME] if name in samples}
     details["samples on this spot"] = np.where(pile_sizes[spot] > 1, pile_sizes[spot], np.nan)
-    dots = Points(*places.T, coloring.shades, sizes, names=samples.index, lookup="sample", details=details)
+    dots = Points(
+        places[:, 0], places[:, 1], coloring.shades, sizes, names=samples.index, lookup="sample", details=details
+    )
     piles = np.argsort(-pile_sizes, kind="stable")[:MAX_LABELLED_PILES]
     piles = piles[pile_sizes[piles] >= max(SMALLEST_LABELLED_PILE, len(places) / 100)]
     x, y = places[first[piles]].T

@@ -6,7 +6,7 @@ import pandas as pd
 from pilot_dask.errors import require_known
 from pilot_dask.io.results import Results
 from pilot_dask.report import colors
-from pilot_dask.report.chart import Axis, Chart, Grid, Key, Labels, Legend, Line, Panel, Points, Scale
+from pilot_dask.report.chart import Axis, Chart, Grid, Key, Labels, Legend, Line, Mark, Panel, Points, Scale
 from pilot_dask.report.charts.effects import ROW_HEIGHT
 from pilot_dask.report.reading import NothingToPlotError, has_table, table_of
 from pilot_dask.schema import tables
@@ -33,7 +33,7 @@ def method_scores(results: Results, dataset: str | None = None) -> Chart:
     scores, ranks = scores.loc[order], ranks.loc[order]
     scale = Scale("rank", colors.PALE[::-1], 1, max(len(scores), 2))
     rows, columns = np.nonzero(scores.notna().to_numpy())
-    marks = [
+    marks: list[Mark] = [
         Grid(ranks.to_numpy(), scale, None, scores.index, scores.columns),
         Labels(columns, rows, [f"{value:.2f}" for value in scores.to_numpy()[rows, columns]]),
     ]
@@ -52,7 +52,7 @@ def method_ranks(results: Results, score: str | None = None) -> Chart:
     ranks = table_of(results, tables.RANKS, score=score).sort_values("mean_rank")
     means, rows = ranks["mean_rank"], np.arange(len(ranks))
     reach = ranks["critical_difference"] / 2
-    marks = [
+    marks: list[Mark] = [
         Line.of_segments((means - reach, rows), (means + reach, rows), colors.NEUTRAL, 1.2),
         Points(means, rows, colors.DOWN, names=ranks["method"], details={"mean rank": means}),
     ]
@@ -78,7 +78,7 @@ def _ranks_in_one_dataset(results: Results, score: str | None) -> Chart:
     ranks = _ranks(scores)
     means = ranks[score].dropna().sort_values() if score in ranks else _mean_ranks(results, scores, None)
     ranks, rows = ranks.loc[means.index], np.arange(len(means))
-    marks = [
+    marks: list[Mark] = [
         Line.of_segments((ranks.min(axis=1), rows), (ranks.max(axis=1), rows), colors.NEUTRAL, 1.2),
         Points(means, rows, colors.DOWN, names=means.index, details={"mean rank": means}),
     ]

@@ -90,7 +90,7 @@ def medoids(results: Results) -> Chart:
     points = Points(table["mds_1"], table["mds_2"], shades, sizes, "dot", 0.85, table["state"], "state", details)
     largest = table.nlargest(MAX_LABELLED_MEDOIDS, "n_cells")
     numbers = [state.partition(" ")[0] for state in largest["state"]]
-    marks = [points, Labels(largest["mds_1"], largest["mds_2"], numbers, "above", sizes.max() / 2)]
+    marks: list[Mark] = [points, Labels(largest["mds_1"], largest["mds_2"], numbers, "above", sizes.max() / 2)]
     caption = (
         "The most typical cell of each state, placed so that similar ones lie close. Larger states have larger dots."
     )

@@ -19,6 +19,7 @@ class Crowd(PathCollection):
     def draw(self, renderer: RendererBase) -> None:
         if not self.get_visible():
             return
+        self.update_scalarmappable()
         places = self.get_offset_transform().transform(np.ma.filled(self.get_offsets(), np.nan))
         looks = np.empty((len(places), 5))
         looks[:, 0] = np.sqrt(self.get_sizes())
@@ -35,7 +36,7 @@ class Crowd(PathCollection):
             diameter, *color = looks[first[look]]
             dots = places[look_of_dot == look]
             if rim := np.max(self.get_linewidth()):
-                self._stroke(renderer, dots, diameter + rim, tuple(self.get_edgecolor()[0]))
+                self._stroke(renderer, dots, diameter + rim, tuple(np.asarray(self.get_edgecolor())[0]))
             self._stroke(renderer, dots, diameter - rim, tuple(color))
         renderer.close_group("dots")
 

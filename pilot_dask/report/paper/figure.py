@@ -1,6 +1,7 @@
 """A chart as a matplotlib figure."""
 
 from io import BytesIO
+from typing import Any
 
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis as DrawnAxis
@@ -52,7 +53,8 @@ def draw_axes(chart: Chart, ax: Axes | None) -> Axes:
         ax = figure.axes[0]
         ax._repr_png_ = figure._repr_png_  # type: ignore[attr-defined]
         return ax
-    width, height = ax.bbox.size / ax.figure.dpi
+    width = ax.bbox.width / ax.figure.dpi
+    height = ax.bbox.height / ax.figure.dpi
     _draw_panel(ax, chart.panels[0], width)
     _draw_legend(ax, chart.legend, width, height)
     return ax
@@ -80,7 +82,7 @@ def _draw_panel(ax: Axes, panel: Panel, width: float) -> None:
 def _draw_axis(drawn: DrawnAxis, axis: Axis, names: TickNames, n_steps: int) -> None:
     drawn.set_label_text(wrapped(axis.label, 60), fontsize=NORMAL)
     if axis.names is not None:
-        slant = {"rotation": names.rotation, "ha": "right", "va": "center", "rotation_mode": "anchor"}
+        slant: dict[str, Any] = {"rotation": names.rotation, "ha": "right", "va": "center", "rotation_mode": "anchor"}
         drawn.set_ticks(list(axis.ticks or ()), names.texts, **(slant if names.rotation else {}))
     elif axis.ticks is not None:
         drawn.set_ticks(list(axis.ticks))

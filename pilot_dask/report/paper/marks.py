@@ -4,16 +4,16 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.colors import ListedColormap, to_rgba_array
+from matplotlib.colors import ListedColormap, Normalize, to_rgba_array
 from matplotlib.path import Path
-from matplotlib.transforms import IdentityTransform, offset_copy
+from matplotlib.transforms import IdentityTransform, ScaledTranslation
 
 from pilot_dask.report.chart import Band, Grid, Labels, Line, Mark, Points, Rule, Shades
 from pilot_dask.report.paper.crowd import Crowd
-from pilot_dask.report.paper.text import SMALL, wrapped
+from pilot_dask.report.paper.text import POINTS_PER_INCH, SMALL, wrapped
 
 SMALLEST_CROWD = 100
-MARKERS = {"dot": "o", "ring": "o", "tick": "|", "star": "*"}
+MARKERS: dict[str, Any] = {"dot": "o", "ring": "o", "tick": "|", "star": "*"}
 # The direction of the gap, then the horizontal and vertical alignment
 SIDES = {"on": (0, 0, "center", "center"), "above": (0, 1, "center", "bottom"), "right": (1, 0, "left", "center")}
 LABEL_LETTERS = 24
@@ -36,10 +36,22 @@ def draw_mark(ax: Axes, mark: Mark, layer: float) -> None:
         case Labels():
             _draw_labels(ax, mark, layer)
         case Grid():
-            left, right, first, last = mark.edges
-            scale = {"cmap": ListedColormap(list(mark.scale.colors)), "vmin": mark.scale.low, "vmax": mark.scale.high}
-            place = {"extent": (left, right, last, first), "aspect": "auto", "zorder": layer}
-            ax.imshow(mark.values, interpolation="none", interpolation_stage="rgba", **scale, **place)
+            _draw_grid(ax, mark, layer)
+
+
+def _draw_grid(ax: Axes, grid: Grid, layer: float) -> None:
+    left, right, first, last = grid.edges
+    ax.imshow(
+        grid.values,
+        ListedColormap(list(grid.scale.colors)),
+        Normalize(grid.scale.low, grid.scale.high),
+        extent=(left, right, last, first),
+        aspect="auto",
+        # An SVG then holds one pixel for each cell.
+        interpolation="none",
+        interpolation_stage="rgba",
+        zorder=layer,
+    )
 
 
 def _draw_points(ax: Axes, points: Points, layer: float) -> None:
@@ -59,14 +71,15 @@ def _draw_points(ax: Axes, points: Points, layer: float) -> None:
         place = {"offsets": places, "offset_transform": ax.transData, "transform": IdentityTransform()}
         ax.add_collection(Crowd([Path.circle(radius=0.5)], areas, **place, **style), autolim=False)
         ax.update_datalim(places)
-        ax.autoscale()
+        ax.autoscale_view()
     else:
-        ax.scatter(*places.T, areas, marker=MARKERS[points.symbol], **style)
+        ax.scatter(places[:, 0], places[:, 1], areas, marker=MARKERS[points.symbol], **style)
 
 
 def _draw_labels(ax: Axes, labels: Labels, layer: float) -> None:
     right, up, horizontal, vertical = SIDES[labels.side]
-    place = offset_copy(ax.transData, ax.get_figure(), right * labels.gap, up * labels.gap, "points")
+    gap = labels.gap / POINTS_PER_INCH
+    place = ax.transData + ScaledTranslation(right * gap, up * gap, ax.figure.dpi_scale_trans)
     for x, y, text in zip(labels.x, labels.y, labels.texts):
         ax.text(
             x, y, wrapped(text, LABEL_LETTERS), size=SMALL, ha=horizontal, va=vertical, transform=place, zorder=layer

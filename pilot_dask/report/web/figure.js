@@ -15,8 +15,16 @@ class FigureView {
     this.plot.ariaLabel = `${holder.firstElementChild.textContent}. Arrow keys go from point to point, and Enter looks one up.`;
     this.plot.onkeydown = (event) => this.onKey(event);
     this.plot.onblur = () => this.cursor && this.pointAt(null);
-    this.zoomTools = element("span", {}, button("Zoom in", () => this.zoomIn()), " ", button("Reset", () => this.draw()));
-    const savers = ["svg", "png"].map((format) => button(`Save ${format.toUpperCase()}`, () => saveFigure(this.chart, name, format)));
+    this.zoomTools = element(
+      "span",
+      {},
+      button("Zoom in", () => this.zoomIn()),
+      " ",
+      button("Reset", () => this.draw()),
+    );
+    const savers = ["svg", "png"].map((format) =>
+      button(`Save ${format.toUpperCase()}`, () => saveFigure(this.chart, name, format)),
+    );
     this.pointed = element("p", { className: "pointed", role: "status" });
     this.caption = element("figcaption");
     const tools = element("div", { className: "tools" }, ...menus, this.zoomTools, ...savers);
@@ -32,6 +40,8 @@ class FigureView {
   }
 
   async draw() {
+    // A newer look-up may have replaced the one that this belongs to.
+    if (!this.holder.isConnected) return this.dispose();
     this.width = this.holder.clientWidth;
     const { data, layout } = plotlyFigure(this.chart, this.width);
     Object.assign(this, { traces: data, rules: layout.shapes, stops: null, cursor: null });
@@ -59,9 +69,13 @@ class FigureView {
   /** Towards the ringed point, if there is one. */
   zoomIn() {
     const [place] = this.ringed();
-    const narrowed = ([from, to], centre = (from + to) / 2) => [-1, 1].map((side) => centre + (side * (to - from)) / (2 * ZOOM_STEP));
+    const narrowed = ([from, to], centre = (from + to) / 2) =>
+      [-1, 1].map((side) => centre + (side * (to - from)) / (2 * ZOOM_STEP));
     const { xaxis, yaxis } = this.plot.layout;
-    Plotly.relayout(this.plot, { "xaxis.range": narrowed(xaxis.range, place?.x), "yaxis.range": narrowed(yaxis.range, place?.y) });
+    Plotly.relayout(this.plot, {
+      "xaxis.range": narrowed(xaxis.range, place?.x),
+      "yaxis.range": narrowed(yaxis.range, place?.y),
+    });
   }
 
   onKey(event) {
@@ -89,7 +103,11 @@ class FigureView {
 
 /** `chartOf` gives the chart for each of the menu's choices. */
 function showFigure(holder, name, label, choices, chartOf, first = choices[0]) {
-  const view = new FigureView(holder, name, menu(label, choices, (choice) => view.show(chartOf(choice)), first));
+  const view = new FigureView(
+    holder,
+    name,
+    menu(label, choices, (choice) => view.show(chartOf(choice)), first),
+  );
   return view.show(chartOf(first));
 }
 

@@ -24,26 +24,37 @@ function nameAt(text, start, kinds) {
   return null;
 }
 
-/** The names that a list left out: from the finding's own list, or from the flagged samples. */
-function namesLeftOut(item, count, named) {
-  const lists = [item.dataset.names?.split("\n") ?? [], ...index.flags.values()];
-  const whole = lists.find((names) => names.filter((name) => !named.includes(name)).length === count && names.length > count);
-  return whole?.filter((name) => !named.includes(name));
+/** The names that a list left out: the last of the finding's own, or the rest of some flagged samples. */
+function namesLeftOut(item, count, before) {
+  const own = item.dataset.names ? item.dataset.names.split("\n") : [];
+  const started = [own, ...index.flags.values()].filter((names) => names.some((name) => isNamedIn(before, name)));
+  const unnamed = started.map((names) => names.filter((name) => !isNamedIn(before, name)));
+  return unnamed.find((names) => names.length === count) ?? (own.length > count ? own.slice(-count) : null);
 }
 
 function unfolder(label, item, count, before) {
-  const named = [...(item.dataset.names?.split("\n") ?? []), ...index.samples].filter((name) => isNamedIn(before, name));
-  const rest = namesLeftOut(item, count, named);
-  if (!rest) return hasPack(`table-${item.dataset.table}`) ? element("a", { href: `#table-${item.dataset.table}` }, label) : label;
+  const rest = namesLeftOut(item, count, before);
+  if (!rest)
+    return hasPack(`table-${item.dataset.table}`)
+      ? element("a", { href: `#table-${item.dataset.table}` }, label)
+      : label;
   const asLink = (name) => {
     const kind = [...ids.keys()].find((each) => resolve(each, name));
     return kind ? lookupLink(kind, name) : name;
   };
-  const unfold = button(label, () => {
-    const list = element("span", { className: "unfolded", tabIndex: -1 }, ...rest.flatMap((name) => [", ", asLink(name)]).slice(1));
-    unfold.replaceWith(list);
-    list.focus();
-  }, "link");
+  const unfold = button(
+    label,
+    () => {
+      const list = element(
+        "span",
+        { className: "unfolded", tabIndex: -1 },
+        ...rest.flatMap((name) => [", ", asLink(name)]).slice(1),
+      );
+      unfold.replaceWith(list);
+      list.focus();
+    },
+    "link",
+  );
   return unfold;
 }
 
@@ -59,7 +70,7 @@ function linkSentence(sentence) {
   const item = sentence.closest("li");
   const kinds = ["sample", "state", ...(GENE_EVIDENCE.test(item.dataset.table) ? ["gene"] : [])];
   const parts = [];
-  for (let at = 0; at < text.length; ) {
+  for (let at = 0; at < text.length;) {
     CUT_LIST.lastIndex = at;
     const startsWord = !WORD.test(text[at - 1] ?? " ");
     const cut = startsWord && CUT_LIST.exec(text);

@@ -29,10 +29,13 @@ async function showGene(parent, gene) {
     const contrasts = [...new Set(effects.map((row) => row.contrast))];
     const holder = addFigure(parent, "Its effect in every state");
     holder.dataset.figure = "effects";
-    await showFigure(holder, "gene_effects", "Contrast", contrasts, (contrast) => effectsChart(effects, contrast, symbol));
+    await showFigure(holder, "gene_effects", "Contrast", contrasts, (contrast) =>
+      effectsChart(effects, contrast, symbol),
+    );
   }
   await addGeneValues(parent, symbol, await valuesByState(gene, at), effects, trends);
-  for (const [title, name] of GENE_TABLES) await addRowsAbout(parent, title, name, "feature", gene, name === "differential_expression");
+  for (const [title, name] of GENE_TABLES)
+    await addRowsAbout(parent, title, name, "feature", gene, name === "differential_expression");
 }
 
 async function valuesByState(gene, at) {
@@ -63,15 +66,27 @@ async function addGeneValues(parent, symbol, values, effects, trends) {
 
   const stateMenu = menu("State", states, choose("state"), chosen.state);
   if (values.size) {
-    const chartOf = ({ state, by }) => placedChart(placements.get(by), valuesIn(state), index.value_label, title(state));
-    add("Its value in each sample", "gene_levels", chartOf, stateMenu, menu("Against", [...placements.keys()], choose("by")));
+    const chartOf = ({ state, by }) =>
+      placedChart(placements.get(by), valuesIn(state), index.value_label, title(state));
+    add(
+      "Its value in each sample",
+      "gene_levels",
+      chartOf,
+      stateMenu,
+      menu("Against", [...placements.keys()], choose("by")),
+    );
   } else {
     parent.append(quiet("The results do not hold its value in each sample. The command `genes` adds them."));
   }
   if (trends.length && placements.has("pseudotime")) {
-    const along = { ...placements.get("pseudotime"), caption: "Each dot is a sample. The curve is the fitted trend, pale where no sample supports it." };
-    const curves = (state) => trends.filter((row) => row.state === state).flatMap((row) => trendCurves(row, along.points.x, valuesIn(state)));
-    const chartOf = ({ state }) => placedChart(along, valuesIn(state), index.value_label, title(state), ...curves(state));
+    const along = {
+      ...placements.get("pseudotime"),
+      caption: "Each dot is a sample. The curve is the fitted trend, pale where no sample supports it.",
+    };
+    const curves = (state) =>
+      trends.filter((row) => row.state === state).flatMap((row) => trendCurves(row, along.points.x, valuesIn(state)));
+    const chartOf = ({ state }) =>
+      placedChart(along, valuesIn(state), index.value_label, title(state), ...curves(state));
     add("Along the trajectory", "gene_trend", chartOf, ...(values.size ? [] : [stateMenu]));
   }
   for (const draw of drawers) await draw();
@@ -90,12 +105,28 @@ function effectsChart(effects, contrast, symbol) {
     const own = rows.filter(holds);
     const y = own.map((row) => rows.indexOf(row));
     const details = new Map(Object.entries(labels).map(([column, label]) => [label, own.map((row) => row[column])]));
-    const intervals = segments(own.map((row, at) => [row.low, y[at], row.high, y[at]]), color, 1.2);
+    const intervals = segments(
+      own.map((row, at) => [row.low, y[at], row.high, y[at]]),
+      color,
+      1.2,
+    );
     const names = own.map((row) => row.state);
-    return [intervals, { kind: "Points", x: own.map((row) => row.log2_fc), y, color, symbol, names, lookup: "state", details }];
+    return [
+      intervals,
+      { kind: "Points", x: own.map((row) => row.log2_fc), y, color, symbol, names, lookup: "state", details },
+    ];
   });
-  const y = { names: rows.map((row) => stateTitle(row.state)), ticks: sequence(rows.length), limits: [rows.length - 0.4, -0.6] };
-  const panel = { marks: [{ kind: "Rule", axis: "x", at: 0 }, ...marks], x: { label: index.effect_label }, y, title: `${symbol}; ${contrast}` };
+  const y = {
+    names: rows.map((row) => stateTitle(row.state)),
+    ticks: sequence(rows.length),
+    limits: [rows.length - 0.4, -0.6],
+  };
+  const panel = {
+    marks: [{ kind: "Rule", axis: "x", at: 0 }, ...marks],
+    x: { label: index.effect_label },
+    y,
+    title: `${symbol}; ${contrast}`,
+  };
   const caption = "low" in rows[0] ? "Lines are 95% intervals." : "";
   return { caption, panels: [panel], legend: { title: `adjusted p < ${ALPHA}`, keys: kinds }, row_height: 0.19 };
 }

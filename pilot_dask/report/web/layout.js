@@ -38,7 +38,8 @@ function columnNames(names, panelWidth) {
   const room = panelWidth / names.length - 4;
   const level = names.map((name) => wrapped(name, room));
   const longestWord = textWidth(names.flatMap((name) => name.split(/(?<=[ _-])/)));
-  if (longestWord <= room && textHeight(level) <= 3 * LINE_HEIGHT) return { texts: level, angle: 0, height: textHeight(level) };
+  if (longestWord <= room && textHeight(level) <= 3 * LINE_HEIGHT)
+    return { texts: level, angle: 0, height: textHeight(level) };
   const short = names.map((name) => wrapped(name, 170));
   const texts = textHeight(short) <= room + 6 ? short : names;
   return { texts, angle: -90, height: textWidth(texts) };
@@ -77,7 +78,15 @@ function frameOf(chart, width) {
 
 function axisOf(axis, texts, isZoomable) {
   const type = axis.is_log ? "log" : "linear";
-  const style = { type, showgrid: false, zeroline: false, showline: true, linecolor: INK, ticks: "outside", ticklen: 4 };
+  const style = {
+    type,
+    showgrid: false,
+    zeroline: false,
+    showline: true,
+    linecolor: INK,
+    ticks: "outside",
+    ticklen: 4,
+  };
   const range = axis.limits?.map((limit) => (axis.is_log ? Math.log10(limit) : limit));
   const ticks = axis.ticks ? { tickvals: axis.ticks, ticktext: (texts ?? axis.ticks).map(literal) } : { nticks: 6 };
   const isBare = axis.ticks?.length === 0;
@@ -100,7 +109,15 @@ function plotlyFigure(chart, availableWidth) {
   const height = Math.round(header + Math.ceil(chart.panels.length / frame.nColumns) * cell.height);
   const across = (pixels) => pixels / width;
   const down = (pixels) => 1 - pixels / height;
-  const label = (text, x, y, style) => ({ text: literal(text), xref: "paper", yref: "paper", x: across(x), y: down(y), showarrow: false, ...style });
+  const label = (text, x, y, style) => ({
+    text: literal(text),
+    xref: "paper",
+    yref: "paper",
+    x: across(x),
+    y: down(y),
+    showarrow: false,
+    ...style,
+  });
 
   const data = [];
   const layout = { ...baseLayout(legend), width, height };
@@ -122,20 +139,35 @@ function plotlyFigure(chart, availableWidth) {
     const labels = [
       label(frame.titles[at], centre, top, { xanchor: "center", yanchor: "bottom" }),
       label(frame.xLabel, centre, bottom + ROOM.ticks + frame.tickHeight, { xanchor: "center", yanchor: "top" }),
-      label(panel.y.label ?? "", left - frame.left, (top + bottom) / 2, { xanchor: "left", yanchor: "middle", textangle: -90 }),
+      label(panel.y.label ?? "", left - frame.left, (top + bottom) / 2, {
+        xanchor: "left",
+        yanchor: "middle",
+        textangle: -90,
+      }),
     ];
     layout.annotations.push(...labels.filter((each) => each.text));
     layout.shapes.push(...ruleShapes(panel, axes));
     data.push(...markTraces(panel, axes));
   });
   data.push(...legend.keys.map(keyTrace));
-  if (chart.legend.scale) data.push(scaleTrace(chart.legend.scale, { x: 0, xanchor: "left", y: down(legend.height), yanchor: "top", ypad: 0 }));
+  if (chart.legend.scale)
+    data.push(
+      scaleTrace(chart.legend.scale, { x: 0, xanchor: "left", y: down(legend.height), yanchor: "top", ypad: 0 }),
+    );
   return { data, layout };
 }
 
 function baseLayout({ heading, keys }) {
   const title = { text: literal(heading), side: "top", font: { size: FONT_SIZE } };
-  const place = { orientation: "h", x: 0, y: 1, xanchor: "left", yanchor: "top", maxheight: 1, bgcolor: "rgba(0,0,0,0)" };
+  const place = {
+    orientation: "h",
+    x: 0,
+    y: 1,
+    xanchor: "left",
+    yanchor: "top",
+    maxheight: 1,
+    bgcolor: "rgba(0,0,0,0)",
+  };
   return {
     margin: { l: 0, r: 0, t: 0, b: 0, autoexpand: false },
     font: { family: FONT_FAMILY, size: FONT_SIZE, color: INK },

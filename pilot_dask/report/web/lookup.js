@@ -25,7 +25,11 @@ async function openLookup(kind, id) {
   emptyPanel(panel);
   const title = element("h2", { id: "lookup-title" }, element("span", { className: "quiet" }, `${kind} `), name);
   const namesakes = [...ids.keys()].filter((other) => other !== kind && resolve(other, name));
-  const content = element("div", {}, ...namesakes.map((other) => quiet("See also the ", lookupLink(other, name, `${other} ${name}`), ".")));
+  const content = element(
+    "div",
+    {},
+    ...namesakes.map((other) => quiet("See also the ", lookupLink(other, name, `${other} ${name}`), ".")),
+  );
   panel.append(element("header", {}, title, button("Close", leaveLookup)), content);
   panel.hidden = false;
   panel.focus({ preventScroll: true });

@@ -8,7 +8,8 @@ function hasPack(name) {
 }
 
 function unpack(name) {
-  if (!unpacked.has(name)) unpacked.set(name, inflate(document.getElementById(`pack-${name}`).textContent).then(decode));
+  if (!unpacked.has(name))
+    unpacked.set(name, inflate(document.getElementById(`pack-${name}`).textContent).then(decode));
   return unpacked.get(name);
 }
 
@@ -18,7 +19,7 @@ async function inflate(base64) {
   for (let at = 0; at < letters.length; at++) deflated[at] = letters.charCodeAt(at);
   const stream = new Blob([deflated]).stream().pipeThrough(new DecompressionStream("deflate"));
   const parts = [];
-  for (const reader = stream.getReader(); ; ) {
+  for (const reader = stream.getReader(); ;) {
     const { done, value } = await reader.read();
     if (done) return new Uint8Array(await new Blob(parts).arrayBuffer());
     parts.push(value);

@@ -11,7 +11,13 @@ function median(values) {
 
 /** Separate strokes, each given as [x, y, x, y]. */
 function segments(strokes, color, width) {
-  return { kind: "Line", x: strokes.flatMap(([a, , b]) => [a, b, NaN]), y: strokes.flatMap(([, a, , b]) => [a, b, NaN]), color, width };
+  return {
+    kind: "Line",
+    x: strokes.flatMap(([a, , b]) => [a, b, NaN]),
+    y: strokes.flatMap(([, a, , b]) => [a, b, NaN]),
+    color,
+    width,
+  };
 }
 
 function medianBars({ levels, axis }, values) {

@@ -51,7 +51,7 @@ function listenToMouse(plot) {
 
 /** Every named point of the traces, in reading order. A heatmap gives its cells, row by row. */
 function stopsOf(traces, isByRows) {
-  const stops = traces.flatMap((trace, order) => {
+  const stops = traces.flatMap((trace) => {
     const mark = trace.mark?.();
     if (mark?.row_names) return cellStops(trace, mark);
     if (!mark?.names) return [];
@@ -67,7 +67,12 @@ function cellStops(trace, mark) {
   return mark.values.flatMap((values, row) =>
     sequence(values.length)
       .filter((column) => !isMissing(values[column]))
-      .map((column) => ({ trace, x: middle(trace.x, column), y: middle(trace.y, row), describe: () => describeCell(mark, [row, column]) })),
+      .map((column) => ({
+        trace,
+        x: middle(trace.x, column),
+        y: middle(trace.y, row),
+        describe: () => describeCell(mark, [row, column]),
+      })),
   );
 }
 
@@ -76,7 +81,9 @@ function placesOf(traces, { kind, names }) {
   return traces.flatMap((trace) => {
     const mark = trace.mark?.();
     if (mark?.kind !== "Points" || mark.lookup !== kind) return [];
-    const found = sequence(mark.names.length).filter((at) => names.includes(mark.names[at]) && !isMissing(mark.y[at] + mark.x[at]));
+    const found = sequence(mark.names.length).filter(
+      (at) => names.includes(mark.names[at]) && !isMissing(mark.y[at] + mark.x[at]),
+    );
     return found.map((at) => ({ trace, x: mark.x[at], y: mark.y[at] }));
   });
 }
@@ -84,5 +91,13 @@ function placesOf(traces, { kind, names }) {
 function ringAround({ trace, x, y }) {
   const radius = 9;
   const size = { xsizemode: "pixel", ysizemode: "pixel", x0: -radius, x1: radius, y0: -radius, y1: radius };
-  return { type: "circle", xref: trace.xaxis, yref: trace.yaxis, xanchor: x, yanchor: y, ...size, line: { color: "#E4002B", width: 2.5 } };
+  return {
+    type: "circle",
+    xref: trace.xaxis,
+    yref: trace.yaxis,
+    xanchor: x,
+    yanchor: y,
+    ...size,
+    line: { color: "#E4002B", width: 2.5 },
+  };
 }

@@ -12,7 +12,8 @@ async function saveFigure(chart, name, format) {
   const { width, height } = figure.layout;
   const scale = format === "png" ? SAVED_DPI / CSS_DPI : 1;
   const image = await Plotly.toImage(figure, { format, width, height, scale, imageDataOnly: true });
-  const content = format === "png" ? withResolution(Uint8Array.from(atob(image), (letter) => letter.charCodeAt(0))) : [image];
+  const content =
+    format === "png" ? withResolution(Uint8Array.from(atob(image), (letter) => letter.charCodeAt(0))) : [image];
   const href = URL.createObjectURL(new Blob(content, { type: format === "png" ? "image/png" : "image/svg+xml" }));
   element("a", { href, download: `${name}.${format}` }).click();
 }

@@ -44,11 +44,18 @@ function startSearch() {
 
   function listMatches() {
     const items = matches.slice(0, MAX_MATCHES).map((match, at) => {
-      const properties = { id: `match-${at}`, role: "option", ariaSelected: at === active, onmousedown: () => choose(match) };
+      const properties = {
+        id: `match-${at}`,
+        role: "option",
+        ariaSelected: at === active,
+        onmousedown: () => choose(match),
+      };
       return element("li", properties, `${match.name} `, element("span", { className: "quiet" }, match.kind));
     });
-    if (!matches.length) items.push(element("li", { className: "quiet" }, "No sample, state or tested gene has this name."));
-    if (matches.length > MAX_MATCHES) items.push(element("li", { className: "quiet" }, `and ${counted(matches.length - MAX_MATCHES)} more`));
+    if (!matches.length)
+      items.push(element("li", { className: "quiet" }, "No sample, state or tested gene has this name."));
+    if (matches.length > MAX_MATCHES)
+      items.push(element("li", { className: "quiet" }, `and ${counted(matches.length - MAX_MATCHES)} more`));
     list.replaceChildren(...items);
     input.setAttribute("aria-activedescendant", `match-${active}`);
     setOpen(input.value.trim() !== "");

@@ -39,7 +39,10 @@ function matchingRows({ columns, rows }, query) {
 function sortedRows(rows, values, direction) {
   const compare = Array.isArray(values) ? collator.compare : (a, b) => (a > b) - (a < b);
   const known = rows.filter((row) => !isMissing(values[row]));
-  return [...known.sort((a, b) => direction * compare(values[a], values[b])), ...rows.filter((row) => isMissing(values[row]))];
+  return [
+    ...known.sort((a, b) => direction * compare(values[a], values[b])),
+    ...rows.filter((row) => isMissing(values[row])),
+  ];
 }
 
 function tableCell(column, value) {
@@ -53,11 +56,25 @@ class TableView {
   constructor(holder, table, hidden = []) {
     this.table = table;
     this.names = [...table.columns.keys()].filter((name) => !hidden.includes(name));
-    this.filter = element("input", { type: "search", placeholder: "Filter rows", ariaLabel: `Filter the rows of ${table.name}` });
-    Object.assign(this.filter, { autocomplete: "off", hidden: hidden.length > 0 && table.rows.length < 10, oninput: () => this.refill() });
+    this.filter = element("input", {
+      type: "search",
+      placeholder: "Filter rows",
+      ariaLabel: `Filter the rows of ${table.name}`,
+    });
+    Object.assign(this.filter, {
+      autocomplete: "off",
+      hidden: hidden.length > 0 && table.rows.length < 10,
+      oninput: () => this.refill(),
+    });
     this.count = element("span", { className: "quiet count", role: "status" });
     this.more = button("Show more", () => this.addRows());
-    this.heads = this.names.map((name) => element("th", { scope: "col" }, button(name, () => this.sortBy(name))));
+    this.heads = this.names.map((name) =>
+      element(
+        "th",
+        { scope: "col" },
+        button(name, () => this.sortBy(name)),
+      ),
+    );
     this.body = element("tbody");
     const grid = element("table", {}, element("thead", {}, element("tr", {}, ...this.heads)), this.body);
     const tools = element("div", { className: "tools" }, this.filter, this.count, this.more);
@@ -70,7 +87,10 @@ class TableView {
     const isAscending = head.ariaSort !== "ascending";
     for (const each of this.heads) each.ariaSort = null;
     head.ariaSort = isAscending ? "ascending" : "descending";
-    this.table = { ...this.table, rows: sortedRows(this.table.rows, this.table.columns.get(name), isAscending ? 1 : -1) };
+    this.table = {
+      ...this.table,
+      rows: sortedRows(this.table.rows, this.table.columns.get(name), isAscending ? 1 : -1),
+    };
     this.refill();
   }
 

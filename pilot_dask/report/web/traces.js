@@ -104,7 +104,23 @@ function keyTrace({ label, color, symbol }) {
 
 function scaleTrace(scale, place) {
   const title = { text: literal(scale.label), side: "top", font: { size: FONT_SIZE } };
-  const colorbar = { ...place, title, orientation: "h", thickness: 9, len: 190, lenmode: "pixels", outlinewidth: 0, nticks: 5 };
-  const marker = { color: [scale.low], cmin: scale.low, cmax: scale.high, colorscale: colorScale(scale), showscale: true, colorbar };
+  const colorbar = {
+    ...place,
+    title,
+    orientation: "h",
+    thickness: 9,
+    len: 190,
+    lenmode: "pixels",
+    outlinewidth: 0,
+    nticks: 5,
+  };
+  const marker = {
+    color: [scale.low],
+    cmin: scale.low,
+    cmax: scale.high,
+    colorscale: colorScale(scale),
+    showscale: true,
+    colorbar,
+  };
   return { mode: "markers", x: [null], y: [null], showlegend: false, marker };
 }
