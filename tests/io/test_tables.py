@@ -110,7 +110,7 @@ def test_other_encodings_are_named(file):
 
 def test_likely_slips_are_pointed_out(file, caplog):
     sheet = read_sheet(file("s,age,group,bmi\na,30,case,#DIV/0!\nb,41,Case.,20.5\nc,about 50,well,31\n"))
-    assert "'age' is read as levels, not numbers, because of 'about 50'" in caplog.text
+    assert "'age' has 'about 50' among its numbers" in caplog.text
     assert "'case', 'Case.' are different levels" in caplog.text
     np.testing.assert_array_equal(sheet["bmi"], [np.nan, 20.5, 31])
 

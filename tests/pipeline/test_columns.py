@@ -107,6 +107,11 @@ def test_the_options_overrule_and_numbers_keep_their_values():
     assert read["day"].cat.categories.tolist() == ["0", "7", "14"]
 
 
+def test_a_surprising_reading_is_stated_even_without_a_role():
+    notes = " ".join(roster_of({"age": text(AGES), "onset": ["none yet", *text(AGES[1:])], "height": AGES}).notes)
+    assert "'age' is read as a number" in notes and "--numeric onset" in notes and "height" not in notes
+
+
 def test_a_patient_counts_once():
     columns = {"crp": np.repeat([3, 17, 40, 41, 90, 200], 8), "who": groups(*"abcdef")}
     assert is_categorical(roster_of(columns, adjust="crp").covariates["crp"])
@@ -126,7 +131,7 @@ def test_a_later_command_decides_a_guess_again_and_keeps_what_was_said():
     assert not later({"numeric": "chip"}, adjust="chip")
 
 
-@pytest.mark.parametrize("gap", ["NA", "None", "<NA>", "nan", "unknown", "N/A", "[Not Evaluated]"])
+@pytest.mark.parametrize("gap", ["NA", "None", "<NA>", "nan", "Not_known", "N/A", "[Not Evaluated]"])
 def test_a_placeholder_is_no_condition(gap):
     roster = roster_of({"disease": [gap, gap, *DISEASE[2:]]}, condition_key="disease")
     assert roster.condition.cat.categories.tolist() == ["healthy", "sick"]

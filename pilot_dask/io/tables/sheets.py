@@ -84,7 +84,7 @@ def _lacking(samples: pd.Index, spare: pd.Index) -> InputError:
 
 
 def _warn_of_slips(column: pd.Series, origin: str, may_be_numbers: bool) -> None:
-    """Typing slips make levels of their own. They may be meant, so they are only pointed out."""
+    """Typing slips may be meant, so they are only pointed out."""
     levels = pd.Series(column.unique(), dtype=object)
     if levels.empty:
         return
@@ -92,7 +92,7 @@ def _warn_of_slips(column: pd.Series, origin: str, may_be_numbers: bool) -> None
     twins = levels[levels.str.normalize("NFKC").str.casefold().str.rstrip(".").duplicated(keep=False)]
     is_mostly_numbers = 0 < len(words) <= len(levels) / 3
     if may_be_numbers and is_mostly_numbers:
-        log.warning(f"{origin}: {column.name!r} is read as levels, not numbers, because of {listing(words, 3)}.")
+        log.warning(f"{origin}: {column.name!r} has {listing(words, 3)} among its numbers.")
     elif len(twins):
         log.warning(
             f"{origin}: {listing(twins)} are different levels of {column.name!r}. If they are one, respell them."

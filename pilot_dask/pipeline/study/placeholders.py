@@ -34,7 +34,7 @@ def unassigned_samples(names: pd.Index, listed: Collection[str] = ()) -> list[st
 
 def unknown_levels(names: pd.Index) -> list[str]:
     """The names that stand for a gap in a column of ids."""
-    return [name for name in names if name.casefold() in NOT_KNOWN or name == NONE]
+    return [name for name in names if _is_not_known(name) or name == NONE]
 
 
 def placeholders_in(column: pd.Series, meant: Collection[str], has_role: bool) -> list[str]:
@@ -53,9 +53,13 @@ def without(column: pd.Series, placeholders: list[str]) -> pd.Series:
     return column.mask(column.isin(np.array(placeholders, float)))
 
 
+def _is_not_known(text: str) -> bool:
+    return text.casefold().replace("_", " ") in NOT_KNOWN
+
+
 def _words_for_gaps(column: pd.Series, meant: Collection[str], has_role: bool) -> list[str]:
     levels = [level for level in column.cat.categories if level not in meant]
-    found = [level for level in levels if level.casefold() in NOT_KNOWN]
+    found = [level for level in levels if _is_not_known(level)]
     # A dash or a dot is a gap only among numbers.
     among_numbers = [level for level in levels if level in MISSING_NUMBER and level not in found]
     rest = without(column, found + among_numbers)

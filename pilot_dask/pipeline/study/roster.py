@@ -166,13 +166,19 @@ def _read(
             has_changed = is_categorical(read[name]) != is_categorical(column)
             if has_changed or (name in roles and not is_categorical(column)):
                 guessed.append(name)
-            if has_changed or name in roles:
+            has_stray_words = is_categorical(read[name]) and _is_partly_numbers(column)
+            if has_changed or has_stray_words or name in roles:
                 notes += _what_was_decided(column, read[name])
 
     settled = dict.fromkeys([*roles, *levelled, *study.numeric, *study.categorical])
     numeric = tuple(name for name in settled if not is_categorical(read[name]))
     categorical = tuple(name for name in settled if is_categorical(read[name]))
     return read, replace(study, numeric=numeric, categorical=categorical, guessed=tuple(guessed))
+
+
+def _is_partly_numbers(column: pd.Series) -> bool:
+    numbers = as_numbers(column)
+    return numbers.nunique() > MAX_LEVELS and numbers.count() < column.count()
 
 
 def _stated_numbers(column: pd.Series, notes: list[str]) -> pd.Series:

@@ -24,7 +24,8 @@ MAX_RINGS, MAX_LABELLED_PILES, SMALLEST_LABELLED_PILE = 8, 8, 3
 
 
 def trajectory(results: Results, color: str | None = None) -> Chart:
-    if results.samples is None or schema.DIFFUSION_MAP not in results.samples.obsm:
+    samples = results.samples
+    if samples is None or schema.DIFFUSION_MAP not in samples.obsm:
         raise NothingToPlotError("These results have no trajectory.")
     model = results.model
     is_line = str(model.get("trajectory.shape", "tree")) == "line"
@@ -38,7 +39,7 @@ def trajectory(results: Results, color: str | None = None) -> Chart:
         marks.append(Points(cohort[:, 0], cohort[:, 1], colors.FAINT, dot_size(len(cohort))))
         caption += " The cohort is grey."
     coloring = color_samples(results, color)
-    marks += _sample_dots(np.asarray(results.samples.obsm[schema.DIFFUSION_MAP]), results.samples.obs, coloring)
+    marks += _sample_dots(np.asarray(samples.obsm[schema.DIFFUSION_MAP]), samples.obs, coloring)
 
     nodes, edges = model["trajectory.nodes"], model["trajectory.edges"]
     root_x, root_y = nodes[model["trajectory.root"]]
