@@ -111,6 +111,7 @@ def abundance_of(counts, sheet, study):
 
 def is_confounded(counts, sheet, study):
     geometry = geometry_of_counts(counts.to_numpy(float))
+    sheet = sheet.assign(n_cells=counts.sum(axis=1))
     return is_found(confounding, study, confounders=confounders(geometry, sheet, study, Shuffling(PERMUTATIONS, 0)))
 
 
@@ -247,11 +248,16 @@ def survival_rows(n_cohorts):
 
 
 def shuffled_labels(column, patients, rng):
-    """Within the patients who have several levels, and among the others."""
+    """Within the patients who have several levels, and among the others.
+
+    Beside pairs, the others draw theirs from all samples: were they all tumours, a shuffle among them would leave
+    their true label in place.
+    """
     labels = column.to_numpy(object, copy=True)
     rows_of = list(column.groupby(patients).indices.values())
     single = [rows for rows in rows_of if len(set(labels[rows])) == 1]
-    for rows, label in zip(single, rng.permutation([labels[rows[0]] for rows in single])):
+    pool = [labels[rows[0]] for rows in single] if len(single) == len(rows_of) else labels
+    for rows, label in zip(single, rng.permutation(pool)):
         labels[rows] = label
     for rows in rows_of:
         labels[rows] = rng.permutation(labels[rows])

@@ -45,10 +45,13 @@ def geometry_of(distances: np.ndarray) -> Geometry:
 
 
 def geometry_of_counts(counts: np.ndarray) -> Geometry:
-    """For samples x states that have no distances: their centred log-ratios."""
-    sizes = np.maximum(counts.sum(axis=1, keepdims=True), 1)
-    logs = np.log(counts / sizes + 0.5 / np.median(sizes))
-    return Geometry(logs - logs.mean(axis=1, keepdims=True), np.zeros(len(counts)))
+    """For samples x states that have no distances: their standardised shares.
+
+    Unlike a logarithm, a share's mean does not depend on the number of cells.
+    """
+    shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
+    spreads = shares.std(axis=0)
+    return Geometry(shares / np.where(spreads > 1e-12, spreads, np.inf), np.zeros(len(counts)))
 
 
 def _gram_times(distances: np.ndarray, columns: np.ndarray) -> np.ndarray:

@@ -130,8 +130,9 @@ def _hypotheses(roster: Roster, learnt: Collection[str] = ()) -> list[Hypothesis
 
 def _confounders(counts: pd.DataFrame, roster: Roster, learnt: Collection[str] = ()) -> Part:
     geometry = geometry_of_counts(counts.to_numpy(float))
+    covariates = roster.covariates.assign(**{schema.N_CELLS: counts.sum(axis=1)})
     shuffling = Shuffling(AnalysisOptions.permutations, seed=0)
-    return Part(tables={tables.CONFOUNDERS: confounders(geometry, roster.covariates, roster.study, shuffling, learnt)})
+    return Part(tables={tables.CONFOUNDERS: confounders(geometry, covariates, roster.study, shuffling, learnt)})
 
 
 def _inherited(earlier: Results) -> Part:
