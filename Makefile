@@ -6,8 +6,9 @@ INSTALL = $(BIN)/python -m pip install --quiet --constraint constraints.txt --ed
 EXTRAS = cluster,harmony,s3,test
 
 # The kidney job, and quick tests that reach every library without needing torch or the reference packages.
-QUICK_TESTS = tests/test_environment.py tests/io/test_readers.py tests/io/test_tables.py \
-	tests/analysis/test_abundance.py tests/analysis/test_survival.py tests/cluster/test_connecting.py
+QUICK_TESTS = tests/test_environment.py tests/cluster/test_connecting.py \
+	$(addprefix tests/io/test_,readers.py tables.py chunks.py fcs.py rds.py) \
+	$(addprefix tests/analysis/test_,abundance.py survival.py subgroups.py)
 
 .PHONY: demo test test-oldest test-newest test-system environments lint bench
 

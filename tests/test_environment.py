@@ -88,3 +88,12 @@ def test_genes_from_raw_counts_on_two_workers(adata, roles, two_workers, tmp_pat
     table = pilot_dask.genes(tmp_path / "results", client=two_workers).tables["differential_expression"]
     trends = adata.uns["true_genes"]["trend"]
     assert (trends[table.nsmallest(20, "p")["gene"]] != "none").mean() == pytest.approx(1, abs=0.1)
+
+
+def test_harmony_and_niches(adata, roles):
+    pytest.importorskip("harmonypy")
+    adata = adata[::4].copy()
+    adata.obsm["spatial"] = np.random.default_rng(0).random((adata.n_obs, 2))
+    results = pilot_dask.distances(adata, integrate="batch", spatial="spatial", **roles)
+    assert np.isfinite(results.distances.to_numpy()).all()
+    assert results.cells.obs["niche"].nunique() > 1
