@@ -13,8 +13,8 @@ from pilot_dask.options import Options
 from pilot_dask.samples.method import Cells, Method
 from pilot_dask.samples.multiview import Parts, split_samples
 
-# Multiview's splits are nearly free, and their mean depends less on the seed. Other methods split once.
-N_MULTIVIEW_SPLITS = 2
+# Multiview splits up to this many samples twice: that is nearly free, and the mean depends less on the seed.
+MOST_SPLIT_TWICE = 200
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,8 @@ class Resampler:
     def halves(self, rows: np.ndarray, rng: np.random.Generator) -> list[tuple[Arrays, Arrays]]:
         """For each split: the measures of the samples `rows` from half of their cells, and from the other half."""
         if self.method.adapts:
-            splits = (self.parts.halves(rng) for _ in range(N_MULTIVIEW_SPLITS))
+            n_splits = 2 if len(rows) <= MOST_SPLIT_TWICE else 1
+            splits = (self.parts.halves(rng) for _ in range(n_splits))
             return [(of_samples(first, rows), of_samples(second, rows)) for first, second in splits]
         if self.method.only_counts:
             counts = self._whole_counts[rows]
