@@ -57,7 +57,8 @@ class Results:
     path: Path | None = None
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "tables", Shelf(self.tables) | export.tables_of(self.samples))
+        own_tables = Shelf(self.tables).without(export.RESTATED)
+        object.__setattr__(self, "tables", own_tables | export.tables_of(self.samples))
         object.__setattr__(self, "model", Shelf(self.model))
 
     @cached_property

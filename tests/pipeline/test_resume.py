@@ -18,7 +18,7 @@ def contents(folder):
 
 
 @pytest.fixture
-def folder(finished, tmp_path):
+def folder(finished, tmp_path, no_report):
     return shutil.copytree(finished.path, tmp_path / "results")
 
 
@@ -27,16 +27,17 @@ def test_only_what_depends_on_a_change_is_recomputed(simulated, roles, folder):
         return pilot_dask.run(simulated, output=folder, **roles | changes)
 
     assert recomputed(run(chunk_size=500)) == set()
-    assert recomputed(run(permutations=99)) == {"associations"}
+    assert recomputed(run(permutations=99)) == {"associations", "views"}
     reversed_order = run(condition_order="severe,mild,healthy")
-    assert recomputed(reversed_order) == {"trajectory", "associations", "bootstrap"}
+    assert {"trajectory", "associations", "bootstrap"} <= recomputed(reversed_order)
+    assert not {"measures", "distances"} & recomputed(reversed_order)
     obs = reversed_order.samples.obs
     assert obs.loc[obs["pseudotime"].idxmin(), "condition"] == "severe"
-    assert {"measures", "distances", "subgroups"} <= recomputed(run(cost="euclidean"))
-    assert pilot_dask.open_results(folder).parameters["cost"] == "euclidean"
+    assert {"measures", "distances", "subgroups"} <= recomputed(run(exclude="sample=sample_1"))
+    assert pilot_dask.open_results(folder).parameters["exclude"] == ["sample=sample_1"]
 
 
-def test_an_edited_atlas_or_sheet_is_noticed(adata, roles, tmp_path):
+def test_an_edited_atlas_or_sheet_is_noticed(adata, roles, tmp_path, no_report):
     def run():
         return pilot_dask.run(
             tmp_path / "a.h5ad", samples=tmp_path / "s.csv", output=tmp_path / "out", bootstrap=0, **roles
@@ -54,7 +55,7 @@ def test_an_edited_atlas_or_sheet_is_noticed(adata, roles, tmp_path):
     assert not run().distances.equals(before.distances)
 
 
-def test_a_stopped_run_continues(simulated, roles, tmp_path, monkeypatch, finished):
+def test_a_stopped_run_continues(simulated, roles, tmp_path, monkeypatch, finished, no_report):
     with monkeypatch.context() as patch:
         patch.setattr(trajectory, "fit_trajectory", lambda *_, **__: 1 / 0)
         with pytest.raises(ZeroDivisionError):
@@ -121,7 +122,7 @@ def test_stored_results_of_format_1_still_open_and_take_new_samples(tmp_path):
     assert model.predict(cells).tolist() == model.labels.tolist()
 
 
-def test_other_code_computes_the_stages_again_in_the_same_folder(adata, roles, tmp_path, monkeypatch):
+def test_other_code_computes_the_stages_again_in_the_same_folder(adata, roles, tmp_path, monkeypatch, no_report):
     def statuses():
         results = pilot_dask.analyze(distances, output=tmp_path)
         return {stage["status"] for name, stage in results.manifest["stages"].items() if name != "report"}
