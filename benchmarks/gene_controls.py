@@ -208,6 +208,7 @@ def whole_rows(n_runs):
             "onek1k, cells shuffled within types": lambda _: shuffled_cells(onek1k, rng, within_types=True),
             "onek1k, later half thinned to 67%": lambda _: thinned(onek1k, pseudotime, 0.67, rng),
             "onek1k, later half thinned to 50%": lambda _: thinned(onek1k, pseudotime, 0.5, rng),
+            "onek1k as it is": lambda _: thinned(onek1k, pseudotime, 1, rng),
         }
     for name, make in cohorts.items():
         runs = [make(seed) for seed in range(n_runs)]

@@ -186,8 +186,10 @@ def _number(value: float) -> str:
 
 def _comparison(results: Results, rows: pd.DataFrame) -> Comparison:
     label = rows["contrast"].iloc[0]
-    if trend := re.fullmatch(r".*?: trend over (.*)", label):
-        return Comparison("change", f"along {trend[1]}", "rising", "falling", " at each step")
+    if trend := re.fullmatch(r"(.*?): trend over (.*)", label):
+        first, *between, last = trend[2].split(" < ")
+        how = f"with {trend[1]}, from {first} through {some(between)} to {last}"
+        return Comparison("change", how, "rising", "falling", " at each step")
     if contrast := re.fullmatch(r"(.*?): (.*) vs (.*)", label):
         level, reference = (level_name(contrast[1], each) for each in (contrast[2], contrast[3]))
         return Comparison("differ", f"between {level} and {reference}", f"higher in {level}", f"lower in {level}")
