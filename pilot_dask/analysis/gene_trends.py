@@ -34,8 +34,9 @@ class TrendTest:
         """
         if self.orderings is None or self.orderings.source == "pseudotime":
             return table.assign(is_circular=self.orderings is None)
-        p = table["p"].to_numpy(copy=True)
-        promising = np.flatnonzero(p < WORTH_CONFIRMING)
+        columns = ["p", "p_without_one"]
+        p = table[columns].to_numpy(copy=True)
+        promising = np.flatnonzero(table["p"] < WORTH_CONFIRMING)
         for times, is_in_fold in self.orderings.each(table["feature"].to_numpy()[promising]):
             rows = promising[is_in_fold]
             try:
@@ -43,8 +44,8 @@ class TrendTest:
             except UntestableError:
                 p[rows] = 1
             else:
-                p[rows] = np.maximum(p[rows], trend_statistics(values.of_genes(rows), course)["p"])
-        return table.assign(p=p, is_circular=False)
+                p[rows] = np.maximum(p[rows], trend_statistics(values.of_genes(rows), course)[columns].to_numpy())
+        return table.assign(**dict(zip(columns, p.T)), is_circular=False)
 
 
 def pool_trends(profile: Profile, levels: Values, reading: Reading, test: TrendTest) -> pd.DataFrame:

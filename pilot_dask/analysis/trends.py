@@ -92,7 +92,7 @@ def trends(values: Values, course: Course, bounds: tuple[float, float] = UNBOUND
 
 
 def trend_statistics(values: Values, course: Course) -> pd.DataFrame:
-    """The test of `trends`, without the curves: `statistic`, `df` and `p`."""
+    """The test of `trends`, without the curves: `statistic`, `df`, `p` and `p_without_one` patient."""
     return _fit(values, course, with_curves=False)[0]
 
 
@@ -156,7 +156,7 @@ def _fit(values: Values, course: Course, with_curves: bool) -> tuple[pd.DataFram
     scale = design.residuals(y.T).std(axis=0)[:, None]
     varies = scale[:, 0] > ROUNDING * np.abs(y).max(axis=1)
 
-    statistic = np.zeros(len(y))
+    statistic = np.zeros((len(y), 2))
     losses = np.ones((len(y), len(MODELS)))
     curves = np.zeros((len(y), len(MODELS), len(COEFFICIENTS)))
     statistic[varies], losses[varies], curves[varies] = fit_trends(
@@ -172,5 +172,6 @@ def _fit(values: Values, course: Course, with_curves: bool) -> tuple[pd.DataFram
         losses[:, 1:] = np.inf
     curves *= scale[:, None]
     curves[:, :, 0] += centre
-    p = special.fdtrc(design.n_tested, design.residual_df, statistic)
-    return pd.DataFrame({"statistic": statistic, "df": design.n_tested, "p": p}), losses, curves
+    p, p_without_one = special.fdtrc(design.n_tested, design.residual_df, statistic).T
+    tests = {"statistic": statistic[:, 0], "df": design.n_tested, "p": p, "p_without_one": p_without_one}
+    return pd.DataFrame(tests), losses, curves

@@ -10,7 +10,7 @@ from pilot_dask.facts import ExpressionFacts
 from pilot_dask.findings import gene_wording as words
 from pilot_dask.findings.finding import Finding, Verdict
 from pilot_dask.findings.trajectory import trajectory_doubt
-from pilot_dask.findings.wording import replicates
+from pilot_dask.findings.wording import replicates, some
 from pilot_dask.io.results import Results
 from pilot_dask.schema import ALPHA, tables
 
@@ -31,12 +31,16 @@ def findings(results: Results) -> Iterator[Finding]:
     noun = words.noun_of(results, facts)
     table = results.table(name).dropna(subset="p")
     hits = table[table["p_adj"] < ALPHA]
+    firm = hits[hits["p_adj_without_one"] < ALPHA] if "p_adj_without_one" in hits else hits
 
     reason = trajectory_doubt(results)
     if name not in results.tables:
         name = tables.SAMPLES
         reason = reason or "too few samples along it have enough cells"
     reason = reason or _why_untested(table, hits, facts, noun)
+    if reason is None and len(hits) and firm.empty:
+        names = some(words.names_of(hits).unique(), 3)
+        reason = f"what seems to ({names}) does not pass without its most influential {words.replicate(results, name)}"
     if reason is not None:
         text = f"Whether any {noun} changes along the trajectory cannot be told: {reason}."
         yield Finding(TOPIC, Verdict.CANNOT_TELL, text, name, reason=reason)
@@ -50,18 +54,20 @@ def findings(results: Results) -> Iterator[Finding]:
         yield replace(words.evidence(results, TOPIC, name, largest), verdict=Verdict.NOT_FOUND, text=text)
         return
 
-    sizes = words.by_state(results, hits)
-    state = sizes.index[0]
-    own = hits[hits["state"] == state]
+    state = words.by_state(results, firm).index[0]
+    n_hits = int((hits["state"] == state).sum())
+    own = firm[firm["state"] == state]
     top = own.iloc[0]
-    how_many = words.agreeing(len(own), noun, (table["state"] == state).sum(), "change")
+    how_many = words.agreeing(n_hits, noun, (table["state"] == state).sum(), "change")
     text = f"In {words.place(results, state)}, {how_many} along the trajectory ({words.basis(results, name, top)})."
+    text += words.without_one(results, name, len(own), n_hits)
     text += words.leading({move: own[own["pattern"] == pattern] for pattern, move in MOVES.items()})
     yield replace(words.evidence(results, TOPIC, name, top), verdict=Verdict.FOUND, text=text, effect=top["change"])
 
-    if len(sizes) > 1:
-        text = f"Elsewhere, {noun}s change along it too: {words.elsewhere(results, sizes.iloc[1:])}."
-        yield Finding(TOPIC, None, text, name, names=list(sizes.index[1:]))
+    others = words.by_state(results, hits).drop(state, errors="ignore")
+    if len(others):
+        text = f"Elsewhere, {noun}s change along it too: {words.elsewhere(results, others)}."
+        yield Finding(TOPIC, None, text, name, names=list(others.index))
     modules = results.table(tables.MODULES)
     lists = {
         f"module {row.module} ({row.shape})": f"the genes of module {row.module} ({MOVES.get(row.shape, row.shape)})"

@@ -38,13 +38,14 @@ def fit_trends(
     """Fit each row of `means`, whose entries have these sampling `variances`, to the `null` columns and to three
     models that end in t, in t squared, and in both.
 
-    Returns the F statistic of both terms together, each model's loss as a share of the null model's, and each
-    model's intercept and coefficients of t and t squared. No row may be constant.
+    Returns the F statistic of both terms together, as it is and without the patient who adds most to it; each
+    model's loss as a share of the null model's; and each model's intercept and coefficients of t and t squared.
+    No row may be constant.
     """
     n_features, n = means.shape
     full = models[2]
     n_tested = len(full) - len(null)
-    statistic = np.zeros(n_features)
+    statistic = np.zeros((n_features, 2))
     losses = np.ones((n_features, 3))
     curves = np.zeros((n_features, 3, 3))
 
@@ -69,7 +70,11 @@ def fit_trends(
             scores[unit] = min(max(null_fit.basis[-1, unit], -limit / root[unit]), limit / root[unit])
         unexplained = fit(fits[2], full, groups, scores, precision) / residual_df
         signal = explained(fits[2], n_tested) / n_tested
-        statistic[feature] = signal / max(unexplained, LEAST_NOISE * noise, 1e-16 * signal, TINY)
+        variance = max(unexplained, LEAST_NOISE * noise, 1e-16 * signal, TINY)
+        statistic[feature, 0] = signal / variance
+        _silence_strongest(fits[2], groups, scores, precision)
+        fit(fits[2], full, groups, scores, precision)
+        statistic[feature, 1] = min(explained(fits[2], n_tested) / n_tested, signal) / variance
         if not with_curves:
             continue
 
@@ -109,6 +114,21 @@ def _weigh(
         for unit in range(n):
             slope += (precision[unit] * work.basis[-1, unit]) ** 2
         between = max(between + squares * (squares / df - 1) / slope, floor)
+
+
+@inlined
+def _silence_strongest(work: Fit, groups: np.ndarray, scores: np.ndarray, precision: np.ndarray) -> None:
+    """Set to 0 the scores of the patient who lies farthest along their fit: one unit, or one of several groups."""
+    strongest = 0
+    most = -np.inf
+    for unit in range(len(scores)):
+        added = precision[unit] * scores[unit] * (scores[unit] - work.basis[-1, unit])
+        if added > most:
+            most = added
+            strongest = unit
+    for unit in range(len(scores)):
+        if unit == strongest or (len(work.group_means) > 1 and groups[unit] == groups[strongest]):
+            scores[unit] = 0.0
 
 
 @inlined

@@ -82,6 +82,14 @@ def test_each_shape_is_named_despite_an_outlier_and_noise_is_not():
     assert (found["p"][4:] < 0.05).mean() < 0.075
 
 
+def test_the_test_without_one_patient_spares_a_real_trend_and_not_a_chance_one():
+    t = np.linspace(0, 1, 30)
+    noise = np.random.default_rng(0).normal(0, 1, (30, 2_000))
+    null = fit(t, noise)
+    assert (null["p"] < 0.01).sum() > 3 * (null["p_without_one"] < 0.01).sum()
+    assert fit(t, 10 * t + noise[:, 0])["p_without_one"][0] < 1e-6
+
+
 def test_a_sevenfold_rise_with_an_early_sag_is_a_rise():
     t = np.linspace(0, 1, 40)
     [row] = fit(t, 0.4 + 4 * (t - 0.25) ** 2 * 1.6).itertuples()

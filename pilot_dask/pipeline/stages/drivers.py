@@ -62,7 +62,8 @@ def state_drivers(counted: Counted, interpretation: Interpretation, workspace: W
     noise = share * (1 - share) / counted.sizes.to_numpy()[:, None]
     fits = trends(Values(proportions.to_numpy(), noise, np.ones(len(noise), bool)), course, bounds=(0, 1))
     # The trajectory was learnt from these proportions.
-    found[tables.STATE_TRENDS] = corrected(fits.assign(state=proportions.columns, is_circular=True))
+    fits = fits.drop(columns="p_without_one").assign(state=proportions.columns, is_circular=True)
+    found[tables.STATE_TRENDS] = corrected(fits)
     return Part(tables=found)
 
 
