@@ -31,7 +31,7 @@ def findings(results: Results) -> Iterator[Finding]:
     noun = words.noun_of(results, facts)
     table = results.table(name).dropna(subset="p")
     hits = table[table["p_adj"] < ALPHA]
-    firm = hits[hits["p_adj_without_one"] < ALPHA] if "p_adj_without_one" in hits else hits
+    firm = hits[hits["p_adj_without_one"] < ALPHA]
 
     reason = trajectory_doubt(results)
     if name not in results.tables:

@@ -52,20 +52,6 @@ def add_rows(
 
 
 @kernel
-def add_moments(
-    values: np.ndarray, indices: np.ndarray, indptr: np.ndarray, targets: np.ndarray, moments: np.ndarray
-) -> None:
-    """Add each value, its square and whether it is non-zero to `moments[target of its row, column]`."""
-    for row in range(len(targets)):
-        own = moments[targets[row]]
-        for at in range(np.uint64(indptr[row]), np.uint64(indptr[row + 1])):
-            value, column = values[at], np.uint32(indices[at])
-            own[column, 0] += value
-            own[column, 1] += value * value
-            own[column, 2] += value != 0
-
-
-@kernel
 def normalize_rows(counts: np.ndarray, indptr: np.ndarray, log_before: bool, log_after: float) -> np.ndarray:
     """Each value over its row's total, of log2(1 + x) if `log_before`; then log(1 + `log_after` x) unless that is 0."""
     values = np.empty(len(counts))

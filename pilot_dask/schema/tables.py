@@ -91,7 +91,7 @@ MARKERS = _declare(
 TRAINING = _declare("training", "The GM-VAE's loss as it learns.", keys="epoch")
 
 # Trends, and genes
-_TREND = "r2 pattern change p p_adj p_descriptive n_patients n_cells"
+_TREND = "r2 pattern change p p_adj p_descriptive p_adj_without_one n_patients n_cells"
 
 STATE_TRENDS = _declare("state_trends", "Each state's share along the trajectory.", keys="state", values="r2")
 SUBGROUP_STATES = _declare("subgroup_states", "Each state's share between the subgroups.", keys="state")
