@@ -85,7 +85,7 @@ def condition_shares(results: Results, *, color: str | None = None, ax: Axes | N
 
 
 def contacts(results: Results, term: str | None = None, *, ax: Axes | None = None) -> Axes:
-    """The change in how often two states are neighbours; the 30 strongest pairs."""
+    """The change in how often two states are neighbours; the 20 strongest pairs."""
     return draw_axes(charts.space.contacts(results, term), ax)
 
 

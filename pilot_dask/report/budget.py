@@ -10,7 +10,7 @@ from pilot_dask.curves import COEFFICIENTS
 from pilot_dask.io.results import Results
 from pilot_dask.report.expression import SampleValues
 from pilot_dask.report.packing import Precise, pack
-from pilot_dask.report.reading import has_table, p_values
+from pilot_dask.report.reading import has_table, p_values, stored_table
 from pilot_dask.schema import tables
 
 # In values, each of which takes about two bytes of the page
@@ -69,7 +69,7 @@ def _with_fold_changes(rows: pd.DataFrame) -> pd.DataFrame:
 
 def held_genes(results: Results, values: SampleValues) -> tuple[pd.Index, pd.Index]:
     """All genes, the strongest first, and those of them that fit the page. A gene is held in all states or in none."""
-    parts = [results.tables[name] for name in GENE_TABLES if has_table(results, name)]
+    parts = [stored_table(results, name) for name in GENE_TABLES if has_table(results, name)]
     if not parts:
         return pd.Index([]), pd.Index([])
     best = [p_values(table).groupby(table["feature"], observed=True).min() for table in parts if "p" in table]
@@ -81,7 +81,8 @@ def held_genes(results: Results, values: SampleValues) -> tuple[pd.Index, pd.Ind
 
 
 def held_tables(results: Results, genes: pd.Index, held: pd.Index) -> Iterator[HeldTable]:
-    for name, table in results.tables.items():
+    for name in results.tables:
+        table = stored_table(results, name)
         if table.empty:
             continue
         rest = f"The rest is in tables/{name}.csv."

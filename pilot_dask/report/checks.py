@@ -6,6 +6,7 @@ from typing import TypeAlias
 from pilot_dask import schema
 from pilot_dask.findings.condition import KINDS
 from pilot_dask.io.results import Results
+from pilot_dask.report.reading import samples_of
 from pilot_dask.schema import tables
 
 # Each with what it means
@@ -55,7 +56,7 @@ def _subgroups(results: Results) -> Numbers:
     facts = results.facts.subgroups
     if facts is None:
         return
-    sizes = results.require_samples().obs[schema.SUBGROUP].value_counts(sort=False)
+    sizes = samples_of(results)[schema.SUBGROUP].value_counts(sort=False)
     if len(sizes) > 1:
         yield "Samples in each subgroup", ", ".join(map(str, sizes))
         yield "Mean silhouette", facts.silhouette

@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 from pilot_dask.io.results import Results
-from pilot_dask.report.reading import effect_label, has_table
+from pilot_dask.report.reading import effect_label, has_table, stored_table
 from pilot_dask.schema import tables
 
 CONFOUNDING = "confounding"
@@ -73,7 +73,7 @@ def claims_of(results: Results) -> list[Claim]:
         return [Claim(sentence) for sentence in results.record.findings]
     effects = EFFECTS | {"expression": effect_label(results)}
     claims = []
-    for record in results.tables[tables.FINDINGS].to_dict("records"):
+    for record in stored_table(results, tables.FINDINGS).to_dict("records"):
         row = {name: value for name, value in record.items() if pd.notna(value) and value != ""}
         texts = {name: row[name] for name in ("text", "topic", "verdict", "table", "names") if name in row}
         claims.append(Claim(**texts, support=_support(row, effects.get(row["topic"], "effect"))))

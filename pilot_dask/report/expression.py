@@ -9,7 +9,7 @@ from pilot_dask import schema
 from pilot_dask.curves import units
 from pilot_dask.facts import ExpressionFacts
 from pilot_dask.io.results import Results
-from pilot_dask.report.reading import has_table
+from pilot_dask.report.reading import has_table, stored_table
 from pilot_dask.schema import models, tables
 
 
@@ -47,7 +47,7 @@ def gene_values(results: Results) -> SampleValues:
 def feature_values(results: Results) -> SampleValues:
     frames = _trend_points(results, tables.FEATURE_TREND_POINTS)
     if has_table(results, tables.FEATURE_MEANS):
-        table = results.tables[tables.FEATURE_MEANS]
+        table = stored_table(results, tables.FEATURE_MEANS)
         means = table.iloc[:, 1:].set_axis(table.iloc[:, 0]).T
         frames.append(pd.concat({schema.ALL_CELLS: means}))
     return _from_frames(results, frames, _units(results.facts.features))
@@ -60,7 +60,7 @@ def _units(facts: ExpressionFacts | None) -> str:
 def _trend_points(results: Results, name: str) -> list[pd.DataFrame]:
     if not has_table(results, name):
         return []
-    points = results.tables[name].drop_duplicates(["state", "feature", "sample"])
+    points = stored_table(results, name).drop_duplicates(["state", "feature", "sample"])
     return [points.pivot(index=["state", "feature"], columns="sample", values="mean")]
 
 

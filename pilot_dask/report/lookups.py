@@ -18,8 +18,10 @@ from pilot_dask.report.reading import (
     NothingToPlotError,
     effect_label,
     has_table,
+    samples_of,
     shares_of,
     state_titles,
+    stored_table,
     symbols_of,
     tested_column,
 )
@@ -88,7 +90,9 @@ def lookup_packs(results: Results, values: SampleValues, left_out: pd.Index) -> 
 
 def _symbols(results: Results) -> pd.Series:
     """By the id of each gene or feature."""
-    parts = [results.tables[name].drop_duplicates("feature") for name in FEATURE_TABLES if has_table(results, name)]
+    parts = [
+        stored_table(results, name).drop_duplicates("feature") for name in FEATURE_TABLES if has_table(results, name)
+    ]
     if not parts:
         return pd.Series([], [], object)
     symbols = pd.concat([symbols_of(table).astype(object).set_axis(table["feature"].astype(object)) for table in parts])
@@ -110,7 +114,7 @@ def _gene_packs(values: SampleValues, genes: pd.Index, left_out: pd.Index) -> tu
 
 
 def _placements(results: Results) -> dict[str, Placement]:
-    samples = results.require_samples().obs
+    samples = samples_of(results)
     ours = set(schema.SAMPLE_COLUMNS) - {schema.SUBGROUP, schema.PSEUDOTIME, schema.N_CELLS}
     names = [
         name

@@ -1,10 +1,13 @@
 """What the report asks of results."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import wraps
+from typing import TypeVar
 from weakref import WeakKeyDictionary
 
 import numpy as np
 import pandas as pd
+from anndata import AnnData
 
 from pilot_dask import schema
 from pilot_dask.errors import InputError, require_known
@@ -12,12 +15,40 @@ from pilot_dask.io.results import Results
 from pilot_dask.marking import state_label
 from pilot_dask.schema import tables
 
-_titles: WeakKeyDictionary[Results, dict[str, str]] = WeakKeyDictionary()
-_samples: WeakKeyDictionary[Results, pd.DataFrame] = WeakKeyDictionary()
+Answer = TypeVar("Answer")
+LONGEST_TITLE = 44
 
 
 class NothingToPlotError(InputError):
     """The results lack what a figure shows."""
+
+
+def _read_once(read: Callable[..., Answer]) -> Callable[..., Answer]:
+    """Results hand out a new copy at each reading. The report changes none, so one lasts as long as the results."""
+    answers: WeakKeyDictionary[Results, dict[tuple[str, ...], Answer]] = WeakKeyDictionary()
+
+    @wraps(read)
+    def remembered(results: Results, *names: str) -> Answer:
+        known = answers.setdefault(results, {})
+        if names not in known:
+            known[names] = read(results, *names)
+        return known[names]
+
+    return remembered
+
+
+@_read_once
+def sample_data(results: Results) -> AnnData:
+    samples = results.samples
+    if samples is None:
+        raise NothingToPlotError("These results have no samples to plot.")
+    return samples
+
+
+@_read_once
+def stored_table(results: Results, name: str) -> pd.DataFrame:
+    """Empty if the results lack it."""
+    return results.tables.get(name, pd.DataFrame())
 
 
 def subject_of(results: Results) -> str | None:
@@ -58,24 +89,18 @@ def effect_label(results: Results) -> str:
 
 
 def samples_of(results: Results) -> pd.DataFrame:
-    """Kept, since each reading of `results.samples` makes a copy and a report asks hundreds of times."""
-    if results not in _samples:
-        samples = results.samples
-        if samples is None:
-            raise NothingToPlotError("These results have no samples to plot.")
-        _samples[results] = samples.obs
-    return _samples[results]
+    return sample_data(results).obs
 
 
 def has_table(results: Results, name: str) -> bool:
-    return len(results.tables.get(name, ())) > 0
+    return len(stored_table(results, name)) > 0
 
 
 def table_of(results: Results, name: str, **equal: object) -> pd.DataFrame:
     """A table, narrowed to the rows with these values."""
     if not has_table(results, name):
         raise NothingToPlotError(f"These results have no table {name!r} to plot.")
-    table = results.tables[name]
+    table = stored_table(results, name)
     for column, value in equal.items():
         if value is not None:
             table = table[table[column] == require_known(str(value), table[column].unique(), column)]
@@ -84,8 +109,8 @@ def table_of(results: Results, name: str, **equal: object) -> pd.DataFrame:
 
 def shares_of(results: Results) -> pd.DataFrame:
     """Each sample's share of cells in each state, as counted."""
-    samples = results.samples
-    if samples is None or samples.n_vars < 2 or schema.COUNTS not in samples.layers:
+    samples = sample_data(results)
+    if samples.n_vars < 2 or schema.COUNTS not in samples.layers:
         raise NothingToPlotError("These results have no states to compare.")
     counts = np.asarray(samples.layers[schema.COUNTS], float)
     totals = counts.sum(axis=1, keepdims=True)
@@ -107,11 +132,19 @@ def symbols_of(table: pd.DataFrame) -> pd.Series:
 
 def state_titles(results: Results, states: Iterable[str]) -> list[str]:
     """With what marks a state that has only a number."""
-    known = _titles.setdefault(results, {schema.ALL_CELLS: state_title(schema.ALL_CELLS)})
-    states = list(states)
-    for state in set(states) - set(known):
-        known[state] = state_label(results.tables.get(tables.MARKERS), state)
-    return [known[state] for state in states]
+    return [_marked_title(results, state) for state in states]
+
+
+@_read_once
+def _marked_title(results: Results, state: str) -> str:
+    if state == schema.ALL_CELLS:
+        return state_title(state)
+    markers = stored_table(results, tables.MARKERS)
+    title = state_label(markers if len(markers) else None, state)
+    # Fewer markers, where their names are long.
+    while len(title) > LONGEST_TITLE and ", " in title[title.rfind("(") :] and title != state:
+        title = title[: title.rindex(", ")] + ")"
+    return title
 
 
 def state_title(state: str) -> str:

@@ -18,9 +18,9 @@ from sklearn.metrics import roc_auc_score
 import pilot_dask
 from pilot_dask import pl
 from pilot_dask.facts import ExpressionFacts
-from pilot_dask.io.results import own_copy
 from pilot_dask.report import charts, painter
 from pilot_dask.report.chart import Axis, Chart, Labels, Line, Panel, Points, Shades
+from pilot_dask.report.paper.axes import frozen_ticks, live_ticks
 from pilot_dask.report.paper.figure import draw_figure
 from pilot_dask.report.paper.files import render
 from pilot_dask.report.paper.png import as_png
@@ -31,7 +31,7 @@ def with_tables(results, **tables):
 
 
 def with_columns(results, **columns):
-    samples = own_copy(results.samples)
+    samples = results.samples
     samples.obs = samples.obs.assign(**columns)
     return replace(results, samples=samples)
 
@@ -94,6 +94,14 @@ def test_a_crowd_looks_like_a_scatter():
     assert np.abs(ours - pixels_of(figure)).mean() < 0.05 * (255 - ours).mean()
 
 
+@pytest.mark.parametrize("prepare", [charts.abundance.abundance, charts.states.markers, charts.trends.state_trends])
+def test_frozen_ticks_look_like_live_ones(finished, prepare):
+    live, frozen = (
+        pixels_of(draw_figure(prepare(finished), ticks)).astype(float) for ticks in (live_ticks, frozen_ticks)
+    )
+    assert np.abs(live - frozen).sum() < 0.01 * (255 - live).sum()
+
+
 @pytest.mark.parametrize("is_killed", [False, True])
 def test_the_second_process_writes_the_same_files_and_may_die(finished, tmp_path, is_killed):
     painter._start_once.__wrapped__()
@@ -123,7 +131,7 @@ def test_ordered_levels_darken(finished):
 
 
 def test_samples_on_one_spot_can_all_be_seen(finished):
-    samples = own_copy(finished.samples)
+    samples = finished.samples
     places = samples.obsm["X_diffmap"].copy()
     places[:8] = places[0]
     samples.obsm["X_diffmap"] = places

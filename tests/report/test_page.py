@@ -14,7 +14,6 @@ from PIL import Image
 import pilot_dask
 from pilot_dask import pl
 from pilot_dask.findings import with_findings
-from pilot_dask.io.results import own_copy
 from pilot_dask.report import budget
 from pilot_dask.report import page as report_page
 from pilot_dask.report.packing import pack
@@ -240,7 +239,7 @@ def test_the_page_refers_to_nothing_outside_itself(folder):
 
 def test_cut_lists_unfold_and_a_full_page_says_what_it_left_out(folder, open_page, tmp_path, monkeypatch):
     results = pilot_dask.open_results(folder)
-    samples = own_copy(results.samples)
+    samples = results.samples
     samples.obs["few_cells"] = np.arange(samples.n_obs) < 20
     monkeypatch.setattr(budget, "GENE_BUDGET", 10_000)
     monkeypatch.setattr("pilot_dask.report.painter._render", lambda chart: {})

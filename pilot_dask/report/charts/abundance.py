@@ -21,6 +21,7 @@ from pilot_dask.report.reading import (
     p_values,
     shares_of,
     state_titles,
+    stored_table,
     table_of,
     tested_column,
 )
@@ -91,7 +92,7 @@ def strongest(results: Results, table: str, column: str) -> list[str]:
     """The names that lead a table of tests, if there is one."""
     if not has_table(results, table):
         return []
-    rows = results.tables[table]
+    rows = stored_table(results, table)
     return list(rows[column].iloc[np.argsort(p_values(rows).to_numpy(), kind="stable")].unique()[:N_PANELS])
 
 

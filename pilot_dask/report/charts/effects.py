@@ -11,7 +11,7 @@ from pilot_dask.io.results import Results
 from pilot_dask.report import colors
 from pilot_dask.report.chart import Axis, Chart, Column, Key, Legend, Line, Lookup, Mark, Panel, Points, Rule, Symbol
 from pilot_dask.report.charts.coloring import color_samples
-from pilot_dask.report.reading import NothingToPlotError, is_significant, p_values, state_titles
+from pilot_dask.report.reading import NothingToPlotError, is_significant, p_values, samples_of, state_titles
 
 MAX_ROWS, MAX_TERMS = 30, 6
 ROW_HEIGHT, TERM_HEIGHT = 0.19, 0.09
@@ -66,7 +66,13 @@ def with_effects(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def changes_chart(
-    results: Results, table: pd.DataFrame, names: Column, label: str, caption: str, lookup: Lookup | None = None
+    results: Results,
+    table: pd.DataFrame,
+    names: Column,
+    label: str,
+    caption: str,
+    lookup: Lookup | None = None,
+    most: int = MAX_ROWS,
 ) -> Chart:
     """The `log2_fc` of the strongest `names`, with one colour for each `term` if there are several."""
     rows = with_effects(table.assign(name=names))
@@ -74,7 +80,7 @@ def changes_chart(
     terms = all_terms[:MAX_TERMS]
     rows = rows[rows["term"].isin(terms)]
     strongest = rows["name"].iloc[np.argsort(p_values(rows).to_numpy(), kind="stable")].unique()
-    rows = rows[rows["name"].isin(strongest[:MAX_ROWS])]
+    rows = rows[rows["name"].isin(strongest[:most])]
     order = rows.groupby("name", sort=False, observed=True)["log2_fc"].mean().sort_values(ascending=False).index
     rows = rows.assign(y=order.get_indexer(rows["name"]).astype(float))
 
@@ -98,8 +104,8 @@ def changes_chart(
     if "low" in rows:
         caption += f" {INTERVALS}"
     caption += f" Filled dots have an {SIGNIFICANT}."
-    if len(strongest) > MAX_ROWS:
-        caption += f" The {MAX_ROWS} strongest of {len(strongest):,} are shown."
+    if len(strongest) > most:
+        caption += f" The {most} strongest of {len(strongest):,} are shown."
     if len(all_terms) > MAX_TERMS:
         caption += f" The first {MAX_TERMS} of {len(all_terms)} contrasts are shown."
     titles = state_titles(results, order) if lookup == "state" else order
@@ -129,7 +135,7 @@ def _term_colors(results: Results, terms: Sequence[str]) -> list[str]:
     """A level against its reference has that level's colour, as in the other figures."""
     condition = results.study.condition
     levels: dict[str, str] = {}
-    if results.samples is not None and condition in results.samples.obs:
+    if condition in samples_of(results):
         coloring = color_samples(results, condition)
         levels = dict(zip(coloring.levels or (), coloring.shades.palette))
     spare = (

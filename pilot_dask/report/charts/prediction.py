@@ -12,7 +12,7 @@ from pilot_dask.report.charts.coloring import keys_of
 from pilot_dask.report.charts.differences import views_and_parts
 from pilot_dask.report.charts.effects import ROW_HEIGHT, Effect, stems
 from pilot_dask.report.charts.placement import SPREAD, dot_size
-from pilot_dask.report.reading import NothingToPlotError, has_table, table_of, time_label
+from pilot_dask.report.reading import NothingToPlotError, has_table, stored_table, table_of, time_label
 from pilot_dask.schema import tables
 
 PROBABILITY, SCORE = "probability_", "score_"
@@ -150,7 +150,7 @@ def _unlabelled_predictions(table: pd.DataFrame) -> Chart:
 def _metrics(results: Results) -> str:
     if not has_table(results, tables.PREDICTION):
         return ""
-    row = results.tables[tables.PREDICTION].iloc[0]
+    row = stored_table(results, tables.PREDICTION).iloc[0]
     metric = {"auc": "AUC", "r2": "R\N{SUPERSCRIPT TWO}"}.get(row["metric"], row["metric"])
     return f"{metric} {row['value']:.2f} ({row['low']:.2f} to {row['high']:.2f}), p = {row['p']:.2g}"
 

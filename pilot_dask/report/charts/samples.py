@@ -12,7 +12,7 @@ from pilot_dask.report import colors
 from pilot_dask.report.chart import Axis, Band, Chart, Grid, Labels, Legend, Line, Mark, Panel, Points, Scale
 from pilot_dask.report.charts.coloring import Coloring, color_samples
 from pilot_dask.report.charts.placement import dot_size, place_samples
-from pilot_dask.report.reading import NothingToPlotError, samples_of
+from pilot_dask.report.reading import NothingToPlotError, sample_data, samples_of
 
 MAX_PIXELS = 400
 # The heatmap names its samples while their names take no more lines than this.
@@ -24,8 +24,8 @@ MAX_RINGS, MAX_LABELLED_PILES, SMALLEST_LABELLED_PILE = 8, 8, 3
 
 
 def trajectory(results: Results, color: str | None = None) -> Chart:
-    samples = results.samples
-    if samples is None or schema.DIFFUSION_MAP not in samples.obsm:
+    samples = sample_data(results)
+    if schema.DIFFUSION_MAP not in samples.obsm:
         raise NothingToPlotError("These results have no trajectory.")
     model = results.model
     is_line = str(model.get("trajectory.shape", "tree")) == "line"
@@ -45,20 +45,21 @@ def trajectory(results: Results, color: str | None = None) -> Chart:
     root_x, root_y = nodes[model["trajectory.root"]]
     marks.append(Line.of_segments(nodes[edges[:, 0]].T, nodes[edges[:, 1]].T, colors.INK, 1.1))
     marks.append(Points([root_x], [root_y], colors.INK, 12, "star"))
-    marks.append(Labels([root_x], [root_y], ["start"], "right", 8))
+    marks.append(Labels([root_x], [root_y], ["start"], "above", 7))
     kind = "principal" if is_line else "diffusion"
     panel = Panel(marks, Axis.bare(f"{kind} coordinate 1"), Axis.bare(f"{kind} coordinate 2"))
     return Chart(caption, [panel], coloring.legend, height=3.8)
 
 
 def distances(results: Results, color: str | None = None) -> Chart:
-    if results.samples is None or schema.DISTANCES not in results.samples.obsp:
+    stored = sample_data(results).obsp
+    if schema.DISTANCES not in stored:
         raise NothingToPlotError("These results have no distances between samples.")
-    samples = results.samples.obs
+    samples = samples_of(results)
     coloring = color_samples(results, color)
     order, ordered_by = _heatmap_order(samples, coloring)
     shown = order[np.linspace(0, len(order) - 1, min(len(order), MAX_PIXELS)).round().astype(int)]
-    matrix = results.samples.obsp[schema.DISTANCES][np.ix_(shown, shown)]
+    matrix = stored[schema.DISTANCES][np.ix_(shown, shown)]
     names, n = samples.index[shown], len(shown)
 
     # Neither the diagonal nor one outlier should leave all the rest in one colour.

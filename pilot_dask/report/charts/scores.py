@@ -8,7 +8,7 @@ from pilot_dask.io.results import Results
 from pilot_dask.report import colors
 from pilot_dask.report.chart import Axis, Chart, Grid, Key, Labels, Legend, Line, Mark, Panel, Points, Scale
 from pilot_dask.report.charts.effects import ROW_HEIGHT
-from pilot_dask.report.reading import NothingToPlotError, has_table, table_of
+from pilot_dask.report.reading import NothingToPlotError, has_table, stored_table, table_of
 from pilot_dask.schema import tables
 
 EVERY_SCORE = "all"
@@ -63,7 +63,7 @@ def method_ranks(results: Results, score: str | None = None) -> Chart:
 
 
 def ranked_scores(results: Results) -> list[str]:
-    return list(results.tables[tables.RANKS]["score"].unique()) if _has_ranks(results) else [EVERY_SCORE]
+    return list(stored_table(results, tables.RANKS)["score"].unique()) if _has_ranks(results) else [EVERY_SCORE]
 
 
 def _has_ranks(results: Results) -> bool:

@@ -11,10 +11,10 @@ from pilot_dask.report.charts.abundance import group_names, groups_of
 from pilot_dask.report.charts.coloring import keys_of
 from pilot_dask.report.charts.effects import ROW_HEIGHT, changes_chart
 from pilot_dask.report.charts.states import heatmap, left_out, wide
-from pilot_dask.report.reading import NothingToPlotError, state_title, table_of
+from pilot_dask.report.reading import NothingToPlotError, sample_data, state_title, table_of
 from pilot_dask.schema import tables
 
-IMAGE_HEIGHT = 2.4
+IMAGE_HEIGHT, MAX_PAIRS = 2.4, 20
 
 
 def contacts(results: Results, term: str | None = None) -> Chart:
@@ -26,7 +26,7 @@ def contacts(results: Results, term: str | None = None) -> Chart:
         rows = rows[~rows["is_overall"].astype(bool) | (rows["term"] == term)]
     names = [f"{state_title(a)} beside {state_title(b)}" for a, b in zip(rows["state"], rows["neighbour"])]
     caption = "The change in how often two states are neighbours, beyond what their abundance explains."
-    return changes_chart(results, rows, names, "log2 fold change", caption)
+    return changes_chart(results, rows, names, "log2 fold change", caption, most=MAX_PAIRS)
 
 
 def neighbours(results: Results, group: str | None = None) -> Chart:
@@ -38,7 +38,7 @@ def neighbours(results: Results, group: str | None = None) -> Chart:
     if group not in means:
         raise NothingToPlotError(f"No contact could be measured in {group}.")
     ratios = means[group].unstack()
-    states = [state for state in results.require_samples().var_names if state in ratios.index or state in ratios]
+    states = [state for state in sample_data(results).var_names if state in ratios.index or state in ratios]
     ratios = ratios.reindex(index=states, columns=states)
     # A pair is stored once.
     ratios = ratios.fillna(ratios.T)
@@ -83,7 +83,7 @@ def typical_images(results: Results, color: str = "state") -> Chart:
 
 
 def _image(cells: pd.DataFrame, shades: Shades, group: str) -> Panel:
-    size = float(np.clip(130 / np.sqrt(len(cells)), 1.2, 5))
+    size = float(np.clip(110 / np.sqrt(len(cells)), 1.2, 5))
     details = {"niche": cells["niche"]}
     points = Points(cells["x"], cells["y"], shades, size, names=cells["state"], lookup="state", details=details)
     return Panel([points], Axis.bare(), Axis.bare(), f"{group}\n{cells['image'].iloc[0]}", keeps_shape=True)

@@ -8,7 +8,7 @@ from pilot_dask.report import colors
 from pilot_dask.report.chart import Axis, Band, Chart, Labels, Legend, Line, Mark, Panel, Points, Rule
 from pilot_dask.report.charts.coloring import color_samples, keys_of
 from pilot_dask.report.charts.effects import CHANGE_KEYS, INTERVALS, MAX_ROWS, ROW_HEIGHT, SIGNIFICANT, Effect
-from pilot_dask.report.reading import NothingToPlotError, has_table, table_of, time_label
+from pilot_dask.report.reading import NothingToPlotError, has_table, samples_of, stored_table, table_of, time_label
 from pilot_dask.schema import tables
 
 # The numbers at risk stand under the curves, in the units of the survival axis.
@@ -90,7 +90,7 @@ def _round_times(end: float) -> np.ndarray:
 
 def _group_colors(results: Results, predictor: str, groups: list[str]) -> list[str]:
     """The levels of a column keep their colours."""
-    if results.samples is not None and predictor in results.samples.obs:
+    if predictor in samples_of(results):
         coloring = color_samples(results, predictor)
         own = dict(zip(coloring.levels or (), coloring.shades.palette))
         if set(groups) <= set(own):
@@ -101,7 +101,7 @@ def _group_colors(results: Results, predictor: str, groups: list[str]) -> list[s
 def _tests(results: Results, predictor: str) -> str:
     if not has_table(results, tables.SURVIVAL):
         return ""
-    table = results.tables[tables.SURVIVAL]
+    table = stored_table(results, tables.SURVIVAL)
     tests = table[table["predictor"] == predictor]
     tests = tests[tests["test"].isin(TESTS)]
     return "; ".join(f"{TESTS[test]} p = {p:.2g}" for test, p in zip(tests["test"], tests["p"]))

@@ -15,7 +15,7 @@ from pilot_dask.report.chart import Axis, Chart, Grid, Legend, Line, Panel, Scal
 from pilot_dask.report.charts.abundance import N_PANELS, PANEL_HEIGHT, as_names
 from pilot_dask.report.charts.placement import TIME_AXIS, place_along_trajectory
 from pilot_dask.report.expression import SampleValues, feature_values, gene_values
-from pilot_dask.report.reading import state_title, state_titles, symbols_of, table_of
+from pilot_dask.report.reading import sample_data, state_title, state_titles, symbols_of, table_of
 from pilot_dask.schema import tables
 
 MAX_MODULE_ROWS = 400
@@ -24,7 +24,7 @@ LARGEST_Z = 2.5
 
 def state_trends(results: Results, states: Sequence[str] | None = None) -> Chart:
     rows = chosen_rows(table_of(results, tables.STATE_TRENDS), "state", states)
-    proportions = results.require_samples().to_df()
+    proportions = sample_data(results).to_df()
     values = [proportions[state].to_numpy() for state in rows["state"]]
     return _trends_chart(results, rows, state_titles(results, rows["state"]), values, "proportion")
 

@@ -1,18 +1,16 @@
 """A chart as a matplotlib figure."""
 
 from io import BytesIO
-from typing import Any
 
 from matplotlib.axes import Axes
-from matplotlib.axis import Axis as DrawnAxis
 from matplotlib.cm import ScalarMappable
 from matplotlib.colors import ListedColormap, Normalize
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator, ScalarFormatter, StrMethodFormatter
 
-from pilot_dask.report.chart import Axis, Chart, Key, Legend, Panel, Scale
+from pilot_dask.report.chart import Chart, Key, Legend, Panel, Scale
 from pilot_dask.report.paper import layout
+from pilot_dask.report.paper.axes import TickDrawer, live_ticks, round_numbers, ticks_of
 from pilot_dask.report.paper.layout import AXIS_LABEL, GAP, Layout, TickNames
 from pilot_dask.report.paper.marks import draw_mark
 from pilot_dask.report.paper.text import NORMAL, SMALL, wrapped
@@ -20,7 +18,8 @@ from pilot_dask.report.paper.text import NORMAL, SMALL, wrapped
 # Over the frame and the ticks
 FIRST_LAYER = 3
 SCALE_THICKNESS = 0.12
-ROUND_STEPS = (1, 2, 5, 10)
+STEPS, STEPS_IN_SMALL_PANEL = 6, 4
+AXIS_LETTERS = 70
 
 
 class NotebookFigure(Figure):
@@ -32,16 +31,18 @@ class NotebookFigure(Figure):
         return image.getvalue()
 
 
-def draw_figure(chart: Chart) -> Figure:
+def draw_figure(chart: Chart, draw_ticks: TickDrawer = live_ticks) -> Figure:
     places = layout.lay_out(chart)
     figure = NotebookFigure(places.figure_size)
     for at, panel in enumerate(chart.panels):
         ax = figure.add_axes(places.box(at))
-        _draw_panel(ax, panel, places.width)
         ax.xaxis.set_label_coords(0.5, -(places.bottom + GAP / 3) / places.height)
         ax.yaxis.set_label_coords(-places.left / places.width, 0.5)
+        if len(chart.panels) == 1:
+            _name_axes(ax, panel)
+        _draw_panel(ax, panel, places.width, draw_ticks)
     if len(chart.panels) > 1:
-        _share_labels(figure, places)
+        _name_shared_axes(figure, chart.panels[0], places)
     _draw_legend(figure.axes[places.n_columns - 1], chart.legend, places.width, places.height)
     return figure
 
@@ -55,68 +56,44 @@ def draw_axes(chart: Chart, ax: Axes | None) -> Axes:
         return ax
     width = ax.bbox.width / ax.figure.dpi
     height = ax.bbox.height / ax.figure.dpi
-    _draw_panel(ax, chart.panels[0], width)
+    _name_axes(ax, chart.panels[0])
+    _draw_panel(ax, chart.panels[0], width, live_ticks)
     _draw_legend(ax, chart.legend, width, height)
     return ax
 
 
-def _draw_panel(ax: Axes, panel: Panel, width: float) -> None:
+def _draw_panel(ax: Axes, panel: Panel, width: float, draw_ticks: TickDrawer) -> None:
     ax.spines[["top", "right"]].set_visible(False)
-    ax.tick_params(labelsize=SMALL, length=3, pad=2)
     if panel.x.is_log:
         ax.set_xscale("log")
     for at, mark in enumerate(panel.marks):
         draw_mark(ax, mark, FIRST_LAYER + at / len(panel.marks))
-    _draw_axis(ax.xaxis, panel.x, layout.column_names(panel.x, width), n_steps=4 if width < 2.5 else 6)
-    _draw_axis(ax.yaxis, panel.y, TickNames(layout.row_names(panel.y)), n_steps=4 if width < 2.5 else 6)
     if panel.x.limits:
         ax.set_xlim(panel.x.limits)
     if panel.y.limits:
         ax.set_ylim(panel.y.limits)
     if panel.keeps_shape:
         ax.set_aspect("equal")
+    n_steps = STEPS if width > layout.SMALL_PANEL else STEPS_IN_SMALL_PANEL
+    draw_ticks(ax, ax.xaxis, ticks_of(panel.x, layout.column_names(panel.x, width), n_steps))
+    draw_ticks(ax, ax.yaxis, ticks_of(panel.y, TickNames(layout.row_names(panel.y)), n_steps))
     # A given y spares matplotlib from measuring everything under the title.
     ax.set_title(layout.title_of(panel, width), fontsize=layout.title_size(width), y=1, pad=5)
 
 
-def _draw_axis(drawn: DrawnAxis, axis: Axis, names: TickNames, n_steps: int) -> None:
-    drawn.set_label_text(wrapped(axis.label, 60), fontsize=NORMAL)
-    if axis.names is not None:
-        slant: dict[str, Any] = {"rotation": names.rotation, "ha": "right", "va": "center", "rotation_mode": "anchor"}
-        drawn.set_ticks(list(axis.ticks or ()), names.texts, **(slant if names.rotation else {}))
-    elif axis.ticks is not None:
-        drawn.set_ticks(list(axis.ticks))
-        drawn.set_major_formatter(StrMethodFormatter("{x:g}"))
-    elif axis.is_log:
-        is_narrow = axis.limits is not None and axis.limits[1] / axis.limits[0] < 200
-        drawn.set_major_locator(LogLocator(subs=(1, 2, 5) if is_narrow else (1,)))
-        drawn.set_major_formatter(StrMethodFormatter("{x:g}"))
-        drawn.set_minor_locator(NullLocator())
-    else:
-        drawn.set_major_locator(MaxNLocator(n_steps, steps=ROUND_STEPS, min_n_ticks=3))
-        drawn.set_major_formatter(_short_numbers())
+def _name_axes(ax: Axes, panel: Panel) -> None:
+    ax.set_xlabel(wrapped(panel.x.label, AXIS_LETTERS), fontsize=NORMAL)
+    ax.set_ylabel(wrapped(panel.y.label, AXIS_LETTERS), fontsize=NORMAL)
 
 
-def _short_numbers() -> ScalarFormatter:
-    """Numbers that would not fit the margin share a power of ten."""
-    formatter = ScalarFormatter(useOffset=False)
-    formatter.set_powerlimits((-4, 5))
-    return formatter
-
-
-def _share_labels(figure: Figure, places: Layout) -> None:
+def _name_shared_axes(figure: Figure, panel: Panel, places: Layout) -> None:
     """Small panels have the same axes, which are named once."""
     width, height = places.figure_size
-    first = figure.axes[0]
-    lowest = figure.axes[-1].get_position(original=True).y0
-    middle = (
-        first.get_position(original=True).x0 + figure.axes[places.n_columns - 1].get_position(original=True).x1
-    ) / 2
-    figure.supxlabel(first.get_xlabel(), x=middle, y=lowest - (places.bottom + GAP / 3) / height, va="top", size=NORMAL)
-    figure.supylabel(first.get_ylabel(), x=GAP / 2 / width, size=NORMAL)
-    for ax in figure.axes:
-        ax.xaxis.label.set_visible(False)
-        ax.yaxis.label.set_visible(False)
+    first, last_in_row, last = (figure.axes[at].get_position(original=True) for at in (0, places.n_columns - 1, -1))
+    middle = (first.x0 + last_in_row.x1) / 2
+    below = last.y0 - (places.bottom + GAP / 3) / height
+    figure.supxlabel(wrapped(panel.x.label, AXIS_LETTERS), x=middle, y=below, va="top", size=NORMAL)
+    figure.supylabel(wrapped(panel.y.label, AXIS_LETTERS), x=GAP / 2 / width, size=NORMAL)
 
 
 def _draw_legend(ax: Axes, legend: Legend, width: float, height: float) -> None:
@@ -151,7 +128,7 @@ def _handle(key: Key) -> Line2D:
 
 def _draw_scale(ax: Axes, scale: Scale) -> None:
     colors = ScalarMappable(Normalize(scale.low, scale.high), ListedColormap(list(scale.colors)))
-    bar = ax.figure.colorbar(colors, cax=ax, ticks=MaxNLocator(5, steps=ROUND_STEPS, min_n_ticks=3))
+    bar = ax.figure.colorbar(colors, cax=ax, ticks=round_numbers(STEPS - 1))
     bar.set_label(wrapped(scale.label, layout.KEY_LETTERS), fontsize=SMALL)
     bar.solids.set_rasterized(False)  # type: ignore[union-attr]
     bar.solids.set_edgecolor("face")  # type: ignore[union-attr]

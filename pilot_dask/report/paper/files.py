@@ -9,6 +9,7 @@ import numpy as np
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 
 from pilot_dask.report.chart import Chart
+from pilot_dask.report.paper.axes import frozen_ticks
 from pilot_dask.report.paper.figure import draw_figure
 from pilot_dask.report.paper.png import as_png
 from pilot_dask.report.paper.text import font_families, printable
@@ -21,7 +22,7 @@ def render(chart: Chart) -> dict[str, bytes]:
     with matplotlib.rc_context(), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from font")
         _use_our_settings()
-        figure = draw_figure(chart)
+        figure = draw_figure(chart, frozen_ticks)
         figure.set_dpi(DPI)
         canvas = FigureCanvasAgg(figure)
         canvas.draw()
