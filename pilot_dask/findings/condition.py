@@ -103,7 +103,7 @@ def _overall(results: Results, facts: ConditionFacts) -> Finding:
     reason = _doubt(results, facts)
     if reason is not None:
         verdict = Verdict.CANNOT_TELL
-        text = f"Whether the samples differ {by} cannot be told: {reason}. It explains {evidence}."
+        text = f"Whether the samples differ {by} cannot be told: {reason}. As observed, {name} explains {evidence}."
         if _is_as_clear_as_can_be(facts):
             text += " That is as clear as this design allows."
     elif facts.p < ALPHA:
@@ -142,7 +142,7 @@ def _replicates(results: Results, facts: ConditionFacts) -> str:
     if facts.n_patients is None:
         return "patients"
     if facts.is_paired:
-        return f"{count(facts.n_patients, 'patient')} compared with themselves"
+        return count(facts.n_patients, "paired patient")
     return count(facts.n_patients, "patient" if results.study.subject else "sample")
 
 
@@ -176,14 +176,14 @@ def _where(results: Results, is_found: bool) -> Iterator[Finding]:
 
     leading = clear[0]
     was_tested = [kind for kind in kinds if len(rows[kind])]
-    subject = "The difference" if is_found else "What difference there is"
+    subject = "The difference" if is_found else "The observed difference"
     what = f"{leading.name} ({leading.meaning})" if leading.meaning else f"the {leading.name} view"
     state = _leading_state(results, rows[leading], is_found)
     if len(was_tested) == 1:
         text = f"{subject} is in {what}{state}. No other kind of difference could be tested here."
     else:
         degree = "mostly" if shares[leading] >= MOST else "partly"
-        text = f"{subject} is {degree} {what}{state}: {shares[leading]:.0%} of the effect."
+        text = f"{subject} is {degree} {what}{state}. Of the whole effect, {shares[leading]:.0%} is {leading.name}."
         for kind in clear[1:]:
             state = _leading_state(results, rows[kind], is_found)
             text += f" Another {shares[kind]:.0%} is {kind.name}{state}."

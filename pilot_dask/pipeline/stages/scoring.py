@@ -18,7 +18,7 @@ from pilot_dask.pipeline.stages.origin import Origin
 def score_comparison(comparison: Comparison, engine: Engine) -> dict[str, float]:
     roster = comparison.cohort.roster
     study = roster.study
-    condition = roster.condition
+    condition = roster.covariates[study.condition]
     adjustment = adjustment_of(roster.covariates, study)
     raw = comparison.distances.value.matrix
     distances = raw
