@@ -24,7 +24,7 @@ def refused(cli, tmp_path):
     [
         ("--cell-type-key cell_type", "--sample-key"),
         ("--sample-key Sampel --cell-type-key cell_type", "Did you mean 'sample'"),
-        ("--sample-key sample", "--cell-type-key, or find K states with -k"),
+        ("--sample-key sample --method pilot", "--cell-type-key, or find K states with -k"),
         (f"{KEYS} --condition-key conditon", "Did you mean 'condition'"),
         (f"{CONDITION} --control helthy", "Did you mean 'healthy'"),
         (f"{CONDITION} --condition-order healthy,mild", "lacks 'severe'"),
@@ -35,7 +35,7 @@ def refused(cli, tmp_path):
         (f"{CONDITION} --remove condition", "confounded"),
         (f"{KEYS} --subset sample=sample_1", "only one sample"),
         (f"{KEYS} --subset sample=sample_1,sample_2", "pilot-dask distances"),
-        (f"{KEYS} --subset cell_type=type_1", "only one state"),
+        (f"{KEYS} --method pilot --subset cell_type=type_1", "only one state"),
         (f"{KEYS} --subset batch", "COLUMN=LEVEL"),
         (f"{KEYS} --exclude batch=batch_9", "no batch level"),
         (f"{KEYS} --min-cells 99999", "leaves no sample"),
@@ -74,14 +74,14 @@ def test_bad_files(adata, refused, tmp_path):
     adata.write_h5ad(path)
     refused(path, "--sample-key barcode --cell-type-key cell_type", "names cells")
     refused(path, "--sample-key sample --cell-type-key barcode", "limit is 1,000")
-    refused(path, KEYS, "--cost euclidean")
+    refused(path, f"{KEYS} --method pilot", "--cost euclidean")
     adata.obsm["X_pca"][:] = np.nan
     adata.write_h5ad(path)
     refused(path, KEYS, "Every cell has a missing")
     adata.X = None
     del adata.obsm["X_pca"]
     adata.write_h5ad(path)
-    refused(path, KEYS, "--cost uniform")
+    refused(path, f"{KEYS} --method pilot", "--cost uniform")
     path.write_bytes(path.read_bytes()[:50_000])
     refused(path, KEYS, "truncated")
 
