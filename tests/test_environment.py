@@ -8,6 +8,7 @@ import tomllib
 from importlib.metadata import packages_distributions
 from pathlib import Path
 
+import anndata
 import numpy as np
 import pandas as pd
 import pytest
@@ -87,13 +88,13 @@ def test_genes_from_raw_counts_on_two_workers(adata, roles, two_workers, tmp_pat
     pilot_dask.run(tmp_path / "atlas.h5ad", output=tmp_path / "results", client=two_workers, **roles)
     table = pilot_dask.genes(tmp_path / "results", client=two_workers).tables["differential_expression"]
     trends = adata.uns["true_genes"]["trend"]
-    assert (trends[table.nsmallest(20, "p")["gene"]] != "none").mean() == pytest.approx(1, abs=0.1)
+    assert (trends[table.nsmallest(20, "p")["feature"]] != "none").mean() == pytest.approx(1, abs=0.1)
 
 
 def test_harmony_and_niches(adata, roles):
     pytest.importorskip("harmonypy")
-    adata = adata[::4].copy()
+    adata = anndata.AnnData(obs=adata.obs[::4], obsm={"X_pca": adata.obsm["X_pca"][::4]})
     adata.obsm["spatial"] = np.random.default_rng(0).random((adata.n_obs, 2))
-    results = pilot_dask.distances(adata, integrate="batch", spatial="spatial", **roles)
+    results = pilot_dask.run(adata, integrate="batch", spatial="spatial", **roles)
     assert np.isfinite(results.distances.to_numpy()).all()
     assert results.cells.obs["niche"].nunique() > 1
