@@ -12,6 +12,7 @@ import anndata
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import zarr
 from anndata import AnnData
 from pyarrow import csv
 
@@ -84,7 +85,12 @@ def named_items(mapping: Mapping[Any, Any]) -> dict[str, Any]:
 
 def write_anndata(adata: AnnData, path: Path) -> None:
     parts = {name: named_items(getattr(adata, name)) for name in MAPPINGS}
-    with warnings.catch_warnings(action="ignore"), anndata.settings.override(allow_write_nullable_strings=True):
+    with (
+        warnings.catch_warnings(action="ignore"),
+        anndata.settings.override(allow_write_nullable_strings=True),
+        # By default ten chunks are encoded at once, which copies nearly all of the cells' names twice.
+        zarr.config.set({"async.concurrency": 2}),
+    ):
         AnnData(adata.X, obs=storable(adata.obs), var=storable(adata.var), **parts).write_zarr(path)
 
 
