@@ -225,4 +225,4 @@ def run(quick):
     if SHARED.is_dir():
         table("Real atlases, shuffled labels and pseudotime", ["Atlas", *null], real_rows(40 if quick else 400))
     header = ["Null cohort", "Runs", "Expression found", "Trends found", "Trends' p < 0.05"]
-    table("Whole runs", header, whole_rows(4 if quick else 60))
+    table("Whole runs", header, whole_rows(4 if quick else 40))

@@ -135,7 +135,8 @@ def _contrast(results: Results, rows: pd.DataFrame, noun: str, is_first: bool) -
     top = own.iloc[0]
     how_many = words.agreeing(n_hits, noun, (rows["state"] == state).sum(), comparison.verb)
     text = f"In {words.place(results, state)}, {how_many} {comparison.how} ({words.basis(results, TABLE, top)})."
-    text += words.without_one(results, TABLE, len(own), n_hits)
+    if len(own) < n_hits:
+        text += f" Without each one's most influential {words.replicate(results, TABLE)}, that is {len(own):,}."
     if pd.isna(top["log2_fc"]):
         text += f" First: {words.first_names(own)}."
     else:

@@ -69,13 +69,6 @@ def replicate(results: Results, table: str) -> str:
     return "patient" if results.study_of(table).subject else "sample"
 
 
-def without_one(results: Results, table: str, n_firm: int, n_hits: int) -> str:
-    """A further sentence, if some of the hits rest on one patient."""
-    if n_firm == n_hits:
-        return ""
-    return f" Without each one's most influential {replicate(results, table)}, that is {n_firm:,}."
-
-
 def evidence(results: Results, topic: str, table: str, row: pd.Series) -> Finding:
     """A finding that still lacks its verdict and its text, with what lies behind the test in this row."""
     sizes = {"n_patients": row["n_patients"], "n_cells": row["n_cells"]}

@@ -19,6 +19,8 @@ MOVES = {"up": "rising", "down": "falling", "peak": "highest midway", "dip": "lo
 ORDERINGS = {"composition": "the proportions of the cell types alone", "other genes": "the other genes"}
 # An ordering that agrees less with the pseudotime is another trajectory, and cannot vouch for this one.
 LEAST_AGREEMENT = 0.5
+# Losing its best patient weakens any trend, and clipping has already bounded what one can add. So this bar is lower.
+WITHOUT_ONE = 0.15
 # With fewer, finding nothing says nothing.
 FEWEST_PATIENTS = 6
 
@@ -31,7 +33,7 @@ def findings(results: Results) -> Iterator[Finding]:
     noun = words.noun_of(results, facts)
     table = results.table(name).dropna(subset="p")
     hits = table[table["p_adj"] < ALPHA]
-    firm = hits[hits["p_adj_without_one"] < ALPHA]
+    firm = hits[hits["p_adj_without_one"] < WITHOUT_ONE]
 
     reason = trajectory_doubt(results)
     if name not in results.tables:
@@ -60,7 +62,8 @@ def findings(results: Results) -> Iterator[Finding]:
     top = own.iloc[0]
     how_many = words.agreeing(n_hits, noun, (table["state"] == state).sum(), "change")
     text = f"In {words.place(results, state)}, {how_many} along the trajectory ({words.basis(results, name, top)})."
-    text += words.without_one(results, name, len(own), n_hits)
+    if len(own) < n_hits:
+        text += f" Of those, {n_hits - len(own):,} may rest on one {words.replicate(results, name)}."
     text += words.leading({move: own[own["pattern"] == pattern] for pattern, move in MOVES.items()})
     yield replace(words.evidence(results, TOPIC, name, top), verdict=Verdict.FOUND, text=text, effect=top["change"])
 
