@@ -47,7 +47,7 @@ class HeldTable:
     def packed(self) -> str:
         assert self.rows is not None
         is_large = self.name in GENE_TABLES and self.rows.size > TABLE_BUDGET
-        rows = _with_fold_changes(self.rows) if self.name in TABLES_OF_SHARES else self.rows
+        rows = _with_fold_changes(self.rows) if self.name in TABLES_OF_SHARES and self.n_rows else self.rows
         columns = [
             # The terms of a curve can nearly cancel.
             (str(name), Precise(column, CURVE_DIGITS) if is_large and name in COEFFICIENTS else column)
@@ -81,12 +81,14 @@ def held_genes(results: Results, values: SampleValues) -> tuple[pd.Index, pd.Ind
 
 
 def held_tables(results: Results, genes: pd.Index, held: pd.Index) -> Iterator[HeldTable]:
+    cited = set(results.table(tables.FINDINGS)["table"])
     for name in results.tables:
         table = stored_table(results, name)
-        if table.empty:
+        # A finding that nothing was found links to its empty table.
+        if table.empty and name not in cited:
             continue
         rest = f"The rest is in tables/{name}.csv."
-        most_rows = max(TABLE_BUDGET // table.shape[1], 1)
+        most_rows = max(TABLE_BUDGET // max(table.shape[1], 1), 1)
         if name in POINTS_OF_FIGURES:
             yield HeldTable(name, len(table), None, "Left to the file.")
         elif name in GENE_TABLES and len(held) < len(genes):

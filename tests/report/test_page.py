@@ -61,7 +61,8 @@ def test_every_finding_has_its_verdict_and_leads_to_its_table(folder, open_page)
     assert items.locator(".verdict b").all_text_contents() == findings["verdict"].dropna().tolist()
     for at, table in findings["table"].dropna().drop_duplicates().items():
         items.nth(at).locator("a", has_text=f"table {table}").click()
-        assert rows_of(page.locator(f"#table-{table}")).iloc[0, 0] == str(csv(folder, table).iloc[0, 0])
+        count = page.wait_for_selector(f"#table-{table} .count").text_content()
+        assert f" of {len(csv(folder, table)):,} rows" in count
 
 
 def test_a_sample_shows_its_place_composition_and_neighbours(folder, open_page):

@@ -13,13 +13,14 @@ from pilot_dask.report.chart import Axis, Chart, Column, Key, Legend, Line, Look
 from pilot_dask.report.charts.coloring import color_samples
 from pilot_dask.report.reading import NothingToPlotError, is_significant, p_values, samples_of, state_titles
 
-MAX_ROWS, MAX_TERMS = 30, 6
+MAX_ROWS, MAX_TERMS, MAX_POINTS = 30, 6, 90
 ROW_HEIGHT, TERM_HEIGHT = 0.19, 0.09
 PER_KIND = {"slope": " per unit", "trend": " per level"}
 INTERVALS = "Lines are 95% intervals; one that reaches the edge goes on."
 SIGNIFICANT = f"adjusted p < {schema.ALPHA}"
 INTERVAL_AND_TEST = {"low": "95% interval from", "high": "to", "p": "p", "p_adj": "adjusted p"}
 CHANGE_KEYS = (Key("higher", colors.UP), Key("lower", colors.DOWN), Key("not significant", colors.NEUTRAL, "ring"))
+ONLY_DESCRIBED = Legend("", [Key("described, not tested", colors.NEUTRAL, "ring")])
 SIGNIFICANCE_KEYS = (Key(SIGNIFICANT, colors.DOWN), Key("not significant", colors.NEUTRAL, "ring"))
 
 
@@ -76,9 +77,13 @@ def changes_chart(
 ) -> Chart:
     """The `log2_fc` of the strongest `names`, with one colour for each `term` if there are several."""
     rows = with_effects(table.assign(name=names))
+    if "low" in rows:
+        # Such as a state that neither group has. Nothing is known of it.
+        rows = with_effects(rows[~(np.isinf(rows["low"]) & np.isinf(rows["high"]))])
     all_terms = rows["term"].unique()
     terms = all_terms[:MAX_TERMS]
     rows = rows[rows["term"].isin(terms)]
+    most = min(most, MAX_POINTS // len(terms))
     strongest = rows["name"].iloc[np.argsort(p_values(rows).to_numpy(), kind="stable")].unique()
     rows = rows[rows["name"].isin(strongest[:most])]
     order = rows.groupby("name", sort=False, observed=True)["log2_fc"].mean().sort_values(ascending=False).index
@@ -91,7 +96,7 @@ def changes_chart(
     marks: list[Mark] = [Rule("x", 0)]
     if len(terms) == 1:
         marks += effect.by_side(rows)
-        legend = Legend(SIGNIFICANT, CHANGE_KEYS)
+        legend = Legend(SIGNIFICANT, CHANGE_KEYS) if rows["p_adj"].notna().any() else ONLY_DESCRIBED
     else:
         palette = _term_colors(results, terms)
         marks += [Rule("y", row + 0.5, colors.FAINT) for row in range(len(order) - 1)]

@@ -30,6 +30,7 @@ MAX_LABELS, MAX_SETS, MAX_LISTS = 15, 15, 5
 ALWAYS_SHOWN, NEAR_COPY = 5, 0.7
 # The room that a label takes, as shares of the plot's width and height
 LETTER_WIDTH, LINE_HEIGHT, LETTERS_PER_LINE = 0.019, 0.05, 24
+CIRCULAR = "The groups were learnt from these very values, so this describes them and is no test."
 MINUS_LOG = "\N{MINUS SIGN}log10"
 
 
@@ -62,13 +63,18 @@ def volcano_of(rows: pd.DataFrame, label: str, most: int | None = None) -> Chart
     details = {label: rows["log2_fc"], "adjusted p": rows["p_adj"]}
     size = 3.0 if n_genes > 200 else 5.0
     points = Points(rows["log2_fc"], rows["height"], shades, size, "dot", 0.8, symbols_of(rows), "gene", details)
-    reach = 1.15 * (rows["log2_fc"].abs().max() or 1)
+    longest = max(map(len, symbols_of(rows).head(MAX_LABELS)), default=0)
+    reach = (1.05 + LETTER_WIDTH * min(longest, LETTERS_PER_LINE)) * (rows["log2_fc"].abs().max() or 1)
     top = 1.1 * (rows["height"].max() or 1)
     y = Axis(f"{MINUS_LOG} p (descriptive)" if rows["p"].isna().all() else f"{MINUS_LOG} p", (-0.02 * top, top))
     marks: list[Mark] = [Rule("x", 0), points, _top_labels(rows, (2 * reach, top))]
     title = f"{state_title(rows['state'].iloc[0])}; {rows['contrast'].iloc[0]}"
+    panel = Panel(marks, Axis(label, (-reach, reach)), y, title)
+    if rows["p_adj"].isna().all():
+        caption = f"Each dot is one of {n_genes:,} genes or features. {CIRCULAR}"
+        return Chart(caption, [panel], height=3.4)
     keys = [Key("higher", colors.UP), Key("lower", colors.DOWN), Key("not significant", colors.NEUTRAL)]
-    return Chart(caption, [Panel(marks, Axis(label, (-reach, reach)), y, title)], Legend(SIGNIFICANT, keys), 3.4)
+    return Chart(caption, [panel], Legend(SIGNIFICANT, keys), 3.4)
 
 
 def gene_effects(results: Results, gene: str, contrast: str | None = None) -> Chart:
@@ -82,7 +88,11 @@ def gene_levels(
     results: Results, genes: Sequence[str] | None = None, state: str | None = None, by: str | None = None
 ) -> Chart:
     table = effects_of(results, state=state)
-    table = table.iloc[np.lexsort([p_values(table), _is_of_subgroups(table["contrast"])])].reset_index(drop=True)
+    # First those that do not rest on one patient.
+    without_one = table.get("p_adj_without_one", table["p_adj"])
+    is_doubtful = ~(without_one < schema.ALPHA)
+    order = np.lexsort([p_values(table), is_doubtful, _is_of_subgroups(table["contrast"])])
+    table = table.iloc[order].reset_index(drop=True)
     rows = chosen_rows(table.drop_duplicates("feature") if genes is None else table, "feature", genes)
     means = gene_values(results)
     values = [means.of(state, feature) for state, feature in zip(rows["state"], rows["feature"])]

@@ -126,7 +126,7 @@ def _panel_width(chart: Chart) -> float:
         return chart.height
     if len(chart.panels) > 1:
         return SMALL_PANEL
-    if chart.row_height is None:
+    if chart.row_height is None or panel.x.ticks == ():
         return WIDE_PANEL
     names = panel.x.names or ()
     column = max(HEATMAP_COLUMN, height_of([wrapped(name, SLANTED_LETTERS) for name in names]) + 0.03)

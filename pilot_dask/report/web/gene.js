@@ -95,10 +95,11 @@ async function addGeneValues(parent, symbol, values, effects, trends) {
 /** As `changes_chart` of charts/effects.py draws one contrast. */
 function effectsChart(effects, contrast, symbol) {
   const rows = effects.filter((row) => row.contrast === contrast).sort((a, b) => b.log2_fc - a.log2_fc);
+  const otherwise = rows.every((row) => isMissing(row.p_adj)) ? "described, not tested" : "not significant";
   const kinds = [
     { label: "higher", color: UP, symbol: "dot", holds: (row) => row.p_adj < ALPHA && row.log2_fc > 0 },
     { label: "lower", color: DOWN, symbol: "dot", holds: (row) => row.p_adj < ALPHA && row.log2_fc <= 0 },
-    { label: "not significant", color: NEUTRAL, symbol: "ring", holds: (row) => !(row.p_adj < ALPHA) },
+    { label: otherwise, color: NEUTRAL, symbol: "ring", holds: (row) => !(row.p_adj < ALPHA) },
   ];
   const labels = { log2_fc: index.effect_label, low: "95% interval from", high: "to", p: "p", p_adj: "adjusted p" };
   const marks = kinds.flatMap(({ color, symbol, holds }) => {

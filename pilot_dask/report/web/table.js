@@ -118,5 +118,7 @@ async function addRowsAbout(parent, title, name, column, value, isOpen = false) 
   if (!table.rows.length) return;
   const holder = parent.appendChild(element("details", { open: isOpen }, element("summary", {}, title)));
   holder.dataset.rows = name;
-  new TableView(holder, table, column === "feature" ? ["feature", "symbol"] : [column]);
+  const [features, symbols] = ["feature", "symbol"].map((each) => table.columns.get(each));
+  const isSymbolNeeded = column !== "feature" && symbols && table.rows.some((row) => symbols[row] !== features[row]);
+  new TableView(holder, table, isSymbolNeeded ? [column] : [column, "symbol"]);
 }

@@ -2,6 +2,7 @@
 
 const PIXELS_PER_POINT = 1.5;
 const PIXELS_PER_INCH = 100;
+const LABEL_WIDTH = 150;
 const INK = "#222222";
 const NEUTRAL = "#A8A8A8";
 const FAINT = "#DDDDDD";
@@ -61,7 +62,7 @@ const TRACES = {
     mode: "markers+text",
     x,
     y,
-    text: Array.from(texts, literal),
+    text: Array.from(texts, (text) => literal(wrapped(text, LABEL_WIDTH))),
     textposition: SIDES[side],
     marker: { size: 2 * gap, opacity: 0 },
     cliponaxis: false,
