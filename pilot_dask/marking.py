@@ -5,6 +5,8 @@ import re
 import pandas as pd
 
 N_NAMED = 3
+# Fewer are named where their names are so long that they would bury the sentence.
+MOST_LETTERS = 30
 # A marker differs from the other cells by at least this many standard deviations.
 LEAST_SCORE = 0.5
 # Names such as "7", "cluster 7" and "C7" say nothing of the cells. A computed state may add its main type.
@@ -30,5 +32,8 @@ def marks_of(rows: pd.DataFrame) -> str:
     for side, scores in (("high", rows["score"]), ("low", -rows["score"])):
         best = scores[scores >= LEAST_SCORE].nlargest(N_NAMED)
         if len(best):
-            return f"{side} {', '.join(rows.loc[best.index, 'symbol'])}"
+            names = list(rows.loc[best.index, "symbol"])
+            while len(names) > 1 and len("".join(names)) > MOST_LETTERS:
+                names.pop()
+            return f"{side} {', '.join(names)}"
     return ""

@@ -16,7 +16,6 @@ from pilot_dask.marking import state_label
 from pilot_dask.schema import tables
 
 Answer = TypeVar("Answer")
-LONGEST_TITLE = 44
 
 
 class NothingToPlotError(InputError):
@@ -140,11 +139,7 @@ def _marked_title(results: Results, state: str) -> str:
     if state == schema.ALL_CELLS:
         return state_title(state)
     markers = stored_table(results, tables.MARKERS)
-    title = state_label(markers if len(markers) else None, state)
-    # Fewer markers, where their names are long.
-    while len(title) > LONGEST_TITLE and ", " in title[title.rfind("(") :] and title != state:
-        title = title[: title.rindex(", ")] + ")"
-    return title
+    return state_label(markers if len(markers) else None, state)
 
 
 def state_title(state: str) -> str:

@@ -130,7 +130,7 @@ def group_composition(results: Results, group: str) -> Chart:
     caption = "The sample's shares against its group: the median, the middle half (thick) and nine in ten (thin)."
     legend = Legend("", [Key("this sample", colors.UP), Key(f"{group} (n = {len(members):,})", colors.NEUTRAL)])
     row_height = ROW_HEIGHT if len(states) <= MAX_ROWS else 0.8 * ROW_HEIGHT
-    return Chart(caption, [Panel(marks, Axis(SHARE), Axis.of_rows(states))], legend, row_height=row_height)
+    return Chart(caption, [Panel(marks, Axis(SHARE), Axis.of_rows(states, "state"))], legend, row_height=row_height)
 
 
 def composition(results: Results, sample: str) -> Chart:

@@ -20,6 +20,7 @@ MAX_NAMED_LINES, LETTERS_PER_LINE = 45, 36
 MAX_STRETCHES, SAMPLES_PER_STRETCH = 10, 4
 # Samples nearer than this share of the map, over the root of their number, lie on one spot.
 SPOT = 0.03
+MARGIN = 0.06
 MAX_RINGS, MAX_LABELLED_PILES, SMALLEST_LABELLED_PILE = 8, 8, 3
 
 
@@ -47,7 +48,13 @@ def trajectory(results: Results, color: str | None = None) -> Chart:
     marks.append(Points([root_x], [root_y], colors.INK, 12, "star"))
     marks.append(Labels([root_x], [root_y], ["start"], "above", 7))
     kind = "principal" if is_line else "diffusion"
-    panel = Panel(marks, Axis.bare(f"{kind} coordinate 1"), Axis.bare(f"{kind} coordinate 2"))
+    x = Axis.bare(f"{kind} coordinate 1")
+    if is_line and root_x > nodes[:, 0].mean():
+        # The sign of a coordinate means nothing, and a line reads best from the left.
+        across = np.concatenate([mark.x for mark in marks if isinstance(mark, Points)] + [nodes[:, 0]])
+        margin = MARGIN * np.ptp(across)
+        x = replace(x, limits=(across.max() + margin, across.min() - margin))
+    panel = Panel(marks, x, Axis.bare(f"{kind} coordinate 2"))
     return Chart(caption, [panel], coloring.legend, height=3.8)
 
 

@@ -24,43 +24,40 @@ function nameAt(text, start, kinds) {
   return null;
 }
 
-/** The names that a list left out: the last of the finding's own, or the rest of some flagged samples. */
-function namesLeftOut(item, count, before) {
+/** The rest of the finding's own list, or of some flagged samples. With two cuts, either could have it. */
+function namesLeftOut(item, count, text) {
+  if (text.match(/\d more\b/g).length > 1) return undefined;
   const own = item.dataset.names ? item.dataset.names.split("\n") : [];
-  const started = [own, ...index.flags.values()].filter((names) => names.some((name) => isNamedIn(before, name)));
-  const unnamed = started.map((names) => names.filter((name) => !isNamedIn(before, name)));
-  return unnamed.find((names) => names.length === count) ?? (own.length > count ? own.slice(-count) : null);
+  const started = [own, ...index.flags.values()].filter((names) => names.some((name) => isNamedIn(text, name)));
+  const unnamed = started.map((names) => names.filter((name) => !isNamedIn(text, name)));
+  return unnamed.find((names) => names.length === count);
 }
 
-function unfolder(label, item, count, before) {
-  const rest = namesLeftOut(item, count, before);
-  if (!rest)
-    return hasPack(`table-${item.dataset.table}`)
-      ? element("a", { href: `#table-${item.dataset.table}` }, label)
-      : label;
-  const asLink = (name) => {
-    const kind = [...ids.keys()].find((each) => resolve(each, name));
-    return kind ? lookupLink(kind, name) : name;
+function linkIfKnown(name) {
+  const kind = [...ids.keys()].find((each) => resolve(each, name));
+  return kind ? lookupLink(kind, name) : name;
+}
+
+/** A button that lists the names; where they are not known, a link to the table that has them. */
+function unfolder(label, item, count, text) {
+  const rest = namesLeftOut(item, count, text);
+  const table = `table-${item.dataset.table}`;
+  if (!rest) return hasPack(table) ? element("a", { href: `#${table}` }, label) : label;
+  const unfold = ({ target }) => {
+    const links = rest.flatMap((name) => [", ", linkIfKnown(name)]).slice(1);
+    const list = element("span", { tabIndex: -1 }, ...links);
+    target.replaceWith(list);
+    list.focus();
   };
-  const unfold = button(
-    label,
-    () => {
-      const list = element(
-        "span",
-        { className: "unfolded", tabIndex: -1 },
-        ...rest.flatMap((name) => [", ", asLink(name)]).slice(1),
-      );
-      unfold.replaceWith(list);
-      list.focus();
-    },
-    "link",
-  );
-  return unfold;
+  return button(label, unfold, "link");
 }
 
 function isNamedIn(text, name) {
   for (let at = text.indexOf(name); name && at >= 0; at = text.indexOf(name, at + 1)) {
-    if (!WORD.test(text[at - 1] ?? " ") && !WORD.test(text[at + name.length] ?? " ")) return true;
+    const isWhole = !WORD.test(text[at - 1] ?? " ") && !WORD.test(text[at + name.length] ?? " ");
+    // Nor is it part of a number such as 1.8.
+    const isInNumber = /\d[.,]$/.test(text.slice(0, at)) || /^[.,]\d/.test(text.slice(at + name.length));
+    if (isWhole && !isInNumber) return true;
   }
   return false;
 }
@@ -75,7 +72,7 @@ function linkSentence(sentence) {
     const startsWord = !WORD.test(text[at - 1] ?? " ");
     const cut = startsWord && CUT_LIST.exec(text);
     const match = startsWord && !cut && nameAt(text, at, kinds);
-    if (cut) parts.push(unfolder(cut[0], item, Number(cut[1].replaceAll(",", "")), text.slice(0, at)));
+    if (cut) parts.push(unfolder(cut[0], item, Number(cut[1].replaceAll(",", "")), text));
     else parts.push(match ? lookupLink(match.kind, match.name) : text[at]);
     at += (cut?.[0] ?? match?.name ?? " ").length;
   }
