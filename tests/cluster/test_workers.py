@@ -5,6 +5,7 @@ import shutil
 import signal
 from concurrent.futures import ThreadPoolExecutor
 
+import dask
 import fsspec
 import numpy as np
 import pytest
@@ -52,7 +53,11 @@ STAGES = {
 
 @pytest.fixture(scope="module")
 def cluster():
-    with LocalCluster(n_workers=2, threads_per_worker=1, memory_limit="2GB", **ON_LOOPBACK) as cluster:
+    with (
+        # Dask gives up a worker that is away 15 s after a death, as it is when a later test has killed it again.
+        dask.config.set({"distributed.deploy.lost-worker-timeout": "1h"}),
+        LocalCluster(n_workers=2, threads_per_worker=1, memory_limit="2GB", **ON_LOOPBACK) as cluster,
+    ):
         yield cluster
 
 

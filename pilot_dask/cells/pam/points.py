@@ -184,6 +184,7 @@ class SparsePoints(Points):
 
     def _quick(self, rows: np.ndarray, panel: Panel, tile: np.ndarray) -> None:
         is_l1 = self.kind == kernels.L1
+        assert panel.on_centre is not None
         # What the stored values leave out: a column's whole norm for L1, else the row's share of the centre.
         if is_l1:
             base, factors = panel.sizes, np.ones(len(rows))
