@@ -43,8 +43,9 @@ def markers(results: Results) -> Chart:
 def markers_chart(table: pd.DataFrame, marked: str, others: str, lookup: Lookup | None) -> Chart:
     """`marked` is the column that names the rows, and `others` says in words what they are compared with."""
     table = table.assign(name=symbols_of(table))
-    # Every row's best marker first, then every row's second.
-    places = table.groupby(marked, sort=False, observed=True)["score"].rank(ascending=False, method="first")
+    # Every row's best marker first, then every row's second. What a row has says more than what it lacks.
+    strength = table["score"].where(table["score"] > 0, -table["score"] / 2)
+    places = strength.groupby(table[marked], sort=False, observed=True).rank(ascending=False, method="first")
     leading = table["name"].iloc[np.argsort(places.to_numpy(), kind="stable")].unique()[:MAX_HEATMAP_COLUMNS]
     values = wide(table, marked, "name", "score").reindex(columns=leading)
     # Each feature stands under the row in which it is highest, which makes a diagonal.

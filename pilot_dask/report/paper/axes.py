@@ -8,7 +8,8 @@ import numpy as np
 from matplotlib import ticker
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis as DrawnAxis
-from matplotlib.lines import TICKDOWN, TICKLEFT, Line2D
+from matplotlib.lines import Line2D
+from matplotlib.markers import TICKDOWN, TICKLEFT
 from matplotlib.transforms import ScaledTranslation
 
 from pilot_dask.report.chart import Axis
@@ -84,15 +85,16 @@ def frozen_ticks(ax: Axes, drawn: DrawnAxis, ticks: Ticks) -> None:
     xs, ys = (places, edge) if is_x else (edge, places)
     along = ax.get_xaxis_transform() if is_x else ax.get_yaxis_transform()
     style: dict[str, Any] = {
+        "marker": TICKDOWN if is_x else TICKLEFT,
         "linestyle": "",
         "color": "black",
         "markersize": TICK_LENGTH,
         "markeredgewidth": TICK_WIDTH,
     }
-    ax.add_artist(Line2D(xs, ys, marker=TICKDOWN if is_x else TICKLEFT, transform=along, clip_on=False, **style))
+    ax.add_artist(Line2D(xs, ys, transform=along, clip_on=False, **style))
     gap = -(TICK_LENGTH + TICK_PAD) / POINTS_PER_INCH
     beside = along + ScaledTranslation(0 if is_x else gap, gap if is_x else 0, ax.figure.dpi_scale_trans)
-    alignment = {"ha": "center", "va": "top"} if is_x else {"ha": "right", "va": "center_baseline"}
+    alignment: dict[str, Any] = {"ha": "center", "va": "top"} if is_x else {"ha": "right", "va": "center_baseline"}
     for x, y, text in zip(xs, ys, texts):
         ax.text(x, y, text, size=SMALL, transform=beside, **(alignment | ticks.slant))
     if power := ticks.formatter.get_offset():

@@ -3,7 +3,7 @@
 const FONT_FAMILY = "Arial, Helvetica, sans-serif";
 const FONT_SIZE = 12;
 const LINE_HEIGHT = 15.6;
-const ROOM = { gap: 12, ticks: 9, numbers: 36, axisLabel: 20, scale: 54, key: 46, smallPanel: 300, column: 15 };
+const ROOM = { gap: 12, ticks: 9, numbers: 36, axisLabel: 20, scale: 58, key: 46, smallPanel: 300, column: 15 };
 const ruler = document.createElement("canvas").getContext("2d");
 ruler.font = `${FONT_SIZE}px ${FONT_FAMILY}`;
 
@@ -152,7 +152,7 @@ function plotlyFigure(chart, availableWidth) {
   data.push(...legend.keys.map(keyTrace));
   if (chart.legend.scale)
     data.push(
-      scaleTrace(chart.legend.scale, { x: 0, xanchor: "left", y: down(legend.height), yanchor: "top", ypad: 0 }),
+      scaleTrace(chart.legend.scale, { x: 0, xanchor: "left", y: down(legend.height + ROOM.gap / 2), yanchor: "top", ypad: 0 }),
     );
   return { data, layout };
 }
