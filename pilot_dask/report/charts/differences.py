@@ -26,6 +26,7 @@ def associations(results: Results) -> Chart:
 
 def views(results: Results) -> Chart:
     table = table_of(results, tables.VIEWS).dropna(subset="share")
+    table = table[(table["state"] == schema.ALL_CELLS) | (table["share"] > 0)]
     rows, names = views_and_parts(table, "share")
     caption = (
         "Where the difference by condition lies: each view's share of it, and then the largest parts of the views. "
@@ -68,12 +69,17 @@ def transport_plan(plan: Results | pd.DataFrame, contrast: str | None = None) ->
         Points(percent, rows, colors.DOWN, names=moves["target"], lookup="state", details=details),
         Labels(percent, rows, [f"{mass:.1%} of cells" for mass in moves["mass"]], "right"),
     ]
-    x = Axis(label, (0, WORDS_ROOM * (percent.max(initial=0) or 1)))
+    x = _percent_axis(label, 0, WORDS_ROOM * (percent.max(initial=0) or 1))
     caption = (
         "The dearest moves in the cheapest way to turn one group's proportions into the other's, each with the share "
         "of all cells that it moves. They do not say that one cell type becomes another."
     )
     return Chart(caption, [Panel(marks, x, Axis.of_rows(names), contrast)], row_height=ROW_HEIGHT)
+
+
+def _percent_axis(label: str, low: float, high: float) -> Axis:
+    """The room for labels may reach past 100, and the ticks may not."""
+    return Axis(label, (low, high), ticks=range(0, 101, 25) if high > 100 else None)
 
 
 def _percents_chart(rows: pd.DataFrame, names: Column, label: str, caption: str, lookup: Lookup | None) -> Chart:
@@ -82,7 +88,7 @@ def _percents_chart(rows: pd.DataFrame, names: Column, label: str, caption: str,
     rows = rows[["name", "percent", "p", "p_adj"]].assign(y=np.arange(len(rows)))
     percents = rows["percent"]
     top = max(percents.max(), 1)
-    x = Axis(label, (min(percents.min(), 0) - 0.02 * top, LABEL_ROOM * top))
+    x = _percent_axis(label, min(percents.min(), 0) - 0.02 * top, LABEL_ROOM * top)
     marks: list[Mark] = [
         stems(percents),
         *Effect("percent", x, lookup).by_significance(rows, colors.DOWN),

@@ -107,6 +107,10 @@ def gene_levels(
 
 def enrichment(results: Results, state: str | None = None) -> Chart:
     table = table_of(results, tables.ENRICHMENT, state=state).sort_values("p", kind="stable")
+    # Subgroups were learnt from these genes, and would crowd out the study's own question.
+    is_of_subgroups = table["genes"].str.contains(f" in {schema.SUBGROUP}:", regex=False)
+    if not is_of_subgroups.all():
+        table = table[~is_of_subgroups]
     table = table.assign(name=table["gene_set"], height=-np.log10(table["p_adj"].clip(lower=np.finfo(float).tiny)))
     best = _distinct_sets(table.drop_duplicates("gene_set"))
     names = pd.Index(best["gene_set"])
