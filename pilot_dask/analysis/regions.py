@@ -23,6 +23,7 @@ FEWEST_PATIENTS = 3.0
 SHARE_OF_FEW_PATIENTS = 0.5
 # A hit's neighbours join its region at this unadjusted p-value.
 JOINING_P = 0.05
+EFFECT_COLUMNS = ["term", "log2_fc", "low", "high", "log2_fc_without_one", "n_samples", "n_patients", "p"]
 
 
 @dataclass(frozen=True)
@@ -79,6 +80,23 @@ def find_regions(tests: LandmarkTests, shared: np.ndarray) -> Regions:
         best = p_adj[region].argmin()
         p_adj[region, best] = min(p_adj[region, best], adjusted[region:n_found].min())
     return Regions(of_landmark, p, p_adj)
+
+
+def region_effects(counts: pd.DataFrame, regions: Regions, hypotheses: Sequence[Hypothesis]) -> pd.DataFrame:
+    """A row for each `region` and hypothesis. `counts` are samples x regions of outlined cells, and then the rest.
+
+    The cells were outlined by these very changes, so their own test would be too sure. It must only agree: each
+    p-value is the larger of its and the landmarks'.
+    """
+    n_regions = len(regions.p)
+    if (counts.sum() > 0).sum() < 2:
+        return pd.DataFrame(columns=["region", *EFFECT_COLUMNS, "p_adj"], dtype=float).astype({"region": int})
+    rows = []
+    for at, hypothesis in enumerate(hypotheses):
+        own = compare_abundance(counts, hypothesis).table[EFFECT_COLUMNS].iloc[:n_regions]
+        p_values = {"p": np.maximum(own["p"], regions.p[:, at]), "p_adj": np.maximum(own["p"], regions.p_adj[:, at])}
+        rows.append(own.assign(**p_values, region=np.arange(n_regions)))
+    return pd.concat(rows).sort_values("region", kind="stable", ignore_index=True)
 
 
 def _is_shared(by_patient: np.ndarray) -> np.ndarray:

@@ -7,10 +7,9 @@ import numpy as np
 import pandas as pd
 
 from pilot_dask import schema
-from pilot_dask.analysis.abundance import compare_abundance
 from pilot_dask.analysis.design import UntestableError
 from pilot_dask.analysis.hypotheses import Hypothesis, plan_tests
-from pilot_dask.analysis.regions import Regions, find_regions, landmark_tests
+from pilot_dask.analysis.regions import find_regions, landmark_tests, region_effects
 from pilot_dask.cells.draw import draw_cells
 from pilot_dask.cells.landmarks import learn_landmarks
 from pilot_dask.cells.markers import find_markers
@@ -38,7 +37,6 @@ N_DRAWN = 20_000
 CELLS_PER_LANDMARK = 25
 FEWEST_LANDMARKS = 30
 MOST_LANDMARKS = 600
-EFFECT_COLUMNS = ["term", "log2_fc", "low", "high", "log2_fc_without_one", "mean_proportion", "n_samples", "n_patients"]
 
 
 @dataclass(frozen=True)
@@ -100,17 +98,16 @@ def _find(results: Results, atlas: AtlasLike | None, options: SubpopulationOptio
     shared = shared_cells(landmarks, drawn.values)
     tests = landmark_tests(pd.DataFrame(counts, samples.obs_names), hypotheses)
     regions = find_regions(tests, shared)
-    outlined = _named(
-        cells_in_regions(landmarks, regions.of_landmark, blocks, engine), regions, cells, samples.var_names
-    )
+    codes = cells_in_regions(landmarks, regions.of_landmark, blocks, engine)
 
-    by_sample = cross_count(pd.Categorical.from_codes(cells.samples, samples.obs_names), outlined.labels)
-    sizes = samples.obs[schema.N_CELLS]
-    shares = by_sample.div(sizes, axis=0).rename_axis(index=schema.SAMPLE, columns=schema.SUBPOPULATION)
+    by_sample = _cells_by_sample(codes, len(regions.p), cells, samples.obs_names)
+    effects = region_effects(by_sample, regions, hypotheses)
+    confirmed = effects.loc[effects["p_adj"] < schema.ALPHA, "region"].unique()
+    outlined = _named(codes, confirmed, cells, samples.var_names)
+    shares = by_sample[confirmed].div(by_sample.sum(axis=1), axis=0).set_axis(outlined.by_state.index, axis=1)
+    shares = shares.rename_axis(index=schema.SAMPLE, columns=schema.SUBPOPULATION)
     found = {
-        tables.SUBPOPULATIONS: _table(
-            outlined, regions, by_sample.assign(rest=sizes - by_sample.sum(axis=1)), hypotheses
-        ),
+        tables.SUBPOPULATIONS: _described(outlined).assign(region=confirmed).merge(effects).drop(columns="region"),
         tables.SUBPOPULATION_SHARES: shares.stack().rename("share").reset_index(),
         tables.SUBPOPULATION_MARKERS: _markers(outlined, cells, engine),
     }
@@ -146,35 +143,30 @@ def _testable(hypotheses: Sequence[Hypothesis], notes: list[str]) -> list[Hypoth
     return testable
 
 
-def _named(codes: np.ndarray, regions: Regions, cells: Revisited, states: pd.Index) -> Outlined:
-    """Each is called by its rank and its main state, as `P1 (monocytes)`."""
-    labels = pd.Categorical.from_codes(codes, range(len(regions.p)))
+def _cells_by_sample(codes: np.ndarray, n_regions: int, cells: Revisited, ids: pd.Index) -> pd.DataFrame:
+    """Samples x regions, and last the cells outside all."""
+    regions = pd.Categorical.from_codes(np.where(codes == NO_REGION, n_regions, codes), range(n_regions + 1))
+    return cross_count(pd.Categorical.from_codes(cells.samples, ids), regions)
+
+
+def _named(codes: np.ndarray, regions: np.ndarray, cells: Revisited, states: pd.Index) -> Outlined:
+    """Each of these regions is called by its rank and its main state, as `P1 (monocytes)`."""
+    labels = pd.Categorical.from_codes(codes, range(codes.max() + 1)).set_categories(regions)
     by_state = cross_count(labels, pd.Categorical.from_codes(cells.states, states))
-    names = pd.Index([f"P{code + 1} ({row.idxmax()})" for code, row in by_state.iterrows()], dtype=object)
+    main_states = states[by_state.to_numpy().argmax(axis=1)]
+    names = pd.Index([f"P{rank} ({state})" for rank, state in enumerate(main_states, 1)], dtype=object)
     return Outlined(labels.rename_categories(names), by_state.set_axis(names))
 
 
-def _table(
-    outlined: Outlined, regions: Regions, counts: pd.DataFrame, hypotheses: Sequence[Hypothesis]
-) -> pd.DataFrame:
-    """The effects are those of the outlined cells. Their own p-values would be too small, so the landmarks' stand."""
-    sizes = outlined.by_state.sum(axis=1).to_numpy()
-    described = pd.DataFrame(
-        {
-            schema.SUBPOPULATION: outlined.by_state.index,
-            schema.STATE: outlined.by_state.columns[outlined.main_states],
-            "n_cells": sizes,
-            "share_in_state": outlined.by_state.max(axis=1).to_numpy() / np.maximum(sizes, 1),
-        }
-    )
-    if not sizes.any():
-        return described.iloc[:0].reindex(columns=[*described, *EFFECT_COLUMNS, "p", "p_adj"])
-    rows = []
-    for at, hypothesis in enumerate(hypotheses):
-        effects = compare_abundance(counts, hypothesis).table[EFFECT_COLUMNS]
-        rows.append(described.join(effects).assign(p=regions.p[:, at], p_adj=regions.p_adj[:, at]))
-    table = pd.concat(rows).sort_index(kind="stable")
-    return table[table["n_cells"] > 0].reset_index(drop=True)
+def _described(outlined: Outlined) -> pd.DataFrame:
+    by_state = outlined.by_state.to_numpy()
+    columns = {
+        schema.SUBPOPULATION: outlined.by_state.index,
+        schema.STATE: outlined.by_state.columns[outlined.main_states],
+        "n_cells": by_state.sum(axis=1),
+        "share_in_state": by_state.max(axis=1) / by_state.sum(axis=1),
+    }
+    return pd.DataFrame(columns)
 
 
 def _markers(outlined: Outlined, cells: Revisited, engine: Engine) -> pd.DataFrame:
