@@ -1,4 +1,4 @@
-"""squidpy's neighbours and neighbourhood enrichment in each image. Arguments: the atlas, and how many images to time."""
+"""squidpy beside us: neighbours and their enrichment, image by image."""
 
 import sys
 import time
