@@ -24,6 +24,7 @@ JUDGED = []
 PEERS = {
     "pilotpy": ["pilotpy==2.0.15", "scikit-learn<1.6", "numpy<2"],
     "patpy": ["--constraint", HERE.parent / "constraints.txt", "torch", "patpy", "pynndescent", "phate"],
+    "squidpy": ["squidpy"],
 }
 
 

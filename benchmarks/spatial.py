@@ -61,8 +61,8 @@ def attracted(cells, rng):
 
 def contacts_of(patients):
     """`patients` are their cells, with the columns `x`, `y`, `image` and `state`."""
-    cells = pd.concat(patients, keys=range(len(patients)), names=["patient"]).reset_index(level=0)
-    owners, states, images = cells["patient"].to_numpy(), cells["state"].to_numpy(), pd.factorize(cells["image"])[0]
+    cells = pd.concat(patients, keys=range(len(patients)), names=["owner"]).reset_index(level=0)
+    owners, states, images = cells["owner"].to_numpy(), cells["state"].to_numpy(), pd.factorize(cells["image"])[0]
     n_states = states.max() + 1
     found = find_neighbours(cells[["x", "y"]].to_numpy(float), images, owners, states, n_states, ENGINE)
     counts = pd.crosstab(owners, states).reindex(range(len(patients)), fill_value=0)
