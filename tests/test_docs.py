@@ -17,26 +17,60 @@ from pilot_dask.schema.tables import TABLES
 ROOT = Path(__file__).resolve().parents[1]
 PAGES = [*ROOT.glob("*.md"), *(ROOT / "docs").rglob("*.md")]
 PUBLIC = {name: getattr(pilot_dask, name) for name in pilot_dask.__all__}
+# For each tutorial: the names under which it has its data, and where they lie among the shared data
+TUTORIALS = {
+    "docs/tutorial.md": {"Kidney_IgAN_G.h5ad": "atlases/kidney_igan_glomeruli.h5ad"},
+    "docs/tutorial-paired.md": {
+        "bcells.h5ad": "atlases/kang_8donors_bcells.h5ad",
+        "ReactomePathways.gmt": "formats/reactome_human.gmt",
+    },
+    "docs/tutorial-cytometry.md": {"davis_dataset": "formats/fcs_ball_cytof"},
+    "docs/tutorial-tissue.md": {"tnbc.h5ad": "atlases/keren_tnbc_mibi.h5ad"},
+}
 
 
 def run_examples(page, cli):
-    """Each `pilot-dask` line of the page's sh blocks, and its python blocks, in order."""
-    names, n_run = {}, 0
-    for kind, code in re.findall(r"```(sh|python)\n(.*?)```", (ROOT / page).read_text(), re.DOTALL):
+    """Each `pilot-dask` line of the page's sh blocks, and its python blocks, in order. Gives what each line printed."""
+    names, printed = {}, []
+    for kind, code in re.findall(r"```(sh|python)\n(.*?)```", (ROOT / page).read_text(encoding="utf-8"), re.DOTALL):
         if kind == "python":
             exec(code, names)
         for line in code.replace("\\\n", " ").splitlines():
             if line.startswith("pilot-dask "):
-                status, _, message = cli(*shlex.split(line, comments=True)[1:])
+                status, output, message = cli(*shlex.split(line, comments=True)[1:])
                 assert status == 0, message
-                n_run += 1
-    return n_run
+                printed.append(output + message)
+    return printed
 
 
-def test_the_tutorial_runs(shared, cli, tmp_path, monkeypatch):
+def quotations(page):
+    """The page's block quotes, each on one line."""
+    blocks = re.findall(r"(?:^> .*\n)+", (ROOT / page).read_text(encoding="utf-8"), re.MULTILINE)
+    return [" ".join(line.removeprefix("> ") for line in block.splitlines()) for block in blocks]
+
+
+@pytest.mark.parametrize("page", TUTORIALS)
+def test_a_tutorial_runs_and_prints_what_it_quotes(page, shared, cli, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    Path("Kidney_IgAN_G.h5ad").symlink_to(shared / "data/atlases/kidney_igan_glomeruli.h5ad")
-    assert run_examples("docs/tutorial.md", cli) >= 8
+    for name, source in TUTORIALS[page].items():
+        Path(name).symlink_to(shared / "data" / source)
+    printed = "".join(run_examples(page, cli))
+    quoted = quotations(page)
+    assert quoted
+    assert not [quotation for quotation in quoted if quotation not in printed], printed
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/reading.md"])
+def test_findings_that_are_quoted_elsewhere_come_from_a_tutorial(page):
+    checked = {quotation for tutorial in TUTORIALS for quotation in quotations(tutorial)}
+    quoted = set(quotations(page))
+    assert quoted
+    assert quoted <= checked
+
+
+def test_the_readme_lists_every_page():
+    linked = set(re.findall(r"\]\((docs/[^)#]+\.md)", (ROOT / "README.md").read_text(encoding="utf-8")))
+    assert linked == {page.relative_to(ROOT).as_posix() for page in (ROOT / "docs").rglob("*.md")}
 
 
 def test_the_readme_runs(simulated, cli, tmp_path, monkeypatch):
@@ -46,7 +80,7 @@ def test_the_readme_runs(simulated, cli, tmp_path, monkeypatch):
     adata = anndata.read_zarr(simulated)
     adata.obs = adata.obs.rename(columns={"sample": "donor", "condition": "disease"})
     adata.write_h5ad("atlas.h5ad")
-    assert run_examples("README.md", cli) == 2
+    assert len(run_examples("README.md", cli)) == 2
 
 
 def modules_with_examples():
