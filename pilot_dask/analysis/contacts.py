@@ -68,7 +68,7 @@ def compare_contacts(contacts: Contacts, hypothesis: Hypothesis) -> pd.DataFrame
         goes_with = moderated_test(design.mean(covariates).T, design)["p"].to_numpy() < GOES_WITH
 
     ratios, usual = contacts.log2_ratios, contacts.usual
-    rows = {}
+    rows: dict[int, Sequence[float]] = {}
     for pair, states in enumerate(zip(contacts.first, contacts.second)):
         held = [at for at in sorted({*states, counts.shape[1]}) if goes_with[at]]
         adjusted = hypothesis.holding(pd.DataFrame(covariates[:, held])) if held else hypothesis
@@ -78,6 +78,9 @@ def compare_contacts(contacts: Contacts, hypothesis: Hypothesis) -> pd.DataFrame
             rows[pair] = [np.nan] * len(EFFECT_COLUMNS)
             rows[pair] = _test(ratios[:, pair], usual[:, pair], adjusted)
     found = pd.DataFrame.from_dict(rows, "index", columns=EFFECT_COLUMNS, dtype=float)
+    if not hypothesis.has_effect:
+        # Where only two of the levels have a pair, its joint test gives an effect that the term does not name.
+        found[["log2_fc", "low", "high", "log2_fc_without_one"]] = np.nan
     table = contacts.pairs().assign(term=hypothesis.label).join(found, how="inner")
     return with_p_values(table, table["p"].to_numpy()).drop(columns="p_descriptive")
 

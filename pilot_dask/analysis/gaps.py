@@ -58,7 +58,7 @@ class Scatter:
 
     def is_group(self, rows: np.ndarray) -> bool:
         fewest = max(FEWEST_PATIENTS, SMALLEST_SHARE * (self.patients.max() + 1))
-        return np.count_nonzero(np.bincount(self.patients[rows])) >= fewest
+        return bool(np.count_nonzero(np.bincount(self.patients[rows])) >= fewest)
 
     def gap(self, first: np.ndarray, second: np.ndarray) -> float:
         """The evidence for a gap between two sets of samples."""

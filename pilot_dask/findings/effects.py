@@ -39,4 +39,6 @@ def fold(ratio: float) -> str:
 
 
 def interval(low: float, high: float) -> str:
+    if high < 1 / WIDEST_RATIO or low > WIDEST_RATIO:
+        return f"95% interval wholly {fold(low)}"
     return f"95% interval {fold(low)} to {fold(high)}"

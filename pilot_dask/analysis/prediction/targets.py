@@ -116,7 +116,8 @@ class Classes(Target):
         """The AUC is that of the scores. Each fold has its own link, so their probabilities rank less well together."""
         codes = self.codes[labellings]
         called = predictions.values.argmax(axis=2)
-        areas, recalls = [], []
+        areas: list[np.ndarray] = []
+        recalls: list[np.ndarray] = []
         for code in np.flatnonzero(self.shares):
             is_case = codes == code
             # Of two classes, either's curve has the same area.
