@@ -27,6 +27,7 @@ from benchmarks.common import (
 KIDNEY = SHARED / "data/atlases/kidney_igan_glomeruli.h5ad"
 KIDNEY_KEYS = ["--sample-key", "sampleID", "--cell-type-key", "Cell_type", "--condition-key", "status"]
 KIDNEY_RUN = ["run", KIDNEY, *KIDNEY_KEYS, "--condition-order", ">60,30-60,<30", "--prior", 0.2]
+PILOT = ["--method", "pilot"]
 LUPUS_SIZE = {"cells": 1_263_676, "samples": 261, "states": 11, "genes": 0}
 
 
@@ -36,19 +37,32 @@ def check_against_pilotpy(output):
     np.testing.assert_allclose(ours, answer["distances"], atol=1e-4)
 
 
+def pilotpy(script, data, quick):
+    """Its first run compiles its libraries, so it is repeated unless time is short."""
+    return min(process(peer_python("pilotpy"), HERE / "peers" / script, data) for _ in range(1 if quick else 2))
+
+
 def beside_pilotpy(quick):
-    peer, path = peer_python("pilotpy"), as_h5ad(atlas(**LUPUS_SIZE))
-    jobs = [
-        ("Distances of 1,263,676 cells", "pilotpy_distances.py", path, ["distances", path, *KEYS, "--prior", 0.2], 5)
+    """The answers are checked with `--method pilot`, which is what the peer computes."""
+    path = as_h5ad(atlas(**LUPUS_SIZE))
+    seconds, memory = pilotpy("pilotpy_distances.py", path, quick)
+    large_jobs = [
+        ("`distances --method pilot`, 1,263,676 cells", ["distances", path, *KEYS, "--prior", 0.2, *PILOT], 7),
+        ("Default `run` of those, against its distances", ["run", path, *ROLES], 2.5),
     ]
-    jobs += [("Kidney, to the report", "pilotpy_kidney.py", KIDNEY, KIDNEY_RUN, 12)] * KIDNEY.exists()
-    for name, script, data, arguments, target in jobs:
-        # The peer's first run compiles its libraries; it is repeated unless time is short.
-        theirs = min(process(peer, HERE / "peers" / script, data) for _ in range(1 if quick else 2))
-        ours = command(*arguments, output="whole", repeats=3)
+    for name, arguments, target in large_jobs:
+        ours, peak = command(*arguments, output="whole", repeats=3)
+        if "--method" in arguments:
+            check_against_pilotpy("whole")
+        judged_peak = verdict(f"{peak:.2f}", "half", peak <= memory / 2)
+        yield name, seconds, ours, ratio(seconds, ours, target), memory, judged_peak
+
+    if KIDNEY.exists():
+        seconds, memory = pilotpy("pilotpy_kidney.py", KIDNEY, quick)
+        command(*KIDNEY_RUN, *PILOT, output="whole")
         check_against_pilotpy("whole")
-        memory = ours[1] if data == KIDNEY else verdict(f"{ours[1]:.2f}", "half", ours[1] <= theirs[1] / 2)
-        yield name, theirs[0], ours[0], ratio(theirs[0], ours[0], target), theirs[1], memory
+        ours, peak = command(*KIDNEY_RUN, output="whole", repeats=3)
+        yield "Default `run` of the kidney atlas", seconds, ours, ratio(seconds, ours, 20), memory, peak
 
 
 def on_our_own(quick):
@@ -63,6 +77,10 @@ def on_our_own(quick):
     many = atlas(cells=500_000, samples=5_000, states=12, genes=0)
     yield "5,000 samples, to the report", *command("run", many, *ROLES, output="whole")
     assert (WORK / "whole/report.html").stat().st_size < 15e6
+    if not quick:
+        most = atlas(cells=2_000_000, samples=20_000, states=12, genes=0)
+        seconds, peak = command("run", most, *ROLES, output="whole")
+        yield "20,000 samples, to the report", seconds, verdict(f"{peak:.2f}", 6, peak <= 6)
 
 
 def run(quick):

@@ -168,7 +168,8 @@ def _design(hypothesis: Hypothesis, usable: np.ndarray, test: str) -> Design:
 def _logits(counts: np.ndarray, design: Design) -> _Logits:
     sizes = counts.sum(axis=1)
     used = design.members.indices
-    drawn = int(np.clip(sizes[used].min(), 1, MAX_DRAWN))
+    # Soft counts add up to a whole number only to within rounding.
+    drawn = int(np.clip(sizes[used].min().round(6), 1, MAX_DRAWN))
     by_sample = np.zeros(counts.shape)
     by_sample[used] = expected_logits(np.ascontiguousarray(counts[used]), drawn)
     values = design.mean(by_sample).T

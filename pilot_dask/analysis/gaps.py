@@ -72,9 +72,28 @@ class Scatter:
         are_far_apart = upper.mean() - lower.mean() > FAR_APART * (lower.std() + upper.std())
         return bool(evidence > (test.mild_limit if are_far_apart else test.limit))
 
+    def sides_of_gap(self, first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Both sets, with any sample that lies across the empty stretch between them given to the other."""
+        positions = self._positions(first, second)
+        both = np.concatenate([first, second])
+        both = both[np.argsort(positions[both], kind="stable")]
+        start, stop = len(first) // 2, len(both) - len(second) // 2
+        if stop - start < 2:
+            return first, second
+        cut = start + 1 + np.diff(positions[both[start:stop]]).argmax()
+        sides = both[:cut], both[cut:]
+        is_tighter = self._squares_within(*sides) < self._squares_within(first, second)
+        return sides if is_tighter and self.gap(*sides) > 0 else (first, second)
+
+    def _squares_within(self, *groups: np.ndarray) -> float:
+        return sum(len(rows) * float(self.points[rows].var(axis=0).sum()) for rows in groups)
+
+    def _positions(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+        """Of all samples, on the line through the centres of both sets."""
+        return self.points @ (self.points[second].mean(axis=0) - self.points[first].mean(axis=0))
+
     def _along_centres(self, first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The positions of both sets on the line through their centres."""
-        positions = self.points @ (self.points[second].mean(axis=0) - self.points[first].mean(axis=0))
+        positions = self._positions(first, second)
         return self._by_patient(positions, first), self._by_patient(positions, second)
 
     def _by_patient(self, positions: np.ndarray, rows: np.ndarray) -> np.ndarray:

@@ -127,11 +127,12 @@ def _parted_by_gaps(cloud: Cloud, n_subgroups: int | None, seed: int) -> tuple[S
     rows = cloud.representatives(MAX_CLUSTERED)
     scatter = _scatter(cloud, rows)
     if n_subgroups is not None:
+        labels[rows] = _bounded_by_gaps(labels[rows], scatter)
         members = [np.flatnonzero(labels[rows] == group) for group in range(n_subgroups)]
         are_parted = n_subgroups > 1 and all(scatter.are_parted(*pair, test) for pair in combinations(members, 2))
         return (check if are_parted else replace(check, failure="asked")), labels
     graph = NeighbourGraph.of(cloud.among(rows))
-    parted = _joined_unless_parted(graph, scatter, test)
+    parted = _bounded_by_gaps(_joined_unless_parted(graph, scatter, test), scatter)
     return (check, _for_all(cloud, rows, parted)) if parted.any() else (without_gaps, labels)
 
 
@@ -150,6 +151,16 @@ def _joined_unless_parted(graph: NeighbourGraph, scatter: gaps.Scatter, test: ga
                 break
         else:
             return labels
+
+
+def _bounded_by_gaps(labels: np.ndarray, scatter: gaps.Scatter) -> np.ndarray:
+    """A community can straddle a gap, as when a patient's treated and untreated samples are neighbours."""
+    labels = labels.copy()
+    for first, second in combinations(np.unique(labels), 2):
+        lower, upper = scatter.sides_of_gap(np.flatnonzero(labels == first), np.flatnonzero(labels == second))
+        labels[lower] = first
+        labels[upper] = second
+    return labels
 
 
 def _groups_by_patient(cloud: Cloud, rows: np.ndarray) -> bool:

@@ -176,9 +176,7 @@ def _changes(table: _Table, claimed: pd.DataFrame) -> Finding:
     changes = "; and ".join(f"{words} {listed(rows)}" for words, rows in sides.items() if len(rows))
     text = f"{opening}, there is {changes}."
     if len(carried):
-        text += (
-            f" {count(len(carried), 'other state')} {_follow(carried)}, which may only be because shares add up to 1."
-        )
+        text += f" Also, {listed(carried)} {_follow(carried)}, which may only be because shares add up to 1."
     elif table.rows["state"].nunique() == 2:
         text += " With only two states, one's gain is the other's loss."
     return _with_effect(Finding(TOPIC, None, text, tables.ABUNDANCE, names=table.labels(own)), own.iloc[0])

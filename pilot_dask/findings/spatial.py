@@ -46,6 +46,7 @@ def findings(results: Results) -> Iterator[Finding]:
         yield Finding(TOPIC, Verdict.NOT_FOUND, text, tables.CONTACTS, n_patients=int(overall["n_patients"].max()))
     else:
         yield _found(results, table, claimed, n_pairs)
+    if reason is None and not doubt:
         yield from _niches(results)
 
 
@@ -107,7 +108,7 @@ def _niches(results: Results) -> Iterator[Finding]:
     changed = table[table["p_adj"] < ALPHA].sort_values("p")
     if len(changed):
         names = list(changed["niche"].unique())
-        text = f"The niches {some(names, MAX_NAMED)} change their share too. Niches also follow the states' abundance."
-        if len(names) == 1:
-            text = f"The niche {names[0]} changes its share too. Niches also follow the states' abundance."
+        listed = some(names, MAX_NAMED)
+        text = f"The niche {listed} changes its share" if len(names) == 1 else f"The niches {listed} change their share"
+        text += f" (adjusted p < {ALPHA}). A niche's share, like the spatial view, also follows the states' abundance."
         yield Finding(TOPIC, None, text, tables.NICHE_ABUNDANCE, names=names)

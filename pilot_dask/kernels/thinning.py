@@ -19,7 +19,7 @@ def expected_logits(counts: np.ndarray, drawn: int) -> np.ndarray:
         total = 0.0
         for state in range(counts.shape[1]):
             total += counts[sample, state]
-        n_cells = np.ceil(total)
+        n_cells = np.ceil(np.round(total, 6))
         for state in range(counts.shape[1]):
             whole = np.floor(counts[sample, state])
             fraction = counts[sample, state] - whole

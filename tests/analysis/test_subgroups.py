@@ -5,7 +5,7 @@ from scipy import stats
 from scipy.spatial.distance import cdist
 from sklearn.metrics import adjusted_rand_score, silhouette_score
 
-from pilot_dask import InputError, subgroups
+from pilot_dask import InputError, run, subgroups
 from pilot_dask.analysis.cloud import Cloud
 from pilot_dask.analysis.gaps import gap_evidence
 from pilot_dask.analysis.subgroups import fit_subgroups
@@ -101,3 +101,12 @@ def test_the_evidence_for_a_gap_is_a_likelihood_ratio_of_exponential_spacings():
     expected = log_likelihood([30]) + log_likelihood([2]) - log_likelihood([30, 2])
     assert gap_evidence(np.array([0.0, 1]), np.array([31.0, 33])) == pytest.approx(expected, rel=1e-2)
     assert gap_evidence(np.arange(10.0), np.arange(10.0, 20)) == 0
+
+
+@pytest.mark.parametrize("n_subgroups", [None, 2])
+def test_the_boundary_lies_in_the_gap_between_paired_samples(shared, n_subgroups):
+    """Some donors' two samples are neighbours, so their community reaches across the gap."""
+    keys = {"sample_key": "sample_id", "cell_type_key": "cell", "condition_key": "stim", "subject_key": "ind"}
+    results = run(shared / "data/atlases/kang_8donors_bcells.h5ad", n_subgroups=n_subgroups, bootstrap=0, **keys)
+    obs = results.samples.obs
+    assert adjusted_rand_score(obs["stim"], obs["subgroup"]) == 1

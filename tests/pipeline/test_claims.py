@@ -43,8 +43,8 @@ def test_one_expansion_is_not_less_of_all_the_others(claims):
     assert (first["verdict"], first["n_patients"]) == ("found", 24)
     assert first["low"] < np.log2(8 * 8 / 15) < first["high"]
     text = " ".join(found["text"])
-    assert "in ill is" in text and "more of type A" in text and "7 other states lose share" in text
-    assert "less of" not in text and "type B" not in text
+    assert "in ill is" in text and "more of type A" in text and "lose share, but not clearly more" in text
+    assert "less of" not in text and "type" not in text.split("more of type A")[1].split("Also,")[0]
 
 
 def test_nothing_is_claimed_from_one_patient_or_a_handful_of_cells(claims):

@@ -99,3 +99,10 @@ def test_cells_without_features_or_a_condition_are_refused(planted):
         pilot_dask.subpopulations(pilot_dask.run(bare, **KEYS), atlas=bare)
     with pytest.raises(InputError, match="nothing to test"):
         pilot_dask.subpopulations(pilot_dask.run(adata, **KEYS | {"condition_key": None}), atlas=adata)
+
+
+def test_an_atlas_with_only_an_embedding_has_subpopulations_without_markers(planted):
+    adata = anndata.AnnData(obs=planted[0].obs, obsm={"X_pca": planted[0].X})
+    found = pilot_dask.subpopulations(pilot_dask.run(adata, **KEYS), atlas=adata)
+    assert verdict(found) == "found"
+    assert found.tables["subpopulation_markers"].empty

@@ -174,7 +174,7 @@ def _markers(outlined: Outlined, cells: Revisited, engine: Engine) -> pd.DataFra
     columns = [schema.SUBPOPULATION, "feature", "symbol", "mean", "mean_elsewhere", "score"]
     n_found, n_states = outlined.by_state.shape
     if not n_found or cells.atlas.expression() is None:
-        return pd.DataFrame(columns=columns)
+        return pd.DataFrame(columns=columns).astype(dict.fromkeys(columns[3:], float))
     codes = outlined.labels.codes
     is_inside = (codes != NO_REGION) & (outlined.main_states[codes] == cells.states)
     groups = np.where(is_inside, codes, n_found + cells.states)
