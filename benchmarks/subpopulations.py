@@ -117,5 +117,5 @@ def run(quick):
     header = ["Cells", "Agreement (F1)", "Neighbours and CNA, s", "Ours, s", "Ratio (target)"]
     table("Subpopulations", header, map(speed, [150_000] if quick else [150_000, 1_500_000]))
     if SHARED.is_dir() and not quick:
-        table("Planted subpopulations, F1 on cells", ["Atlas", "Cohorts", "CNA", "Ours"], outlines(4))
-        table("Subpopulations in null cohorts", ["Atlas", "Cohorts", "With any hit (at most)"], nulls(200))
+        table("Planted subpopulations, F1 on cells", ["Atlas", "Cohorts", "CNA", "Ours"], outlines(2))
+        table("Subpopulations in null cohorts", ["Atlas", "Cohorts", "With any hit (at most)"], nulls(100))

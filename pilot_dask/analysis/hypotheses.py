@@ -70,7 +70,8 @@ class Hypothesis:
 
     def holding(self, columns: pd.DataFrame) -> "Hypothesis":
         """The same hypothesis, given these numbers for each sample too."""
-        return replace(self, held=pd.concat([self.held, columns.set_axis(self.held.index)], axis=1))
+        added = {f"held {name}": values.to_numpy() for name, values in columns.items()}
+        return replace(self, held=self.held.assign(**added))
 
     def _compared_among(self, usable: np.ndarray | None) -> np.ndarray | None:
         """Where patients repeat, two levels are compared alone: a third may be paired in another way."""
