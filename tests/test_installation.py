@@ -54,7 +54,7 @@ def test_a_change_in_a_kernel_reaches_the_kernels_that_call_it(copy):
     weighed = """
 import numpy as np
 from pilot_dask.kernels.trends import fit_cells
-print(fit_cells(np.array([1.0, 3]), np.zeros(2, int), np.array([2.0]), np.zeros((0, 1)), 9.0)[0])
+print(fit_cells(np.array([1.0, 3]), np.ones(2), np.zeros(2, int), np.array([2.0]), np.zeros((0, 1)), 9.0)[0])
 """
     assert python(weighed, cwd=copy) == "1.0"
     callee = Path(copy, "pilot_dask/kernels/regression.py")

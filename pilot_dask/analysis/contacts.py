@@ -2,10 +2,10 @@
 
 A pair's value in a sample is the log of its observed over its expected contacts. In tissue with any structure that
 still follows how common the two states are, and how many cells an image has. So wherever one of those three goes with
-the tested term, the pair's test adjusts for it.
+the tested term, the pair's test adjusts for it. That is not enough for the images' size: to crop or thin an image
+changes its values by more than patients with small images show. So there a change must also exceed what size can do.
 """
 
-from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -16,11 +16,14 @@ from pilot_dask.analysis.design import UntestableError, with_p_values
 from pilot_dask.analysis.hypotheses import Hypothesis
 from pilot_dask.analysis.moderated import effect_without_one, moderated_test, precision_weights
 from pilot_dask.cells.surroundings import HALF, usual_ratios
+from pilot_dask.schema import ALPHA
 
 # A sample tells of a pair if, at the cohort's usual ratio, it would have this many contacts.
 FEWEST_CONTACTS = 5
 # A covariate goes with the tested term under this p-value. To adjust in vain costs little.
 GOES_WITH = 0.1
+# In lung and breast tumours, half the cells change a pair's log2 ratio by up to about this share of its usual size.
+PER_HALVING = 0.5
 EFFECT_COLUMNS = ["log2_fc", "low", "high", "statistic", "p", "log2_fc_without_one", "n_samples", "n_patients"]
 
 
@@ -68,16 +71,19 @@ def compare_contacts(contacts: Contacts, hypothesis: Hypothesis) -> pd.DataFrame
         goes_with = moderated_test(design.mean(covariates).T, design)["p"].to_numpy() < GOES_WITH
 
     ratios, usual = contacts.log2_ratios, contacts.usual
-    rows: dict[int, Sequence[float]] = {}
+    rows: dict[int, pd.Series] = {}
     for pair, states in enumerate(zip(contacts.first, contacts.second)):
-        held = [at for at in sorted({*states, counts.shape[1]}) if goes_with[at]]
-        adjusted = hypothesis.holding(pd.DataFrame(covariates[:, held])) if held else hypothesis
+        held = [at for at in sorted(set(states)) if goes_with[at]]
+        adjusted = hypothesis.holding(pd.DataFrame(covariates[:, held]))
         with suppress(UntestableError):
             # A pair that only the adjustment makes untestable keeps its row, without values.
             hypothesis.design(np.isfinite(ratios[:, pair]))
-            rows[pair] = [np.nan] * len(EFFECT_COLUMNS)
-            rows[pair] = _test(ratios[:, pair], usual[:, pair], adjusted)
-    found = pd.DataFrame.from_dict(rows, "index", columns=EFFECT_COLUMNS, dtype=float)
+            rows[pair] = pd.Series(np.nan, EFFECT_COLUMNS)
+            if goes_with[-1]:
+                rows[pair] = _test_beyond_size(ratios[:, pair], usual[:, pair], adjusted, covariates[:, -1])
+            else:
+                rows[pair] = _test(ratios[:, pair], usual[:, pair], adjusted)
+    found = pd.DataFrame(list(rows.values()), list(rows), EFFECT_COLUMNS, dtype=float)
     if not hypothesis.has_effect:
         # Where only two of the levels have a pair, its joint test gives an effect that the term does not name.
         found[["log2_fc", "low", "high", "log2_fc_without_one"]] = np.nan
@@ -85,10 +91,29 @@ def compare_contacts(contacts: Contacts, hypothesis: Hypothesis) -> pd.DataFrame
     return with_p_values(table, table["p"].to_numpy()).drop(columns="p_descriptive")
 
 
-def _test(ratios: np.ndarray, usual: np.ndarray, hypothesis: Hypothesis) -> Sequence[float]:
+def _test_beyond_size(
+    ratios: np.ndarray, usual: np.ndarray, hypothesis: Hypothesis, log_sizes: np.ndarray
+) -> pd.Series:
+    """Adjusted for size; and a significant p-value is the largest that any plausible slope on size leaves."""
+    from scipy.optimize import minimize_scalar
+
+    row = _test(ratios, usual, hypothesis.holding(pd.DataFrame({"size": log_sizes})))
+    if row["p"] < ALPHA:
+        steepest = PER_HALVING * np.sqrt(np.nanmean(ratios**2)) / np.log(2)
+
+        def evidence(slope: float) -> float:
+            return -np.log(_test(ratios - slope * steepest * log_sizes, usual, hypothesis)["p"] + 1e-300)
+
+        weakest = minimize_scalar(evidence, bounds=(-1, 1), method="bounded", options={"xatol": 0.02})
+        row["p"] = max(row["p"], np.exp(-weakest.fun))
+    return row
+
+
+def _test(ratios: np.ndarray, usual: np.ndarray, hypothesis: Hypothesis) -> pd.Series:
     design = hypothesis.design(np.isfinite(ratios))
     values = design.mean(np.nan_to_num(ratios)[:, None]).T
     sampling = design.mean_variance(1 / (usual[:, None] + HALF)).T / np.log(2) ** 2
     test = moderated_test(values, design, precision_weights(values, sampling, design)).iloc[0]
     without_one = effect_without_one(values, design)[0] if design.n_tested == 1 else np.nan
-    return *test[["effect", "low", "high", "statistic", "p"]], without_one, design.n_samples, design.n_patients
+    tested = test[["effect", "low", "high", "statistic", "p"]]
+    return pd.Series([*tested, without_one, design.n_samples, design.n_patients], EFFECT_COLUMNS)

@@ -1,4 +1,6 @@
-from concurrent.futures import ThreadPoolExecutor
+import os
+import subprocess
+import sys
 
 import dask.array as da
 import numpy as np
@@ -6,9 +8,8 @@ import pytest
 import scipy.sparse
 import sparse
 from scipy.spatial.distance import cdist
-from threadpoolctl import threadpool_info
 
-from pilot_dask.engine import Engine, as_blocks, blas, dense
+from pilot_dask.engine import Engine, as_blocks, dense
 from pilot_dask.engine.pairs import all_pairs
 from pilot_dask.engine.tasks import graph_of
 
@@ -56,19 +57,26 @@ def test_repeated_and_unsorted_entries_are_summed_on_a_copy():
     assert given.indices.tolist() == [2, 0, 2, 1]
 
 
-def test_the_last_task_out_lifts_the_blas_limit_that_the_first_set():
-    def threads():
-        return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
+TWO_TASKS = """
+from concurrent.futures import ThreadPoolExecutor
+import numpy
+from threadpoolctl import threadpool_info
+from pilot_dask.engine import blas
 
-    limit = blas._SharedLimit()
-    with ThreadPoolExecutor(1) as first, ThreadPoolExecutor(1) as second:
-        before = threads()
-        for thread in (first, second):
-            thread.submit(limit.__enter__).result()
-        first.submit(limit.__exit__).result()
-        assert threads() == {1}
-        second.submit(limit.__exit__).result()
-    assert threads() == before
+limit = blas._SharedLimit()
+first, second = ThreadPoolExecutor(1), ThreadPoolExecutor(1)
+for thread, step in [(first, "__enter__"), (second, "__enter__"), (first, "__exit__"), (second, "__exit__")]:
+    thread.submit(getattr(limit, step)).result()
+    print(max(pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"))
+"""
+
+
+@pytest.mark.skipif(os.cpu_count() < 2, reason="BLAS has only one thread anyway")
+def test_the_last_task_out_lifts_the_blas_limit_that_the_first_set():
+    """In a process of its own, as on a worker: here, a cluster of other tests may hold a limit."""
+    environment = os.environ | {"OPENBLAS_NUM_THREADS": "2", "OMP_NUM_THREADS": "2"}
+    printed = subprocess.check_output([sys.executable, "-c", TWO_TASKS], env=environment, text=True)
+    assert printed.split() == ["1", "1", "1", "2"]
 
 
 def test_a_matrix_filled_in_rounds_is_the_same(monkeypatch):

@@ -10,7 +10,7 @@ from sklearn import metrics, model_selection, neighbors
 
 import pilot_dask
 from pilot_dask import InputError
-from pilot_dask.analysis.scores import SCORES, friedman_ranks
+from pilot_dask.analysis.scores import SCORES, friedman_ranks, mean_ranks
 from pilot_dask.analysis.trajectory import Trajectory
 from pilot_dask.engine import Engine
 from pilot_dask.io.arrays import unnest
@@ -133,7 +133,8 @@ def test_scores_match_scikit_learn(finished, simulated, cli, flags, tmp_path):
     }
     assert scores.loc[("table", "clr"), "silhouette"] == scores.loc[("atlas", "clr"), "silhouette"]
 
-    distances, severity = finished.distances, obs["condition"].cat.codes
+    distances = pilot_dask.sample_distances(simulated, "pilot", sample_key="sample", cell_type_key="cell_type")
+    severity = obs["condition"].cat.codes
     time = pilot_dask.trajectory(distances).pseudotime
     time *= np.sign(stats.spearmanr(time, severity)[0])
     expected = {
@@ -155,12 +156,14 @@ def test_scores_match_scikit_learn(finished, simulated, cli, flags, tmp_path):
 def test_friedman_and_nemenyi():
     values = np.random.default_rng(0).random((6, 4)).round(1)
     scores = pd.DataFrame(values).rename_axis(index="dataset", columns="method").stack().rename("ari").reset_index()
-    ranks = friedman_ranks(scores.assign(**dict.fromkeys(SCORES[1:], np.nan)))
+    scores = scores.assign(**{name: np.nan for name in SCORES if name != "ari"})
+    ranks = friedman_ranks(scores.assign(mean_rank=mean_ranks(scores)))
     assert ranks["p"].iloc[0] == pytest.approx(stats.friedmanchisquare(*values.T).pvalue)
     assert ranks["critical_difference"].iloc[0] == pytest.approx(2.569 * np.sqrt(4 * 5 / 36), rel=1e-3)
 
 
-def test_plans_explain_distances(finished):
+def test_plans_explain_distances(simulated, roles):
+    finished = pilot_dask.run(simulated, method="pilot", bootstrap=0, **roles)
     plan = pilot_dask.transport_plan(finished, "sample_1", "sample_2")
     assert plan["cost"].sum() == pytest.approx(finished.distances.iloc[0, 1]) and plan["mass"].sum() == pytest.approx(1)
     groups = pilot_dask.transport_plan(finished, "healthy", "severe")

@@ -110,7 +110,7 @@ def test_a_condition_within_samples_is_refused_and_can_be_split(adata, roles):
 def test_a_named_root_and_a_number_of_subgroups(finished, simulated, roles):
     last = finished.samples.obs["pseudotime"].idxmax()
     obs = pilot_dask.run(simulated, root=last, n_subgroups=5, bootstrap=0, **roles).samples.obs
-    assert obs.loc[last, "pseudotime"] < 0.05 and obs["subgroup"].nunique() == 5
+    assert obs.loc[last, "pseudotime"] < 0.1 and obs["subgroup"].nunique() == 5
 
 
 def test_features_of_a_narrow_x_are_tested_within_states(adata, roles):

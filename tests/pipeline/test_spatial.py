@@ -6,8 +6,11 @@ from scipy.spatial.distance import cdist
 
 import pilot_dask
 from pilot_dask import InputError
+from pilot_dask.analysis.contacts import Contacts, compare_contacts
+from pilot_dask.analysis.hypotheses import plan_tests
 from pilot_dask.cells.neighbours import find_neighbours
 from pilot_dask.engine import Engine
+from pilot_dask.study import Study
 
 KEYS = {"sample_key": "sample", "cell_type_key": "cell_type", "condition_key": "arm", "bootstrap": 0}
 SPACE = {"spatial": "spatial", "image_key": "image"}
@@ -134,3 +137,17 @@ def test_cells_without_a_usable_position_take_no_part(planted):
 def test_wrong_positions_are_refused(planted, options, words):
     with pytest.raises(InputError, match=words):
         pilot_dask.run(planted[0], **KEYS, **options)
+
+
+@pytest.mark.parametrize(("factor", "is_found"), [(0.7, False), (0.1, True)])
+def test_sparser_images_excuse_only_as_much_change_as_they_can_make(factor, is_found):
+    """Among patients, size tells nothing of the value; but the treated have half the cells, and weaker values."""
+    rng = np.random.default_rng(0)
+    is_treated = np.arange(200) % 2 == 1
+    sizes = 2_000 * rng.lognormal(0, 0.6, 200) / np.where(is_treated, 2, 1)
+    values = rng.normal(1.2, 0.3, 200) * np.where(is_treated, factor, 1)
+    expected = np.full((200, 1), 500.0)
+    counts = pd.DataFrame(np.full((200, 2), 500))
+    contacts = Contacts(expected * 2 ** values[:, None], expected, np.array([0]), np.array([1]), counts, sizes)
+    [hypothesis] = plan_tests(pd.DataFrame({"arm": pd.Categorical(is_treated.astype(str))}), Study(condition="arm"))
+    assert (compare_contacts(contacts, hypothesis)["p"].item() < 0.05) == is_found

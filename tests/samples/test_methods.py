@@ -156,7 +156,9 @@ def test_a_change_within_states_is_seen_by_the_mixtures_alone(make_atlas, method
 @pytest.mark.parametrize("method", METHOD_NAMES)
 def test_chunks_workers_and_storage_change_no_distance(simulated, adata, two_workers, method):
     skip_without_torch(method)
-    options = {"epochs": 2, "subset": {"batch": "batch_1"}, **KEYS}
+    options = {"subset": {"batch": "batch_1"}, **KEYS}
+    if method == "pilot-gm-vae":
+        options["epochs"] = 2
     expected = sample_distances(adata, method, **options)
     found = sample_distances(simulated, method, chunk_size=1_777, client=two_workers, **options)
     pd.testing.assert_frame_equal(found, expected, rtol=1e-7)
