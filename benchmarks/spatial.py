@@ -105,4 +105,4 @@ def run(quick):
     table("Contacts and niches", header, [speed(60 if quick else 300)])
     if SHARED.is_dir() and not quick:
         header = ["In the treated patients' images", "8 patients", "30", "120"]
-        table("Cohorts with a change in contacts `found`", header, rates(200))
+        table("Cohorts with a change in contacts `found`", header, rates(100))
