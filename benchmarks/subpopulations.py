@@ -54,14 +54,14 @@ def by_us(adata):
     return results.cells.obs["subpopulation"].isin(risen).to_numpy(), len(regions) > 0
 
 
-def by_cna(adata, is_case=None, **neighbours):
+def by_cna(adata, is_case=None):
     import cna
     import scanpy
 
     adata = adata.copy()
     is_case = adata.obs["arm"] == "treated" if is_case is None else is_case
     adata.obs["sample"] = adata.obs["sample"].astype(str)
-    scanpy.pp.neighbors(adata, use_rep="X_pca", **neighbours)
+    scanpy.pp.neighbors(adata, use_rep="X_pca", transformer="sklearn")
     arms = is_case.groupby(adata.obs["sample"]).mean()
     cna.tl.association(adata, arms, "sample", seed=0)
     is_called = (adata.obs["coef_fdr"] < 0.05).to_numpy()
@@ -78,7 +78,7 @@ def outlines(n_seeds):
         cohorts = [planted(name, size, seed) for size in SIZES for seed in range(n_seeds)]
         truths = [each.obs["planted"].to_numpy() for each in cohorts]
         ours = np.mean([f1(by_us(each)[0], truth) for each, truth in zip(cohorts, truths)])
-        theirs = np.mean([f1(by_cna(each, transformer="sklearn")[0], truth) for each, truth in zip(cohorts, truths)])
+        theirs = np.mean([f1(by_cna(each)[0], truth) for each, truth in zip(cohorts, truths)])
         totals.append((theirs, ours))
         yield name, len(cohorts), theirs, ours
     theirs, ours = np.mean(totals, axis=0)
@@ -103,7 +103,7 @@ def speed(n_cells):
     ours, found = timed(lambda: pilot_dask.subpopulations(results, client=ENGINE), 2)
     adata = anndata.read_zarr(path)
     adata = adata[adata.obs["condition"] != "mild"].copy()
-    # Both compile on their first call.
+    # The peer compiles on its first call.
     by_cna(adata[::8].copy(), (adata.obs["condition"] == "severe")[::8])
     theirs, (risen, _) = timed(lambda: by_cna(adata, adata.obs["condition"] == "severe"))
     regions = found.tables["subpopulations"]
