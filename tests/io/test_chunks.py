@@ -44,7 +44,9 @@ def test_a_local_array_gives_what_zarr_stored(tmp_path, layout, fill):
 
 
 def test_a_shards_checksum_is_checked(tmp_path):
-    zarr.create_array(tmp_path, data=values_with(7), chunks=(10, 2), shards=(50, 6))
+    values = values_with(7)
+    # With data=, an older zarr writes the chunks of one shard at the same time, and they overwrite each other.
+    zarr.create_array(tmp_path, shape=values.shape, dtype="f4", chunks=(10, 2), shards=(50, 6))[:] = values
     shard = tmp_path / "c/0/0"
     content = shard.read_bytes()
     shard.write_bytes(content[:-1] + bytes([content[-1] ^ 1]))
