@@ -21,9 +21,12 @@ ROLES = [*KEYS, "--condition-key", "condition", "--control", "healthy"]
 ENGINE, ONE_THREAD = Engine(show_progress=False), Engine(threads=1, show_progress=False)
 # Each figure that had a target, with its table and its row.
 JUDGED = []
+CONSTRAINED = ["--constraint", HERE.parent / "constraints.txt"]
+VERSION_0_1_0 = "43dbd35"
 PEERS = {
+    "released": [*CONSTRAINED, f"pilot-dask[gmvae] @ git+file://localhost{HERE.parent}@{VERSION_0_1_0}"],
     "pilotpy": ["pilotpy==2.0.15", "scikit-learn<1.6", "numpy<2"],
-    "patpy": ["--constraint", HERE.parent / "constraints.txt", "torch", "patpy", "pynndescent", "phate"],
+    "patpy": [*CONSTRAINED, "torch", "patpy", "pynndescent", "phate"],
     "squidpy": ["squidpy"],
 }
 

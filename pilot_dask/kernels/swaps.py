@@ -9,6 +9,9 @@ import numpy as np
 
 from pilot_dask.kernels import inlined, kernel
 
+# So few terms keep all but the last digits of a float32 subtotal.
+MOST_IN_SUBTOTAL = 64
+
 
 @inlined
 def _lower(a: float, b: float) -> float:
@@ -17,40 +20,36 @@ def _lower(a: float, b: float) -> float:
 
 
 @kernel
-def revise(tile: np.ndarray, lines: np.ndarray, slots: np.ndarray, limits: np.ndarray, sums: np.ndarray) -> None:
-    """Swap each cell's old terms for its new ones. It is on `lines[i]` of the tile, with `slots[i]` = (old, new)
-    and `limits[i]` = (old d1, new d1, old d2, new d2). Without rows for the slots, only `sums[0]` is kept."""
-    width = tile.shape[1]
-    added = sums[0]
-    for i in range(len(lines)):
-        distances = tile[lines[i]]
-        old_1, new_1, old_2, new_2 = limits[i, 0], limits[i, 1], limits[i, 2], limits[i, 3]
-        if len(sums) == 1:
-            for j in range(width):
-                d = np.float64(distances[j])
-                added[j] += _lower(d, new_1) - _lower(d, old_1)
-            continue
-        left, joined = sums[1 + slots[i, 0]], sums[1 + slots[i, 1]]
-        if slots[i, 0] == slots[i, 1] and old_1 == new_1:
-            # Only the second-nearest medoid has changed, which is the commonest case.
-            for j in range(width):
-                d = np.float64(distances[j])
-                joined[j] += _lower(d, new_2) - _lower(d, old_2)
-        elif slots[i, 0] == slots[i, 1]:
-            # The cell stays in its slot, whose medoid is a new one.
-            for j in range(width):
-                d = np.float64(distances[j])
-                change = _lower(d, new_1) - _lower(d, old_1)
-                added[j] += change
-                joined[j] += _lower(d, new_2) - _lower(d, old_2) - change
-        else:
-            # The cell moves to another slot.
-            for j in range(width):
-                d = np.float64(distances[j])
-                before, after = _lower(d, old_1), _lower(d, new_1)
-                added[j] += after - before
-                left[j] -= _lower(d, old_2) - before
-                joined[j] += _lower(d, new_2) - after
+def add_terms(
+    tile: np.ndarray,
+    lines: np.ndarray,
+    first_place: int,
+    places: np.ndarray,
+    rows: np.ndarray,
+    limits: np.ndarray,
+    subtotal: np.ndarray,
+    sums: np.ndarray,
+) -> None:
+    """Add min(d, high) - min(d, low) to each term's row of `sums`. Its `limits` are (high, low), and its distances d
+    are on the tile's line `lines[place - first_place]`.
+
+    Neighbouring terms of one row are first added in `subtotal`, which starts and ends as zeros. In float32, twice as
+    many of them fit a vector.
+    """
+    number = subtotal.dtype.type
+    n_in_subtotal = 0
+    for term in range(len(places)):
+        distances = tile[lines[places[term] - first_place]]
+        high, low = limits[term, 0], limits[term, 1]
+        for j in range(len(subtotal)):
+            subtotal[j] += number(_lower(distances[j], high)) - number(_lower(distances[j], low))
+        n_in_subtotal += 1
+        if n_in_subtotal == MOST_IN_SUBTOTAL or term + 1 == len(places) or rows[term + 1] != rows[term]:
+            total = sums[rows[term]]
+            for j in range(len(subtotal)):
+                total[j] += subtotal[j]
+                subtotal[j] = 0
+            n_in_subtotal = 0
 
 
 @kernel

@@ -9,7 +9,7 @@ from scipy.spatial.distance import cdist
 from sklearn.metrics import silhouette_samples
 
 from pilot_dask import InputError, cluster_atlas, pairwise_distances, pam, silhouette
-from pilot_dask.cells.pam import clustering, points, search, tiling
+from pilot_dask.cells.pam import clustering, costs, lookahead, points, search, tiling
 from pilot_dask.cells.pam.silhouette import filter_cells, tiled_silhouettes
 from pilot_dask.engine import Engine, as_blocks
 from pilot_dask.options import METRICS
@@ -103,6 +103,53 @@ def test_workers_and_chunks_change_nothing(two_workers, metric):
         found = pam(given, 7, metric, client=client)
         assert found.medoids.tolist() == expected.medoids.tolist()
         assert found.loss == pytest.approx(expected.loss, rel=1e-12)
+
+
+@pytest.fixture
+def passes_ahead(monkeypatch):
+    """Makes the search look ahead on few cells, and lists the question at which each such pass began."""
+    questions, look_ahead = [], lookahead.Lookahead._look_ahead
+    monkeypatch.setattr(costs.Costs, "plan", lambda *_: costs.Plan(0.0, True, 0.0))
+    monkeypatch.setattr(costs.Guessing, "pays", property(lambda self: self.effort <= 4))
+    monkeypatch.setattr(
+        lookahead.Lookahead, "_look_ahead", lambda self, asked: questions.append(asked) or look_ahead(self, asked)
+    )
+    return questions
+
+
+def assert_as_fastpam1(found, matrix):
+    for k, clusters in found.items():
+        expected = kmedoids.fastpam1(matrix, k, init="build", max_iter=1000)
+        assert sorted(clusters.medoids) == sorted(expected.medoids)
+        assert (clusters.loss, clusters.n_swaps) == (pytest.approx(expected.loss, rel=1e-10), expected.n_swap)
+
+
+@pytest.mark.parametrize(("kind", "metric"), [("narrow", "l2"), ("wide", "l1"), ("sparse", "cosine"), ("noise", "l2")])
+def test_looking_ahead_gives_the_same_medoids(passes_ahead, kind, metric):
+    x = cells(kind, 1_200)
+    assert_as_fastpam1(pam(x, [4, 8], metric), oracle(x, metric))
+    assert passes_ahead
+
+
+def test_good_guesses_need_one_pass(passes_ahead, two_workers):
+    x = cells("wide", 1_500)
+    assert_as_fastpam1(pam(x, [6], client=two_workers), oracle(x, "l2"))
+    assert len(passes_ahead) == 1
+
+
+def test_wrong_guesses_change_nothing_and_are_given_up(passes_ahead, monkeypatch):
+    monkeypatch.setattr(costs, "SAMPLED", 0.02)
+    monkeypatch.setattr(costs, "SCORED", 0.001)
+    x = cells("narrow")
+    assert_as_fastpam1(pam(x, [3, 8]), oracle(x, "l2"))
+    assert len(passes_ahead) == 3
+
+
+def test_a_long_search_looks_ahead_in_several_passes(passes_ahead, monkeypatch):
+    monkeypatch.setattr(lookahead, "MOST_TERMS_PER_CELL", 2)
+    x = cells("wide", 1_500)
+    assert_as_fastpam1(pam(x, [5, 9]), oracle(x, "l2"))
+    assert {0, 5, 9} <= {question.n_slots for question in passes_ahead}
 
 
 def test_a_stored_matrix_can_be_given_back(tmp_path):

@@ -12,8 +12,10 @@ import numpy as np
 from dask.utils import format_time
 from scipy import sparse
 
+from pilot_dask.cells.pam.lookahead import Lookahead
 from pilot_dask.cells.pam.points import make_points
 from pilot_dask.cells.pam.search import Search
+from pilot_dask.cells.pam.sums import RunningSums
 from pilot_dask.cells.pam.tiling import Tiling, open_tiling
 from pilot_dask.engine import Block, Blocks, ClientLike, Engine, as_blocks, dense, engine_for, share
 from pilot_dask.engine.block import column_sums, stack
@@ -126,8 +128,9 @@ def cluster(
     if init == "build":
         n_passes += BUILD_PASSES
     tiling = open_tiling(matrix, metric, engine, max(ks), n_passes, announce)
-    search = Search(tiling)
     state = _State(checkpoint)
+    ks = sorted(set(ks))
+    search = Search(tiling, Lookahead(tiling, state["start"], ks) if tiling.strips_of else RunningSums(tiling))
     with engine.progress("PAM, first medoids", max(ks)) as progress:
 
         def after_medoid() -> None:
@@ -139,7 +142,7 @@ def cluster(
         elif not state["start"]:
             state["start"].extend(search.lab(max(ks), seed))
     # Greedy starts are nested, so the largest k's serves all.
-    return {k: _swap(search, state, k, blocks, metric) for k in sorted(set(ks))}, tiling
+    return {k: _swap(search, state, k, blocks, metric) for k in ks}, tiling
 
 
 class _State(dict[str, list[int]]):

@@ -1,6 +1,7 @@
-"""The memory and time that comparing all pairs of cells takes, and from those how many tiles to keep."""
+"""The memory and time that comparing all pairs of cells takes, and from those the quickest way to do it."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -13,6 +14,18 @@ SECONDS_PER_KEPT_ENTRY = 2.5e-10
 MODEST_BYTES, SECONDS_PER_FRESH_ENTRY = 2**32, 1e-8
 # How much of the memory may be filled. A cluster spills to disk well before its limit.
 LOCAL_SHARE, CLUSTER_SHARE = 0.9, 0.5
+# The time to add one term to one candidate's sum.
+SECONDS_PER_TERM = 6e-11
+# A term takes this much while those of a pass are sorted.
+BYTES_PER_TERM = 48
+# A pass that looks ahead takes up to so many terms for each cell. They then cost more than the dissimilarities do.
+MOST_TERMS_PER_CELL = 20
+# With fewer cells, what a guess costs beside its dissimilarities outweighs what it saves.
+FEWEST_CELLS_TO_GUESS = 15_000
+# In units of the root of cells x k: the cells that a guess samples, and the candidates that it scores on all cells.
+SAMPLED, SCORED = 3.0, 1 / 3
+# BUILD and the swaps of one k take about so many steps for each pass that they would make, and each medoid.
+STEPS_PER_PASS_AND_MEDOID = 1 / 4
 
 
 def working_bytes(n_cells: int, n_dense_features: int, k: int) -> int:
@@ -25,6 +38,44 @@ def working_bytes(n_cells: int, n_dense_features: int, k: int) -> int:
 
 
 @dataclass(frozen=True)
+class Guessing:
+    """How much work goes into guessing the next steps. Both parts grow so slowly that they vanish beside n^2."""
+
+    n_cells: int
+    k: int
+    effort: int = 1
+
+    @property
+    def n_sampled(self) -> int:
+        return math.ceil(self.effort * SAMPLED * math.sqrt(self.n_cells * self.k))
+
+    @property
+    def n_candidates(self) -> int:
+        return math.ceil(self.effort * SCORED * math.sqrt(self.n_cells * self.k))
+
+    @property
+    def share(self) -> float:
+        """Of the work of a search that makes no guesses."""
+        return (self.n_sampled + self.n_candidates * STEPS_PER_PASS_AND_MEDOID * self.k) / self.n_cells
+
+    @property
+    def pays(self) -> bool:
+        return self.n_cells >= FEWEST_CELLS_TO_GUESS and self.share < 1 / 2
+
+    def doubled(self) -> "Guessing":
+        return replace(self, effort=2 * self.effort)
+
+
+@dataclass(frozen=True)
+class Plan:
+    """The share of the tiles that is kept, whether the search looks ahead, and the seconds on one thread."""
+
+    kept_share: float
+    looks_ahead: bool
+    seconds: float
+
+
+@dataclass(frozen=True)
 class Costs:
     """`cell_bytes` are those of all prepared cells, and `entry_seconds` the time to compute one dissimilarity."""
 
@@ -34,7 +85,18 @@ class Costs:
     cell_bytes: int
     entry_seconds: float
 
-    def share_to_keep(self, engine: Engine) -> float:
+    def plan(self, engine: Engine, can_look_ahead: bool) -> Plan:
+        share = self._share_to_keep(engine)
+        step_by_step = Plan(share, False, self._seconds(share))
+        guessing = Guessing(self.n_cells, self.k)
+        has_room = self._room(engine) > BYTES_PER_TERM * MOST_TERMS_PER_CELL * self.n_cells
+        if not (can_look_ahead and guessing.pays and has_room):
+            return step_by_step
+        times_computed = 1 + guessing.share * self.n_passes
+        entry_seconds = self.entry_seconds * times_computed + SECONDS_PER_TERM * self.n_passes
+        return min(step_by_step, Plan(0.0, True, self.n_cells**2 * entry_seconds), key=lambda plan: plan.seconds)
+
+    def _share_to_keep(self, engine: Engine) -> float:
         """As much of the matrix as fits, unless computing it again is as quick."""
         if self.n_passes <= 1:
             return 0.0
@@ -45,8 +107,7 @@ class Costs:
             return 0.0
         return float(np.clip(room / matrix_bytes, 0, 1))
 
-    def seconds(self, kept_share: float) -> float:
-        """On one thread."""
+    def _seconds(self, kept_share: float) -> float:
         times_computed = kept_share + (1 - kept_share) * self.n_passes
         # Every pass reads each entry. A kept one must also be given memory, and be written to it.
         times_moved = self.n_passes + 2 * kept_share

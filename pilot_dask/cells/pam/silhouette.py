@@ -79,6 +79,6 @@ def _strip_silhouettes(strip: Strip, question: tuple[np.ndarray, np.ndarray]) ->
         sums = np.zeros((starts[-1], len(columns)))
         for tile, lines, which in tiles:
             add_by_cluster(tile, lines, clusters[which], sums)
-        parts = zip(np.split(sums, starts[1:-1]), labelings[:, columns.start : columns.stop], sizes)
+        parts = zip(np.split(sums, starts[1:-1]), labelings[:, columns], sizes)
         values.append([silhouettes(part.T, labels, size) for part, labels, size in parts])
     return np.concatenate(values, axis=1)

@@ -1,7 +1,7 @@
 """The matrix of dissimilarities as strips of columns, one task each."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -26,27 +26,32 @@ class TileSource(Protocol):
 class Strip:
     """Some panels of columns, on a worker: the first ones `kept`, the rest computed from `source` when read."""
 
-    columns: list[range]
+    columns: Sequence[range | np.ndarray]
     source: TileSource | None
     kept: list[np.ndarray]
 
-    def panels(self, rows: np.ndarray) -> Iterator[tuple[range, Tiles]]:
+    def panels(self, rows: np.ndarray) -> Iterator[tuple[np.ndarray, Tiles]]:
         """Each panel's columns, and its tiles as (tile, the lines of it to read, which of `rows` those are)."""
-        for at, columns in enumerate(self.columns):
+        for at, columns in enumerate(map(as_array, self.columns)):
             if at < len(self.kept):
-                yield columns, iter([(self.kept[at], rows, slice(None))])
+                yield columns, iter([(self.kept[at], rows, slice(0, len(rows)))])
             else:
                 yield columns, self._computed(rows, columns)
 
-    def _computed(self, rows: np.ndarray, columns: range) -> Tiles:
+    def _computed(self, rows: np.ndarray, columns: np.ndarray) -> Tiles:
         assert self.source is not None
-        panel = self.source.panel(np.arange(columns.start, columns.stop))
+        panel = self.source.panel(columns)
         buffer = np.empty((TILE_ROWS, len(columns)), np.float32)
         lines = np.arange(TILE_ROWS)
         for start in range(0, len(rows), TILE_ROWS):
             some = rows[start : start + TILE_ROWS]
             tile = self.source.fill(some, panel, buffer[: len(some)])
-            yield tile, lines[: len(some)], slice(start, start + TILE_ROWS)
+            yield tile, lines[: len(some)], slice(start, start + len(some))
+
+
+def as_array(cells: range | np.ndarray) -> np.ndarray:
+    """A range travels to a worker as two numbers."""
+    return np.arange(cells.start, cells.stop) if isinstance(cells, range) else cells
 
 
 def panel_columns(columns: range, widest: int = PANEL_COLUMNS) -> list[range]:

@@ -9,20 +9,21 @@ import math
 import time
 import timeit
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import pairwise
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from pilot_dask.cells.pam.costs import Costs, working_bytes
+from pilot_dask.cells.pam.costs import Costs, Plan, working_bytes
 from pilot_dask.cells.pam.points import Points, make_points
 from pilot_dask.cells.pam.precomputed import MatrixRows, checked_matrix
-from pilot_dask.cells.pam.strips import FLOAT32_SUMS, TILE_ROWS, Strip, TileSource, panel_columns
+from pilot_dask.cells.pam.strips import FLOAT32_SUMS, TILE_ROWS, Strip, TileSource, as_array, panel_columns
 from pilot_dask.engine import Blocks, Engine, Step, Task, as_blocks, dense, task
 from pilot_dask.engine.memory import require_memory
 from pilot_dask.errors import InputError, require_known
+from pilot_dask.kernels.slabs import SLAB_COLUMNS
 from pilot_dask.options import METRICS
 
 MAX_CELLS = 2_000_000
@@ -45,7 +46,8 @@ Announce: TypeAlias = Callable[[float, float], None]
 class Tiling:
     """The client's handle on the matrix. `exact(cells, among)` gives float64 rows, to all cells or `among` some.
 
-    The strips' own entries are right to `precision`, as a share.
+    The strips' own entries are right to `precision`, as a share. `strips_of` some columns is given where the search
+    should look ahead, for which it needs those.
     """
 
     n_cells: int
@@ -53,6 +55,11 @@ class Tiling:
     strips: list[Step]
     exact: Callable[[np.ndarray, np.ndarray | None], np.ndarray]
     engine: Engine
+    strips_of: Callable[[np.ndarray], list[Step]] | None = None
+
+    def of_candidates(self, candidates: np.ndarray) -> "Tiling":
+        assert self.strips_of is not None
+        return replace(self, strips=self.strips_of(candidates))
 
 
 @dataclass(frozen=True)
@@ -76,17 +83,17 @@ def open_tiling(
             f"Comparing all pairs takes 1 to {MAX_CELLS:,} cells, not {blocks.n_rows:,}. Use a subset: --fit-cells."
         )
 
-    def kept_share(cell_bytes: int, entry_seconds: float) -> float:
-        costs = Costs(blocks.n_rows, k, n_passes, cell_bytes, entry_seconds)
-        share = costs.share_to_keep(engine)
+    def planned(cell_bytes: int, entry_seconds: float, can_look_ahead: bool) -> Plan:
+        plan = Costs(blocks.n_rows, k, n_passes, cell_bytes, entry_seconds).plan(engine, can_look_ahead)
         if announce:
-            announce(costs.seconds(share) / engine.slots, share)
-        return share
+            announce(plan.seconds / engine.slots, plan.kept_share)
+        return plan
 
     if metric == "precomputed":
         n_strips = _count_strips(blocks.n_rows, STORED_STRIP_ENTRIES, engine)
         stored = checked_matrix(matrix, math.ceil(blocks.n_rows / n_strips), engine)
-        strips = _stored_strips(stored, kept_share(0, SECONDS_PER_STORED_ENTRY), engine)
+        plan = planned(0, SECONDS_PER_STORED_ENTRY, can_look_ahead=False)
+        strips = _stored_strips(stored, plan.kept_share, engine)
         # A stored matrix need be symmetric only to that precision, and its strips are read across its exact rows.
         return Tiling(blocks.n_rows, FLOAT32_SUMS, strips, partial(_stored_rows, stored, engine), engine)
 
@@ -96,10 +103,11 @@ def open_tiling(
     made = task(make_points, blocks.whole(), metric)
     [points], [trial] = engine.advance([made], [task(_try_tile, made)])
     panels = _panels_by_strip(blocks.n_rows, trial.panel_width, engine)
-    share = kept_share(trial.cell_bytes, trial.entry_seconds)
-    strips = _computed_strips(points, panels, share, trial.entry_seconds * (n_passes - 1), engine)
+    plan = planned(trial.cell_bytes, trial.entry_seconds, can_look_ahead=True)
+    strips = _computed_strips(points, panels, plan.kept_share, trial.entry_seconds * (n_passes - 1), engine)
     exact = partial(_computed_rows, points, blocks.n_rows, engine)
-    return Tiling(blocks.n_rows, trial.precision, strips, exact, engine)
+    strips_of = partial(_strips_of, points, trial.panel_width, engine) if plan.looks_ahead else None
+    return Tiling(blocks.n_rows, trial.precision, strips, exact, engine, strips_of)
 
 
 def _count_strips(n_cells: int, most_entries: int, engine: Engine) -> int:
@@ -124,6 +132,11 @@ def _computed_strips(
             keeping[strip] = task(_kept_panels, points, columns[:n_kept], n_cells, saving)
     kept = dict(zip(keeping, engine.persist(list(keeping.values()), "Dissimilarities")))
     return [Step(Strip, columns, points, kept.get(strip, [])) for strip, columns in enumerate(panels)]
+
+
+def _strips_of(points: Task, panel_width: int, engine: Engine, candidates: np.ndarray) -> list[Step]:
+    parts = np.array_split(candidates, min(engine.slots, math.ceil(len(candidates) / SLAB_COLUMNS)))
+    return [Step(Strip, np.array_split(part, math.ceil(len(part) / panel_width)), points, []) for part in parts]
 
 
 def _stored_strips(matrix: Blocks, share: float, engine: Engine) -> list[Step]:
@@ -156,7 +169,7 @@ def _kept_panels(source: TileSource, panels: list[range], n_cells: int, saving: 
         values = np.empty((n_cells, len(columns)), np.float32)
         if not _is_quick_to_touch(values.reshape(-1), saving):
             break
-        panel = source.panel(np.arange(columns.start, columns.stop))
+        panel = source.panel(as_array(columns))
         for start in range(0, n_cells, step):
             source.fill(rows[start : start + step], panel, values[start : start + step])
         kept.append(values)
@@ -177,7 +190,6 @@ def _is_quick_to_touch(fresh: np.ndarray, seconds_per_entry: float) -> bool:
 def _computed_rows(
     points: Task, n_cells: int, engine: Engine, cells: np.ndarray, among: np.ndarray | None
 ) -> np.ndarray:
-    # A range travels to a worker as two numbers.
     others = range(n_cells) if among is None else among
     size = max(math.ceil(len(others) / engine.slots), FEWEST_EXACT_ENTRIES // len(cells))
     parts = [task(_exact_tile, points, others[start : start + size], cells) for start in range(0, len(others), size)]
@@ -185,9 +197,7 @@ def _computed_rows(
 
 
 def _exact_tile(points: Points, rows: range | np.ndarray, columns: np.ndarray) -> np.ndarray:
-    if isinstance(rows, range):
-        rows = np.arange(rows.start, rows.stop)
-    return points.exact(rows, columns)
+    return points.exact(as_array(rows), columns)
 
 
 def _stored_rows(matrix: Blocks, engine: Engine, cells: np.ndarray, among: np.ndarray | None) -> np.ndarray:
