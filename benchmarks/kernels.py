@@ -26,12 +26,13 @@ def work():
         panel = points.panel(np.arange(1_024))
         yield name, "float32", per_entry * tile.size, lambda: points.fill(rows, panel, tile)  # noqa: B023
 
-    kept, slots, limits = np.ones((100_000, 1_024), np.float32), np.zeros((100_000, 2), int), rng.random((100_000, 4))
+    kept, places = np.ones((100_000, 1_024), np.float32), np.arange(100_000, dtype=np.int32)
+    terms = places, 0 * places, rng.random((100_000, 2), np.float32)
     yield (
         "PAM sums",
         "memory",
         kept.nbytes,
-        lambda: swaps.revise(kept, np.arange(100_000), slots, limits, np.zeros((31, 1_024))),
+        lambda: swaps.add_terms(kept, places, 0, *terms, np.zeros(1_024, np.float32), np.zeros((1, 1_024))),
     )
     groups, edge = rng.integers(0, 11, len(narrow), np.int32), np.full((11, 50), 0.05, np.float32)
     yield (

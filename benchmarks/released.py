@@ -113,13 +113,17 @@ def distance_rows():
         answers = pd.read_csv(WORK / "answer.csv", index_col=[0, 1, 2], dtype={"first": str, "second": str})
         gaps = {}
         for method in methods:
-            ours = pilot_dask.sample_distances(path, method, sample_key=sample_key, cell_type_key=type_key, client=ENGINE)
+            ours = pilot_dask.sample_distances(
+                path, method, sample_key=sample_key, cell_type_key=type_key, client=ENGINE
+            )
             theirs = answers.loc[method, "distance"].unstack().loc[ours.index, ours.columns]
             gaps[method] = np.abs(ours - theirs).max(axis=None) / theirs.max(axis=None)
         worst = max(gaps, key=gaps.get)
         gap = verdict(f"{gaps[worst]:.0e}", "1e-05", gaps[worst] <= 1e-5)
 
-        side_by_side(["distances", path, "--sample-key", sample_key, "--cell-type-key", type_key, "--method", "pilot-gm-vae"])
+        side_by_side(
+            ["distances", path, "--sample-key", sample_key, "--cell-type-key", type_key, "--method", "pilot-gm-vae"]
+        )
         yield name, worst, gap, *(results.facts.states.annotation_ari for results in both_results())
 
 

@@ -13,6 +13,7 @@ LEVEL_TRIM = 0.05
 SPAN = 0.5
 FEWEST_FOR_TREND = 10
 MOST_FOR_TREND = 4_000
+LEVEL_DECIMALS = 9
 TABLE_STEPS = 4_096
 FEWEST_FOR_BIAS = 50
 RATIO_STEPS = 8
@@ -68,7 +69,8 @@ def voom(counts: np.ndarray, design: Design, sizes: np.ndarray) -> tuple[np.ndar
     level = values.mean(axis=1) + offsets.mean()
     root_sd = (fit.residual / design.residual_df) ** 0.25
 
-    some = np.argsort(level)[:: int(np.ceil(len(level) / MOST_FOR_TREND))]
+    # Many faint genes have one level. Which of them are taken must not depend on the processor's way of sorting.
+    some = np.argsort(level.round(LEVEL_DECIMALS), kind="stable")[:: int(np.ceil(len(level) / MOST_FOR_TREND))]
     with np.errstate(all="ignore"):
         x, y = lowess(root_sd[some], level[some], frac=SPAN, it=3, delta=0.01 * np.ptp(level)).T
     y = np.maximum(np.nan_to_num(y, nan=root_sd.mean()), max(root_sd.mean() / 10, 1e-6))

@@ -230,6 +230,6 @@ def mean_silhouette(distances: np.ndarray, labels: np.ndarray) -> float:
 def nearest_subgroups(distances: np.ndarray, labels: np.ndarray) -> np.ndarray:
     """For each row of distances to the cohort: the vote of its nearest samples, the nearer the louder."""
     k = n_close_neighbours(len(labels))
-    nearest = np.argpartition(distances, k - 1, axis=1)[:, :k]
+    nearest = np.argsort(distances, axis=1, kind="stable")[:, :k]
     votes = 1 / np.maximum(np.take_along_axis(distances, nearest, axis=1), TINY)
     return (memberships(labels)[nearest] * votes[..., None]).sum(axis=1).argmax(axis=1)

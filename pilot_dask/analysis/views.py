@@ -232,7 +232,7 @@ def _jackknife_margin(coordinates: np.ndarray, hypothesis: Hypothesis, design: D
         return np.nan
     n_folds = min(design.n_patients, MAX_FOLDS)
     lengths = np.bincount(design.patients, np.square(design.mean(coordinates)).sum(axis=1))
-    folds = (lengths.argsort().argsort() % n_folds)[design.patients]
+    folds = (lengths.argsort(kind="stable").argsort() % n_folds)[design.patients]
     values = [_adjusted_r2_without(folds == fold, coordinates, hypothesis, design) for fold in range(n_folds)]
     return float(special.stdtrit(n_folds - 1, (1 + CONFIDENCE) / 2) * np.sqrt((n_folds - 1) * np.var(values)))
 

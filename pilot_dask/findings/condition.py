@@ -170,7 +170,7 @@ def _where(results: Results, is_found: bool) -> Iterator[Finding]:
     kinds = [*KINDS, *(Kind(view, "", frozenset({view})) for view in table["view"].unique() if view not in named)]
     rows = {kind: table[table["view"].isin(kind.views)] for kind in kinds}
     shares = pd.Series({kind: own.loc[own["state"] == ALL_CELLS, "share"].sum() for kind, own in rows.items()})
-    clear = [kind for kind in shares.sort_values(ascending=False).index if rows[kind]["is_clear"].any()]
+    clear = [kind for kind in shares.sort_values(ascending=False, kind="stable").index if rows[kind]["is_clear"].any()]
     if not clear:
         return
 

@@ -105,7 +105,7 @@ def _found(results: Results, table: pd.DataFrame, claimed: pd.DataFrame, n_pairs
 
 def _niches(results: Results) -> Iterator[Finding]:
     table = results.table(tables.NICHE_ABUNDANCE)
-    changed = table[table["p_adj"] < ALPHA].sort_values("p")
+    changed = table[table["p_adj"] < ALPHA].sort_values("p", kind="stable")
     if len(changed):
         names = list(changed["niche"].unique())
         listed = some(names, MAX_NAMED)

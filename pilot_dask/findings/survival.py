@@ -89,7 +89,9 @@ def methods(results: Results) -> Iterator[str]:
 def _effects(results: Results, model: pd.Series) -> pd.DataFrame:
     """A predictor's rows with a hazard ratio, the clearest first: its own, or those of its levels."""
     table = results.table(tables.SURVIVAL)
-    return table[(table["predictor"] == model["predictor"]) & table["hazard_ratio"].notna()].sort_values("p")
+    return table[(table["predictor"] == model["predictor"]) & table["hazard_ratio"].notna()].sort_values(
+        "p", kind="stable"
+    )
 
 
 def _doubt(results: Results, model: pd.Series) -> str | None:

@@ -121,7 +121,7 @@ def _against_condition(results: Results) -> Iterator[Finding]:
 def _by_level(time: pd.Series, condition: pd.Series, p: float) -> str:
     spans = time.groupby(condition, observed=True).agg(["min", "median", "max"])
     medians = some((f"{median:.2f} in {level}" for level, median in spans["median"].items()), MOST_LEVELS)
-    spans = spans.sort_values("median")
+    spans = spans.sort_values("median", kind="stable")
     are_apart = (spans["max"].to_numpy()[:-1] < spans["min"].to_numpy()[1:]).all()
     if p < ALPHA:
         claim = f"differs by {condition.name}"

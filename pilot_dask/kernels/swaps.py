@@ -53,17 +53,6 @@ def add_terms(
 
 
 @kernel
-def add_by_cluster(tile: np.ndarray, lines: np.ndarray, clusters: np.ndarray, sums: np.ndarray) -> None:
-    """Add each cell's line of the tile to `sums[c]`, for each c in its row of `clusters`."""
-    for i in range(len(lines)):
-        distances = tile[lines[i]]
-        for cluster in clusters[i]:
-            total = sums[cluster]
-            for j in range(len(distances)):
-                total[j] += distances[j]
-
-
-@kernel
 def nearest_two(distances: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """From medoids x cells: each cell's slot (the lowest of equals), and its two smallest distances."""
     n = distances.shape[1]

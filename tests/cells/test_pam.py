@@ -9,9 +9,9 @@ from scipy.spatial.distance import cdist
 from sklearn.metrics import silhouette_samples
 
 from pilot_dask import InputError, cluster_atlas, pairwise_distances, pam, silhouette
-from pilot_dask.cells.pam import clustering, costs, lookahead, points, search, tiling
-from pilot_dask.cells.pam.silhouette import filter_cells, tiled_silhouettes
-from pilot_dask.engine import Engine, as_blocks
+from pilot_dask.cells.pam import clustering, costs, guesses, lookahead, points, search, tiling
+from pilot_dask.cells.pam.silhouette import filter_cells
+from pilot_dask.engine import Engine, as_blocks, engine_for
 from pilot_dask.options import METRICS
 
 NO_ROOM = Engine(memory=500 * 2**20)
@@ -131,15 +131,20 @@ def test_looking_ahead_gives_the_same_medoids(passes_ahead, kind, metric):
     assert passes_ahead
 
 
-def test_good_guesses_need_one_pass(passes_ahead, two_workers):
+def test_good_guesses_need_one_pass_even_for_the_silhouettes(passes_ahead, two_workers, monkeypatch):
     x = cells("wide", 1_500)
-    assert_as_fastpam1(pam(x, [6], client=two_workers), oracle(x, "l2"))
+    monkeypatch.setattr(costs, "SAMPLED", 8)
+    monkeypatch.setattr(costs, "SCORED", 2)
+    monkeypatch.delattr(clustering, "tiled_silhouettes")
+    searched = clustering.cluster(x, [4, 6], "l2", "build", 0, engine_for(two_workers))
+    assert_as_fastpam1(searched.by_k, oracle(x, "l2"))
     assert len(passes_ahead) == 1
+    for k, widths in searched.silhouettes().items():
+        np.testing.assert_allclose(widths, silhouette_samples(x, searched.by_k[k].labels), atol=1e-5)
 
 
 def test_wrong_guesses_change_nothing_and_are_given_up(passes_ahead, monkeypatch):
-    monkeypatch.setattr(costs, "SAMPLED", 0.02)
-    monkeypatch.setattr(costs, "SCORED", 0.001)
+    monkeypatch.setattr(guesses.Guesser, "_leaders", lambda _, estimates: np.flatnonzero(estimates < np.inf)[:2])
     x = cells("narrow")
     assert_as_fastpam1(pam(x, [3, 8]), oracle(x, "l2"))
     assert len(passes_ahead) == 3
@@ -259,7 +264,7 @@ def test_a_restart_continues_from_the_checkpoint(tmp_path, monkeypatch, n_steps)
     monkeypatch.setattr(search.Search, "_best", counted)
     with pytest.raises(KeyboardInterrupt):
         clustering.cluster(x, [8], "l2", "build", 0, Engine(), tmp_path / "state.npz")
-    found = clustering.cluster(x, [8], "l2", "build", 0, Engine(), tmp_path / "state.npz")[0][8]
+    found = clustering.cluster(x, [8], "l2", "build", 0, Engine(), tmp_path / "state.npz").by_k[8]
     assert (found.medoids.tolist(), found.n_swaps) == (expected.medoids.tolist(), expected.n_swaps)
     assert len(steps) == 8 + expected.n_swaps + 2
 
@@ -267,9 +272,9 @@ def test_a_restart_continues_from_the_checkpoint(tmp_path, monkeypatch, n_steps)
 @pytest.mark.parametrize(("spread", "is_reachable"), [(2.0, True), (6, False)])
 def test_the_silhouette_filter(spread, is_reachable):
     x = np.random.default_rng(0).normal(0, spread, (600, 2)) + 10 * np.eye(2)[np.arange(600) % 2] * 0.7
-    found, tiles = clustering.cluster(x, [2], "l2", "build", 0, Engine())
-    labels, medoids = found[2].labels, found[2].medoids
-    values, is_reached = filter_cells(tiles, labels, medoids, tiled_silhouettes(tiles, [labels])[0])
+    searched = clustering.cluster(x, [2], "l2", "build", 0, Engine())
+    labels, medoids = searched.by_k[2].labels, searched.by_k[2].medoids
+    values, is_reached = filter_cells(searched.tiling, labels, medoids, searched.silhouettes()[2])
     kept = np.isfinite(values)
     np.testing.assert_allclose(values[kept], silhouette_samples(x[kept], labels[kept]), atol=1e-5)
     assert is_reached == is_reachable == ((values[kept] > 0.7).mean() >= 0.6)

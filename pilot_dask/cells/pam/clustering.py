@@ -3,7 +3,7 @@
 import logging
 import math
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -14,7 +14,8 @@ from scipy import sparse
 
 from pilot_dask.cells.pam.lookahead import Lookahead
 from pilot_dask.cells.pam.points import make_points
-from pilot_dask.cells.pam.search import Search
+from pilot_dask.cells.pam.search import Search, labels_of
+from pilot_dask.cells.pam.silhouette import tiled_silhouettes
 from pilot_dask.cells.pam.sums import RunningSums
 from pilot_dask.cells.pam.tiling import Tiling, open_tiling
 from pilot_dask.engine import Block, Blocks, ClientLike, Engine, as_blocks, dense, engine_for, share
@@ -75,6 +76,23 @@ class Clustering:
         return self.model.assign(as_blocks(X), engine_for(client))
 
 
+@dataclass(frozen=True)
+class Searched:
+    """The clusters for each k. `known_silhouettes` are those that the search has met, by their medoids."""
+
+    by_k: dict[int, Clustering]
+    tiling: Tiling
+    known_silhouettes: Mapping[tuple[int, ...], np.ndarray]
+
+    def silhouettes(self) -> dict[int, np.ndarray]:
+        keys = {k: tuple(each.medoids.tolist()) for k, each in self.by_k.items()}
+        known = dict(self.known_silhouettes)
+        if lacking := [k for k, key in keys.items() if key not in known]:
+            found = tiled_silhouettes(self.tiling, [self.by_k[k].labels for k in lacking])
+            known |= {keys[k]: values for k, values in zip(lacking, found)}
+        return {k: known[key] for k, key in keys.items()}
+
+
 def pam(
     X: Any, k: int | Sequence[int], metric: str = "l2", init: str = "build", *, seed: int = 0, client: ClientLike = None
 ) -> Any:
@@ -107,13 +125,20 @@ def pam(
     [0, 0, 0, 1, 1, 1]
     """
     ks = np.atleast_1d(k).tolist()
-    found = cluster(X, ks, metric, init, seed, engine_for(client))[0]
+    found = cluster(X, ks, metric, init, seed, engine_for(client), wants_silhouettes=False).by_k
     return found if np.ndim(k) else found[ks[0]]
 
 
 def cluster(
-    matrix: Any, ks: Sequence[int], metric: str, init: str, seed: int, engine: Engine, checkpoint: Path | None = None
-) -> tuple[dict[int, Clustering], Tiling]:
+    matrix: Any,
+    ks: Sequence[int],
+    metric: str,
+    init: str,
+    seed: int,
+    engine: Engine,
+    checkpoint: Path | None = None,
+    wants_silhouettes: bool = True,
+) -> Searched:
     require_known(init, ["build", "lab"], "init")
     blocks = as_blocks(matrix)
     if bad := [k for k in ks or [0] if not isinstance(k, int) or not 1 <= k <= blocks.n_rows]:
@@ -130,7 +155,8 @@ def cluster(
     tiling = open_tiling(matrix, metric, engine, max(ks), n_passes, announce)
     state = _State(checkpoint)
     ks = sorted(set(ks))
-    search = Search(tiling, Lookahead(tiling, state["start"], ks) if tiling.strips_of else RunningSums(tiling))
+    lookahead = Lookahead(tiling, state["start"], ks, wants_silhouettes) if tiling.strips_of else None
+    search = Search(tiling, lookahead or RunningSums(tiling))
     with engine.progress("PAM, first medoids", max(ks)) as progress:
 
         def after_medoid() -> None:
@@ -142,7 +168,8 @@ def cluster(
         elif not state["start"]:
             state["start"].extend(search.lab(max(ks), seed))
     # Greedy starts are nested, so the largest k's serves all.
-    return {k: _swap(search, state, k, blocks, metric) for k in ks}, tiling
+    by_k = {k: _swap(search, state, k, blocks, metric) for k in ks}
+    return Searched(by_k, tiling, lookahead.silhouettes if lookahead else {})
 
 
 class _State(dict[str, list[int]]):
@@ -178,8 +205,7 @@ def _swap(search: Search, state: _State, k: int, blocks: Blocks, metric: str) ->
 
         distances = search.swap(medoids, after_swap)
     rows = np.array(medoids)
-    labels = distances.argmin(axis=0)
-    labels[rows] = np.arange(k)  # a medoid with a copy among the medoids still has its own cluster
+    labels = labels_of(distances, medoids)
     model = None if metric == "precomputed" else _model(blocks, rows, metric, engine)
     return Clustering(rows, labels, float(distances.min(axis=0).sum()), n_swaps[0], distances[:, rows], model)
 

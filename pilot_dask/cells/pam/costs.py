@@ -23,7 +23,9 @@ MOST_TERMS_PER_CELL = 20
 # With fewer cells, what a guess costs beside its dissimilarities outweighs what it saves.
 FEWEST_CELLS_TO_GUESS = 15_000
 # In units of the root of cells x k: the cells that a guess samples, and the candidates that it scores on all cells.
-SAMPLED, SCORED = 3.0, 1 / 3
+SAMPLED, SCORED = 2.0, 0.25
+# A wrong guess costs a whole pass, so both are at least these shares of the cells.
+LEAST_SAMPLED, LEAST_SCORED = 1 / 40, 1 / 400
 # BUILD and the swaps of one k take about so many steps for each pass that they would make, and each medoid.
 STEPS_PER_PASS_AND_MEDOID = 1 / 4
 
@@ -39,7 +41,7 @@ def working_bytes(n_cells: int, n_dense_features: int, k: int) -> int:
 
 @dataclass(frozen=True)
 class Guessing:
-    """How much work goes into guessing the next steps. Both parts grow so slowly that they vanish beside n^2."""
+    """How much work goes into guessing the next steps."""
 
     n_cells: int
     k: int
@@ -47,11 +49,11 @@ class Guessing:
 
     @property
     def n_sampled(self) -> int:
-        return math.ceil(self.effort * SAMPLED * math.sqrt(self.n_cells * self.k))
+        return self._number(SAMPLED, LEAST_SAMPLED)
 
     @property
     def n_candidates(self) -> int:
-        return math.ceil(self.effort * SCORED * math.sqrt(self.n_cells * self.k))
+        return self._number(SCORED, LEAST_SCORED)
 
     @property
     def share(self) -> float:
@@ -64,6 +66,9 @@ class Guessing:
 
     def doubled(self) -> "Guessing":
         return replace(self, effort=2 * self.effort)
+
+    def _number(self, roots: float, least_share: float) -> int:
+        return math.ceil(self.effort * max(roots * math.sqrt(self.n_cells * self.k), least_share * self.n_cells))
 
 
 @dataclass(frozen=True)

@@ -4,35 +4,40 @@ A guess only decides which questions are asked early. Each is then answered from
 search follows those answers alone. So a wrong guess costs another pass, and never changes the medoids.
 """
 
-import math
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import dataclass, field
 from typing import TypeAlias
 
 import numpy as np
 
-from pilot_dask.cells.grouped import group_members
 from pilot_dask.cells.pam.costs import MOST_TERMS_PER_CELL, Guessing
-from pilot_dask.cells.pam.search import Search
-from pilot_dask.cells.pam.sums import EVERY_CANDIDATE, Question, RunningSums, Shortlist
+from pilot_dask.cells.pam.guesses import Guesser
+from pilot_dask.cells.pam.search import Search, labels_of
+from pilot_dask.cells.pam.silhouette import ask_silhouettes
+from pilot_dask.cells.pam.sums import Question, RunningSums, Shortlist
 from pilot_dask.cells.pam.tiling import Tiling
-
-PIVOTS_PER_MEDOID, PIVOTS_AT_ONCE = 4, 16
+from pilot_dask.engine.progress import Progress
 
 # A question's medoids and its number of slots.
 _Key: TypeAlias = tuple[tuple[int, ...], int]
 
 
 class Lookahead:
-    """Shortlists for a search that builds `start`, and then makes swaps in its first k, for each of the `ks`."""
+    """Shortlists for a search that builds `start`, and then makes swaps in its first k, for each of the `ks`.
 
-    def __init__(self, tiling: Tiling, start: list[int], ks: Sequence[int]) -> None:
+    The same pass can give the `silhouettes` of the medoids at which the swaps are guessed to end.
+    """
+
+    def __init__(self, tiling: Tiling, start: list[int], ks: Sequence[int], wants_silhouettes: bool) -> None:
         self.tiling = tiling
         self.start = start
         self.ks = ks
+        self.wants_silhouettes = wants_silhouettes
         self.sums = RunningSums(tiling)
         self.guessing = Guessing(tiling.n_cells, max(ks))
         self.answers: dict[_Key, Shortlist] = {}
+        self.silhouettes: dict[tuple[int, ...], np.ndarray] = {}
         # The cells that have won a step, if only on a path not taken. They are likely to win again.
         self.winners = np.zeros(0, int)
 
@@ -49,77 +54,50 @@ class Lookahead:
         return self.answers.pop(key)
 
     def _look_ahead(self, question: Question) -> None:
-        scout = _Scout(self.tiling, self.sums, self.guessing, self.winners)
-        with suppress(_FarEnoughError):
-            self._rehearse(Search(self.tiling, scout), question)
-        shortlists = self.sums.answers(f"PAM, checking {len(scout.asked)} steps against all cells")
-        self.answers = dict(zip(scout.asked, shortlists))
-        self.winners = np.union1d(self.winners, [each.candidates[each.scores.argmin()] for each in shortlists])
+        guesser = Guesser(self.tiling, self.guessing, self.winners)
+        ends: dict[tuple[int, ...], np.ndarray] = {}
+        with self.tiling.engine.progress("PAM, guessing ahead", None) as progress, suppress(_FarEnoughError):
+            scout = _Scout(guesser, self.sums, progress)
+            search = Search(self.tiling, scout)
+            for medoids in self._starts(search, question):
+                distances = search.swap(medoids)
+                if self.wants_silhouettes:
+                    ends[tuple(medoids)] = labels_of(distances, medoids)
+        for labels in ends.values():
+            ask_silhouettes(self.sums, labels)
 
-    def _rehearse(self, search: Search, question: Question) -> None:
-        """The rest of the search, from this question on."""
+        answers = self.sums.answers(f"PAM, checking {len(scout.asked)} steps against all cells")
+        self.answers = dict(zip(scout.asked, answers))
+        self.silhouettes |= zip(ends, answers[len(scout.asked) :])
+        winners = [each.candidates[each.scores.argmin()] for each in self.answers.values()]
+        self.winners = np.union1d(self.winners, winners)
+
+    def _starts(self, search: Search, question: Question) -> list[list[int]]:
+        """The medoids from which swaps remain to be made, for each k."""
         medoids = list(question.medoids)
         if question.n_slots:
-            search.swap(medoids)
-        else:
-            search.build(medoids, max(self.ks))
-        start = self.start if question.n_slots else medoids
-        for k in self.ks:
-            if k > question.n_slots:
-                search.swap(start[:k])
+            return [medoids, *(self.start[:k] for k in self.ks if k > question.n_slots)]
+        search.build(medoids, max(self.ks))
+        return [medoids[:k] for k in self.ks]
 
 
 class _FarEnoughError(Exception):
     """As many questions wait as one pass should take."""
 
 
+@dataclass
 class _Scout:
     """Guesses each shortlist, and leaves its question with the `sums` of all cells."""
 
-    def __init__(self, tiling: Tiling, sums: RunningSums, guessing: Guessing, winners: np.ndarray) -> None:
-        self.tiling = tiling
-        self.sums = sums
-        self.winners = winners
-        self.n_candidates = guessing.n_candidates
-        self.regions = _regions(tiling, PIVOTS_PER_MEDOID * guessing.k, np.random.default_rng(guessing.effort))
-        # At even steps through the regions, so that none has more than its share by luck.
-        places = np.linspace(0, tiling.n_cells, guessing.n_sampled, endpoint=False).astype(int)
-        self.sampled_sums = RunningSums(tiling, np.unique(np.concatenate(self.regions)[places]))
-        self.asked: list[_Key] = []
+    guesser: Guesser
+    sums: RunningSums
+    progress: Progress
+    asked: list[_Key] = field(default_factory=list)
 
     def shortlist(self, question: Question) -> Shortlist:
-        if self.sums.n_waiting_terms > MOST_TERMS_PER_CELL * self.tiling.n_cells:
+        if self.sums.n_waiting_terms > MOST_TERMS_PER_CELL * self.sums.tiling.n_cells:
             raise _FarEnoughError
         self.sums.ask(question)
         self.asked.append((question.medoids, question.n_slots))
-        # The sample ranks all candidates, and all cells rank its leaders.
-        scores = self.sampled_sums.shortlist(question, EVERY_CANDIDATE).scores
-        scores[list(question.medoids)] = np.inf
-        return RunningSums(self.tiling.of_candidates(self._leaders(scores))).shortlist(question)
-
-    def _leaders(self, scores: np.ndarray) -> np.ndarray:
-        """Half are the best of all. Half are the best of each region, since the sample may misjudge a whole one."""
-        half = math.ceil(self.n_candidates / 2)
-        per_region = math.ceil(half / len(self.regions))
-        local = [cells[_lowest(scores[cells], per_region)] for cells in self.regions]
-        return np.unique(np.concatenate([_lowest(scores, half), *local, self.winners]))
-
-
-def _regions(tiling: Tiling, n_pivots: int, rng: np.random.Generator) -> list[np.ndarray]:
-    """The cells around each of some random pivots, the nearest first."""
-    pivots = rng.choice(tiling.n_cells, min(n_pivots, tiling.n_cells), replace=False)
-    nearest = np.zeros(tiling.n_cells, int)
-    least = np.full(tiling.n_cells, np.inf)
-    for start in range(0, len(pivots), PIVOTS_AT_ONCE):
-        distances = tiling.exact(pivots[start : start + PIVOTS_AT_ONCE], None)
-        is_nearer = distances.min(axis=0) < least
-        nearest[is_nearer] = start + distances.argmin(axis=0)[is_nearer]
-        least = np.minimum(least, distances.min(axis=0))
-    return [cells[np.argsort(least[cells])] for _, cells in group_members(nearest)]
-
-
-def _lowest(scores: np.ndarray, number: int) -> np.ndarray:
-    """The places of so many of the lowest scores. Among equals the first, as in the search."""
-    last = min(number, len(scores)) - 1
-    contenders = np.flatnonzero(scores <= np.partition(scores, last)[last])
-    return contenders[np.argsort(scores[contenders], kind="stable")[:number]]
+        self.progress.advance()
+        return self.guesser.shortlist(question)

@@ -104,6 +104,13 @@ class Search:
         return best
 
 
+def labels_of(distances: np.ndarray, medoids: list[int]) -> np.ndarray:
+    """From medoids x cells. A medoid with a copy among the medoids still has its own cluster."""
+    labels = nearest_two(distances)[0]
+    labels[medoids] = np.arange(len(medoids))
+    return labels
+
+
 def _losses(distances: np.ndarray, assignment: Assignment, n_slots: int) -> np.ndarray:
     """The loss with a candidate at these distances in each slot; without slots, the one loss after adding it."""
     nearest = np.minimum(distances, assignment.first)

@@ -1,22 +1,36 @@
 """Silhouettes of cells, from the same strips as PAM, and the scellpam paper's filter."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from pilot_dask.cells.pam.strips import Strip
+from pilot_dask.cells.pam.sums import RunningSums
 from pilot_dask.cells.pam.tiling import Tiling, open_tiling
-from pilot_dask.engine import ClientLike, engine_for, share, task
+from pilot_dask.engine import ClientLike, engine_for
 from pilot_dask.errors import InputError
 from pilot_dask.kernels.silhouette import silhouettes
-from pilot_dask.kernels.swaps import add_by_cluster
 
 # The filter drops this share of the cells a round, but never goes below this share of them all.
 DROPPED_SHARE, FLOOR = 0.15, 0.5
 # It ends once this share of the cells exceeds this silhouette.
 GOOD_SHARE, GOOD = 0.6, 0.7
+
+
+@dataclass(frozen=True)
+class _Widths:
+    """Reads the silhouettes from the sums by cluster."""
+
+    labels: np.ndarray
+    sizes: np.ndarray
+
+    def read(self, columns: np.ndarray, sums: np.ndarray) -> np.ndarray:
+        return silhouettes(sums.T, self.labels[columns], self.sizes)
+
+    def merged(self, parts: Sequence[np.ndarray]) -> np.ndarray:
+        return np.concatenate(parts)
 
 
 def silhouette(X: Any, labels: Any, metric: str = "l2", *, client: ClientLike = None) -> np.ndarray:
@@ -40,12 +54,16 @@ def silhouette(X: Any, labels: Any, metric: str = "l2", *, client: ClientLike = 
 
 def tiled_silhouettes(tiling: Tiling, labelings: Sequence[np.ndarray], kept: np.ndarray | None = None) -> np.ndarray:
     """One row for each labelling, all from one pass. Only `kept` cells count as members of their cluster."""
-    members = np.arange(tiling.n_cells) if kept is None else np.flatnonzero(kept)
-    # Cells of one cluster in a row keep its sums in the fastest cache.
-    members = members[np.argsort(labelings[0][members], kind="stable")]
-    question = share((np.array(labelings), members))
-    tasks = [task(_strip_silhouettes, strip, question) for strip in tiling.strips]
-    return np.concatenate(tiling.engine.compute(tasks, "Silhouettes"), axis=1)
+    sums = RunningSums(tiling)
+    for labels in labelings:
+        ask_silhouettes(sums, labels, kept)
+    return np.array(sums.answers("Silhouettes"))
+
+
+def ask_silhouettes(sums: RunningSums, labels: np.ndarray, kept: np.ndarray | None = None) -> None:
+    is_member = np.ones(len(labels), bool) if kept is None else kept
+    sizes = np.bincount(labels[is_member], minlength=labels.max() + 1)
+    sums.ask_by_cluster(labels, is_member, _Widths(labels, sizes))
 
 
 def filter_cells(
@@ -66,19 +84,3 @@ def filter_cells(
         kept = remaining
         [values] = tiled_silhouettes(tiling, [labels], kept)
     return np.where(kept, values, np.nan), True
-
-
-def _strip_silhouettes(strip: Strip, question: tuple[np.ndarray, np.ndarray]) -> np.ndarray:
-    labelings, members = question
-    sizes = [np.bincount(labels[members], minlength=labels.max() + 1) for labels in labelings]
-    # The clusters of all labellings are numbered through, and each has a row of `sums`.
-    starts = np.cumsum([0, *map(len, sizes)])
-    clusters = np.ascontiguousarray(labelings[:, members].T + starts[:-1])
-    values = []
-    for columns, tiles in strip.panels(members):
-        sums = np.zeros((starts[-1], len(columns)))
-        for tile, lines, which in tiles:
-            add_by_cluster(tile, lines, clusters[which], sums)
-        parts = zip(np.split(sums, starts[1:-1]), labelings[:, columns], sizes)
-        values.append([silhouettes(part.T, labels, size) for part, labels, size in parts])
-    return np.concatenate(values, axis=1)

@@ -6,14 +6,13 @@ score is so near the best that rounding could hide the difference.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Self, TypeAlias
+from typing import Any
 
 import numpy as np
 
-from pilot_dask.cells.pam.strips import FLOAT32_SUMS, TILE_ROWS, Strip, Tiles
+from pilot_dask.cells.pam.passes import Pass, Reader, Revision, Terms, answers_of, revised
 from pilot_dask.cells.pam.tiling import Tiling
 from pilot_dask.engine import Task, share, task
-from pilot_dask.kernels.swaps import add_terms
 
 # Rounding left in the sums by earlier, larger terms, as a share of the loss when they were last made afresh: at least
 # so much, and this share of the tiles' own precision.
@@ -30,9 +29,6 @@ class Assignment:
     first: np.ndarray
     second: np.ndarray
 
-    def among(self, cells: np.ndarray) -> "Assignment":
-        return Assignment(self.slots[cells], self.first[cells], self.second[cells])
-
 
 @dataclass(frozen=True)
 class Question:
@@ -44,72 +40,39 @@ class Question:
 
 
 @dataclass(frozen=True)
+class Shortlist:
+    """Candidates, in rising order, and the loss after adding each or, if there are slots, after its best swap."""
+
+    candidates: np.ndarray
+    scores: np.ndarray
+
+
+@dataclass(frozen=True)
 class Margin:
-    """How far above the best score rounding may have put a better one: at least so much, and this share of it."""
+    """Reads the shortlist: the scores within `least` of the best, or within this `share` of it."""
 
     least: float
     share: float
 
-    def keeps(self, scores: np.ndarray) -> np.ndarray:
+    def read(self, columns: np.ndarray, sums: np.ndarray) -> Shortlist:
+        after_adding, rises = sums[0], sums[1:]
+        return self._near_best(columns, after_adding + rises.min(axis=0) if len(rises) else after_adding)
+
+    def merged(self, parts: Sequence[Shortlist]) -> Shortlist:
+        candidates = np.concatenate([part.candidates for part in parts])
+        return self._near_best(candidates, np.concatenate([part.scores for part in parts]))
+
+    def _near_best(self, candidates: np.ndarray, scores: np.ndarray) -> Shortlist:
         best = scores.min()
-        return np.flatnonzero(scores <= best + max(self.least, self.share * best))
+        is_near = scores <= best + max(self.least, self.share * best)
+        return Shortlist(candidates[is_near], scores[is_near])
 
 
 EVERY_CANDIDATE = Margin(np.inf, 0.0)
 
 
-@dataclass(frozen=True)
-class Shortlist:
-    """Candidates, in rising order, and their scores."""
-
-    candidates: np.ndarray
-    scores: np.ndarray
-
-    @classmethod
-    def merged(cls, parts: Sequence[Self], margin: Margin) -> Self:
-        scores = np.concatenate([part.scores for part in parts])
-        kept = margin.keeps(scores)
-        return cls(np.concatenate([part.candidates for part in parts])[kept], scores[kept])
-
-
-@dataclass(frozen=True)
-class _Terms:
-    """Each adds min(d, high) - min(d, low) to one of the `rows` of the sums, where d is its cell's distance to a
-    candidate and `limits` has (high, low)."""
-
-    cells: np.ndarray
-    rows: np.ndarray
-    limits: np.ndarray
-
-
-@dataclass(frozen=True)
-class _Revision:
-    """How one question changes the sums: its `changes`, among those of the whole pass, are added to these `rows`."""
-
-    is_fresh: bool
-    n_slots: int
-    rows: np.ndarray
-    changes: slice
-    margin: Margin
-
-
-@dataclass(frozen=True)
-class _Pass:
-    """The terms of several revisions, tile by tile. Here a term's cell is a place in `cells`."""
-
-    cells: np.ndarray
-    terms: _Terms
-    first_terms: np.ndarray
-    revisions: Sequence[_Revision]
-    dtype: type
-
-
-# Each panel's running sums, as `kernels.swaps` describes them, and the strip's answer to each question of the pass.
-_Answered: TypeAlias = tuple[list[np.ndarray], list[Shortlist]]
-
-
 class RunningSums:
-    """Revises only what changed since the last question. One pass over the tiles can answer many questions.
+    """Revises only what changed since the last question. Questions wait until one pass answers them all.
 
     The sums are over all cells, or over a `sample` of them.
     """
@@ -122,8 +85,9 @@ class RunningSums:
         self.summed: Assignment | None = None
         self.n_slots = 0
         self.loss_at_start = np.inf
-        self.waiting: list[_Revision] = []
-        self.terms: list[_Terms] = []
+        self.waiting: list[Revision] = []
+        self.terms: list[Terms] = []
+        self.clusters = np.zeros(0, int)
 
     @property
     def n_waiting_terms(self) -> int:
@@ -134,12 +98,15 @@ class RunningSums:
         return self.answers()[-1]
 
     def ask(self, question: Question, margin: Margin | None = None) -> None:
-        """Without a `margin`, the answer is sure to hold the best candidate."""
-        now = question.assignment if self.sample is None else question.assignment.among(self.sample)
+        """Without a `margin`, the shortlist is sure to hold the best candidate."""
+        now = question.assignment
+        if self.sample is not None:
+            now = Assignment(now.slots[self.sample], now.first[self.sample], now.second[self.sample])
         loss = now.first.sum()
         before = self.summed
-        # Swaps revise every cell at first, so new sums cost them nothing.
-        is_fresh = question.n_slots != self.n_slots or loss < STALE_SHARE * self.loss_at_start < np.inf
+        is_stale = loss < STALE_SHARE * self.loss_at_start < np.inf
+        # Swaps revise every cell at first, so new sums cost them little.
+        is_fresh = is_stale or question.n_slots != self.n_slots
         if before is None or is_fresh:
             # With limits of zero, every term is zero.
             before = Assignment(now.slots, np.zeros(len(now.slots)), np.zeros(len(now.slots)))
@@ -149,119 +116,60 @@ class RunningSums:
             self.loss_at_start = loss
 
         terms = _terms_between(before, now, question.n_slots)
-        is_changed = np.bincount(terms.rows, minlength=1) > 0
-        start = self.waiting[-1].changes.stop if self.waiting else 0
-        changes = slice(start, start + is_changed.sum())
-        margin = margin or self._margin(loss)
-        self.waiting.append(_Revision(is_fresh, question.n_slots, np.flatnonzero(is_changed), changes, margin))
-        changed_rows = (start - 1 + is_changed.cumsum()).astype(np.int32)
-        self.terms.append(_Terms(terms.cells, changed_rows[terms.rows], terms.limits))
+        self._queue(terms, 1 + question.n_slots, margin or self._margin(loss), is_fresh, is_aside=False)
         self.summed = now
         self.n_slots = question.n_slots
+        self.clusters = question.assignment.slots
 
-    def answers(self, label: str | None = None) -> list[Shortlist]:
+    def ask_by_cluster(self, labels: np.ndarray, is_member: np.ndarray, reader: Reader) -> None:
+        """For sums whose row c has each cell's distances to the members of cluster c."""
+        terms = Terms.of(is_member, labels, np.full(len(labels), np.inf), np.zeros(len(labels)))
+        self._queue(terms, labels.max() + 1, reader, is_fresh=True, is_aside=True)
+        self.clusters = labels
+
+    def answers(self, label: str | None = None) -> list[Any]:
         """To the questions that wait, in their order."""
-        revisions = self.waiting
+        readers = [revision.reader for revision in self.waiting]
         plan = share(self._plan())
-        answered = [task(_revised, strip, old, plan) for strip, old in zip(self.tiling.strips, self.sums)]
-        kept, by_strip = self.tiling.engine.advance(answered, [task(_shortlists, each) for each in answered], label)
+        answered = [task(revised, strip, old, plan) for strip, old in zip(self.tiling.strips, self.sums)]
+        kept, by_strip = self.tiling.engine.advance(answered, [task(answers_of, each) for each in answered], label)
         self.sums = list(kept)
-        return [Shortlist.merged(parts, revision.margin) for revision, parts in zip(revisions, zip(*by_strip))]
+        return [reader.merged(parts) for reader, parts in zip(readers, zip(*by_strip))]
 
     def _margin(self, loss: float) -> Margin:
         precision = self.tiling.precision
         residue = max(RESIDUE, RESIDUE_OF_PRECISION * precision) * self.loss_at_start
         return Margin(precision * loss + residue if loss < np.inf else 0.0, precision)
 
-    def _plan(self) -> _Pass:
+    def _queue(self, terms: Terms, n_rows: int, reader: Reader, is_fresh: bool, is_aside: bool) -> None:
+        """Only the rows that change get a place among the changes of the pass."""
+        is_changed = np.bincount(terms.rows, minlength=1) > 0
+        start = self.waiting[-1].changes.stop if self.waiting else 0
+        changes = slice(start, start + is_changed.sum())
+        self.waiting.append(Revision(n_rows, np.flatnonzero(is_changed), changes, reader, is_fresh, is_aside))
+        places = (start - 1 + is_changed.cumsum()).astype(np.int32)
+        cells = terms.cells if self.sample is None else self.sample[terms.cells]
+        self.terms.append(Terms(cells, places[terms.rows], terms.limits))
+
+    def _plan(self) -> Pass:
         """Takes over the questions that wait."""
-        assert self.summed is not None
-        terms = _joined(self.terms)
-        revisions = self.waiting
-        self.waiting, self.terms = [], []
-
-        n_cells = len(self.summed.slots)
-        cells = np.flatnonzero(np.bincount(terms.cells, minlength=n_cells))
+        terms, revisions = Terms.joined(self.terms), self.waiting
+        self.terms, self.waiting = [], []
+        cells = np.flatnonzero(np.bincount(terms.cells))
         # Cells of one cluster have their terms in the same few rows.
-        cells = cells[np.argsort(self.summed.slots[cells].astype(np.uint16), kind="stable")]
-        place_of_cell = np.empty(n_cells, np.int32)
-        place_of_cell[cells] = np.arange(len(cells))
-        places = place_of_cell[terms.cells]
-        tiles = (places // TILE_ROWS).astype(np.uint16)
-        # NumPy sorts small integers by their digits, in linear time.
-        order = np.lexsort([terms.rows.astype(np.min_scalar_type(revisions[-1].changes.stop)), tiles])
-        first_terms = np.append(0, np.bincount(tiles).cumsum())
-        return _Pass(
-            cells if self.sample is None else self.sample[cells],
-            _Terms(places[order], terms.rows[order], terms.limits[order]),
-            first_terms,
-            revisions,
-            np.float32 if self.tiling.precision >= FLOAT32_SUMS else np.float64,
-        )
+        cells = cells[np.argsort(self.clusters[cells].astype(np.uint16), kind="stable")]
+        return Pass.of(terms, revisions, cells, self.tiling.precision)
 
 
-def _terms_between(old: Assignment, new: Assignment, n_slots: int) -> _Terms:
+def _terms_between(old: Assignment, new: Assignment, n_slots: int) -> Terms:
     """Those that turn the sums of one assignment into the sums of another."""
-
-    def terms(is_wanted: np.ndarray, rows: np.ndarray, high: np.ndarray, low: np.ndarray) -> _Terms:
-        cells = np.flatnonzero(is_wanted)
-        limits = np.empty((len(cells), 2), np.float32)
-        limits[:, 0], limits[:, 1] = high[cells], low[cells]
-        return _Terms(cells.astype(np.int32), rows[cells], limits)
-
     has_new_first = old.first != new.first
-    after_adding = terms(has_new_first, np.zeros_like(new.slots), new.first, old.first)
+    after_adding = Terms.of(has_new_first, np.zeros_like(new.slots), new.first, old.first)
     if not n_slots:
         return after_adding
     has_moved = has_new_first | (old.slots != new.slots)
     # The commonest case is that only the second-nearest medoid has changed.
-    staying = terms(~has_moved & (old.second != new.second), 1 + new.slots, new.second, old.second)
-    leaving = terms(has_moved & (old.first != old.second), 1 + old.slots, old.first, old.second)
-    joining = terms(has_moved, 1 + new.slots, new.second, new.first)
-    return _joined([after_adding, staying, leaving, joining])
-
-
-def _joined(parts: Sequence[_Terms]) -> _Terms:
-    return _Terms(
-        np.concatenate([part.cells for part in parts]),
-        np.concatenate([part.rows for part in parts]),
-        np.concatenate([part.limits for part in parts]),
-    )
-
-
-def _revised(strip: Strip, old: _Answered | None, plan: _Pass) -> _Answered:
-    panels = []
-    by_revision: list[list[Shortlist]] = [[] for _ in plan.revisions]
-    for at, (columns, tiles) in enumerate(strip.panels(plan.cells)):
-        changes = _changes(columns, tiles, plan)
-        sums = np.zeros(0) if old is None else old[0][at].copy()
-        for revision, shortlists in zip(plan.revisions, by_revision):
-            if revision.is_fresh:
-                sums = np.zeros((1 + revision.n_slots, len(columns)))
-            sums[revision.rows] += changes[revision.changes]
-            scores = _scores(sums)
-            kept = revision.margin.keeps(scores)
-            shortlists.append(Shortlist(columns[kept], scores[kept]))
-        panels.append(sums)
-    return panels, [Shortlist.merged(parts, revision.margin) for revision, parts in zip(plan.revisions, by_revision)]
-
-
-def _changes(columns: np.ndarray, tiles: Tiles, plan: _Pass) -> np.ndarray:
-    """What each revision adds to each of its rows."""
-    changes = np.zeros((plan.revisions[-1].changes.stop, len(columns)))
-    subtotal = np.zeros(len(columns), plan.dtype)
-    terms = plan.terms
-    for tile, lines, which in tiles:
-        own = slice(plan.first_terms[which.start // TILE_ROWS], plan.first_terms[-(-which.stop // TILE_ROWS)])
-        add_terms(tile, lines, which.start, terms.cells[own], terms.rows[own], terms.limits[own], subtotal, changes)
-    return changes
-
-
-def _scores(sums: np.ndarray) -> np.ndarray:
-    """The loss after adding each candidate or, if there are slots, after its best swap."""
-    after_adding, rises = sums[0], sums[1:]
-    return after_adding + rises.min(axis=0) if len(rises) else after_adding
-
-
-def _shortlists(answered: _Answered) -> list[Shortlist]:
-    return answered[1]
+    staying = Terms.of(~has_moved & (old.second != new.second), 1 + new.slots, new.second, old.second)
+    leaving = Terms.of(has_moved & (old.first != old.second), 1 + old.slots, old.first, old.second)
+    joining = Terms.of(has_moved, 1 + new.slots, new.second, new.first)
+    return Terms.joined([after_adding, staying, leaving, joining])

@@ -184,7 +184,7 @@ def _peers(results: Results) -> dict[int, tuple[int, ...]]:
     if tables.STATE_TYPES not in results.tables:
         return {}
     states = results.require_samples().var_names
-    by_size = results.tables[tables.STATE_TYPES].sort_values("n_cells")
+    by_size = results.tables[tables.STATE_TYPES].sort_values("n_cells", kind="stable")
     main_types = by_size.groupby("state")["cell_type"].last().reindex(states).to_numpy()
     changes = states.isin(results.table(tables.ABUNDANCE).query(schema.SIGNIFICANT)["state"])
     return {

@@ -12,7 +12,7 @@ from pilot_dask.analysis.distances import principal_coordinates
 from pilot_dask.cells.gmvae import fit as gmvae
 from pilot_dask.cells.gmvae.model import Gmvae
 from pilot_dask.cells.pam.clustering import Clustering, Medoids, cluster
-from pilot_dask.cells.pam.silhouette import filter_cells, tiled_silhouettes
+from pilot_dask.cells.pam.silhouette import filter_cells
 from pilot_dask.engine import Blocks, Engine
 from pilot_dask.options import GmvaeOptions, PamOptions
 from pilot_dask.pipeline.stages.coordinates import Coordinates
@@ -98,8 +98,9 @@ def _run_pam(space: Coordinates, is_fitted: np.ndarray, search: PamSearch, check
     log.info(f"Clustering {space.space.describe()}.")
     options = search.options
     fitted = space.blocks.select(is_fitted)
-    by_k, tiling = cluster(fitted, search.ks, options.metric, options.init, search.seed, space.engine, checkpoint)
-    silhouettes = dict(zip(by_k, tiled_silhouettes(tiling, [each.labels for each in by_k.values()])))
+    searched = cluster(fitted, search.ks, options.metric, options.init, search.seed, space.engine, checkpoint)
+    by_k = searched.by_k
+    silhouettes = searched.silhouettes()
     best_k = max(by_k, key=lambda k: round(silhouettes[k].mean(), SILHOUETTE_DECIMALS))
     best = by_k[best_k]
     assert best.model is not None
@@ -113,7 +114,7 @@ def _run_pam(space: Coordinates, is_fitted: np.ndarray, search: PamSearch, check
         "is_medoid": _with_the_rest(is_medoid, is_fitted, False),
     }
     if search.filters:
-        remaining, is_reached = filter_cells(tiling, best.labels, best.medoids, silhouettes[best_k])
+        remaining, is_reached = filter_cells(searched.tiling, best.labels, best.medoids, silhouettes[best_k])
         columns |= {"kept": np.isfinite(remaining), "silhouette_filtered": remaining}
         notes.append(_note_on_filter(columns["kept"], is_reached))
 

@@ -118,7 +118,7 @@ def group_names(results: Results) -> list[str]:
 def group_composition(results: Results, group: str) -> Chart:
     """The background of `composition`, to which the page adds any sample of the group."""
     shares = 100 * shares_of(results)
-    states = shares.mean().sort_values(ascending=False).index
+    states = shares.mean().sort_values(ascending=False, kind="stable").index
     members = shares if group == ALL_SAMPLES else shares[groups_of(results) == group]
     lowest, low, median, high, highest = np.nanpercentile(members[states], [5, 25, 50, 75, 95], axis=0)
     rows = np.arange(len(states))

@@ -39,7 +39,9 @@ def views(results: Results) -> Chart:
 def views_and_parts(table: pd.DataFrame, size: str) -> tuple[pd.DataFrame, list[str]]:
     """The rows of whole views and then those of the largest states' parts, each in order of `size`; and their names."""
     is_whole = table["state"] == schema.ALL_CELLS
-    rows = pd.concat([table[is_whole].sort_values(size, ascending=False), table[~is_whole].nlargest(MAX_PARTS, size)])
+    rows = pd.concat(
+        [table[is_whole].sort_values(size, ascending=False, kind="stable"), table[~is_whole].nlargest(MAX_PARTS, size)]
+    )
     return rows, [_part_name(view, state) for view, state in zip(rows["view"], rows["state"])]
 
 

@@ -86,7 +86,12 @@ def changes_chart(
     most = min(most, MAX_POINTS // len(terms))
     strongest = rows["name"].iloc[np.argsort(p_values(rows).to_numpy(), kind="stable")].unique()
     rows = rows[rows["name"].isin(strongest[:most])]
-    order = rows.groupby("name", sort=False, observed=True)["log2_fc"].mean().sort_values(ascending=False).index
+    order = (
+        rows.groupby("name", sort=False, observed=True)["log2_fc"]
+        .mean()
+        .sort_values(ascending=False, kind="stable")
+        .index
+    )
     rows = rows.assign(y=order.get_indexer(rows["name"]).astype(float))
 
     kinds = set(rows.get("kind", ()))

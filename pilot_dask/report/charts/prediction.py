@@ -139,7 +139,7 @@ def _class_predictions(table: pd.DataFrame) -> Chart:
 
 
 def _unlabelled_predictions(table: pd.DataFrame) -> Chart:
-    rows = table.sort_values("predicted")
+    rows = table.sort_values("predicted", kind="stable")
     points = Points(np.arange(len(rows)), rows["predicted"], colors.DOWN, dot_size(len(rows)))
     points = replace(points, names=rows["sample"], lookup="sample", details={"predicted": rows["predicted"]})
     return Chart(

@@ -49,7 +49,7 @@ def method_ranks(results: Results, score: str | None = None) -> Chart:
     if not _has_ranks(results):
         return _ranks_in_one_dataset(results, score)
     score = score or table_of(results, tables.RANKS)["score"].iloc[0]
-    ranks = table_of(results, tables.RANKS, score=score).sort_values("mean_rank")
+    ranks = table_of(results, tables.RANKS, score=score).sort_values("mean_rank", kind="stable")
     means, rows = ranks["mean_rank"], np.arange(len(ranks))
     reach = ranks["critical_difference"] / 2
     marks: list[Mark] = [
@@ -76,7 +76,7 @@ def _ranks_in_one_dataset(results: Results, score: str | None) -> Chart:
     if score not in (None, EVERY_SCORE):
         scores = scores[[require_known(str(score), scores.columns, "score")]]
     ranks = _ranks(scores)
-    means = ranks[score].dropna().sort_values() if score in ranks else _mean_ranks(results, scores, None)
+    means = ranks[score].dropna().sort_values(kind="stable") if score in ranks else _mean_ranks(results, scores, None)
     ranks, rows = ranks.loc[means.index], np.arange(len(means))
     marks: list[Mark] = [
         Line.of_segments((ranks.min(axis=1), rows), (ranks.max(axis=1), rows), colors.NEUTRAL, 1.2),
