@@ -8,10 +8,11 @@ import numpy as np
 from scipy import sparse
 
 from pilot_dask.cells.draw import pair_codes
-from pilot_dask.cells.normalize import COUNTS_PER_CELL
+from pilot_dask.cells.normalize import COUNTS_PER_CELL, split_genes
 from pilot_dask.engine import Block, Blocks, share
 from pilot_dask.engine.block import as_sparse
 from pilot_dask.kernels.depth import thinned_values
+from pilot_dask.kernels.sparse import normalize_rows
 
 # Samples are thinned to this quantile of their depths. One failed library never is the measure of a cohort.
 SHALLOW = 0.1
@@ -54,16 +55,8 @@ def _by_sample_and_state(
 
 
 def _thinned_logs(block: Block, rates: np.ndarray, genes: np.ndarray | None) -> sparse.csr_matrix:
-    whole = as_sparse(block)
-    chosen = whole if genes is None else whole[:, genes].sorted_indices()
-    values = thinned_values(chosen.data, chosen.indices, chosen.indptr, rates)
-    thinned = sparse.csr_matrix((values, chosen.indices, chosen.indptr), chosen.shape)
+    chosen, rest = split_genes(as_sparse(block), np.arange(block.shape[1]) if genes is None else genes)
+    thinned = thinned_values(chosen.data, chosen.indices, chosen.indptr, rates)
     # The other genes matter only to the total, so their expected number of reads will do.
-    totals = _row_sums(thinned) + rates * (_row_sums(whole) - _row_sums(chosen))
-    scales = COUNTS_PER_CELL / np.where(totals > 0, totals, np.inf)
-    thinned.data = np.log1p(values * np.repeat(scales, np.diff(thinned.indptr)))
-    return thinned
-
-
-def _row_sums(rows: Block) -> np.ndarray:
-    return np.asarray(rows.sum(axis=1), float).ravel()
+    values = normalize_rows(thinned, chosen.indptr, rates * rest, False, float(COUNTS_PER_CELL))
+    return sparse.csr_matrix((values, chosen.indices, chosen.indptr), chosen.shape)

@@ -70,12 +70,14 @@ def _draw(parts: Iterator[tuple[np.ndarray, ...]], first_row: int, counts: np.nd
         turns = row_keys(block) * counts[samples, states]
         cells = Drawn(first_row + np.arange(len(block)), block, samples, states, turns)
         first_row += len(block)
-        drawn = [_first_in_turn([*drawn, cells.take(np.flatnonzero(turns <= last_turns[states]))], quotas)]
-
-        # Once a state's quota is full, a cell with a later turn has no chance.
-        sizes = np.bincount(drawn[0].states, minlength=len(quotas))
-        last_turns = np.where(sizes >= quotas, drawn[0].turns[sizes.cumsum() - 1], np.inf)
-    return drawn[0]
+        drawn.append(cells.take(np.flatnonzero(turns <= last_turns[states])))
+        # Sorting them out after every small block would take longer than reading it.
+        if sum(len(each.rows) for each in drawn) > 2 * quotas.sum():
+            drawn = [_first_in_turn(drawn, quotas)]
+            # Once a state's quota is full, a cell with a later turn has no chance.
+            sizes = np.bincount(drawn[0].states, minlength=len(quotas))
+            last_turns = np.where(sizes >= quotas, drawn[0].turns[sizes.cumsum() - 1], np.inf)
+    return _first_in_turn(drawn, quotas)
 
 
 def _first_in_turn(draws: list[Drawn], quotas: np.ndarray) -> Drawn:

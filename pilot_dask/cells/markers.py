@@ -8,9 +8,10 @@ from scipy import sparse
 
 from pilot_dask.cells.grouped import group_sizes
 from pilot_dask.cells.normalize import normalize_block
-from pilot_dask.engine import Block, Blocks, Engine, dense
+from pilot_dask.engine import Block, Blocks, Engine
 from pilot_dask.io.scale import NARROW
 from pilot_dask.io.sources.base import Scale
+from pilot_dask.kernels.sparse import add_rows
 
 MARKERS_PER_GROUP = 25
 # About this many stored values are read. A cell of a transcriptome has about this many.
@@ -91,9 +92,16 @@ def _sum_lane(
     sums = np.zeros((n_groups, n_features))
     squares = np.zeros((n_groups, n_features))
     for block, groups in parts:
-        values = normalize_block(block, "log1p" if scale == "counts" else "none").astype(float)
-        members = sparse.csr_matrix((np.ones(len(groups)), (groups, np.arange(len(groups)))), (n_groups, len(groups)))
+        values = normalize_block(block, "log1p" if scale == "counts" else "none")
         sizes += np.bincount(groups, minlength=n_groups)
-        sums += dense(members @ values)
-        squares += dense(members @ (values**2 if isinstance(values, np.ndarray) else values.power(2)))
+        if isinstance(values, np.ndarray):
+            members = sparse.csr_matrix(
+                (np.ones(len(groups)), (groups, np.arange(len(groups)))), (n_groups, len(groups))
+            )
+            sums += members @ values
+            squares += members @ np.square(values, dtype=float)
+        else:
+            stored = values.data.astype(float, copy=False)
+            add_rows(stored, values.indices, values.indptr, groups.astype(np.int64), sums)
+            add_rows(stored**2, values.indices, values.indptr, groups.astype(np.int64), squares)
     return sizes, sums, squares

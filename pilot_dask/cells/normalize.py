@@ -5,7 +5,7 @@ from scipy import sparse
 
 from pilot_dask.engine import Block, Blocks, share
 from pilot_dask.engine.block import as_sparse
-from pilot_dask.kernels.sparse import normalize_rows
+from pilot_dask.kernels.sparse import normalize_rows, take_columns
 
 COUNTS_PER_CELL = 10_000
 
@@ -25,13 +25,14 @@ def normalized(blocks: Blocks, kind: str, genes: np.ndarray | None = None) -> Bl
 def normalize_block(block: Block, kind: str, genes: np.ndarray | None = None) -> Block:
     if kind == "none":
         return _columns(block, genes)
-    if kind == "log1p" and genes is not None and len(genes) < block.shape[1] / 2:
-        # The other genes matter only to the totals, which saves most of the logarithms.
-        block = with_rest(block, genes)
-        genes = np.arange(len(genes))
     rows = as_sparse(block)
+    rest = np.zeros(rows.shape[0])
+    if kind != "log1n" and genes is not None:
+        # The other genes matter only to the totals, which saves most of the logarithms.
+        rows, rest = split_genes(rows, genes)
+        genes = None
     total_before_log = COUNTS_PER_CELL if kind == "log1p" else 0
-    values = normalize_rows(rows.data, rows.indptr, kind == "log1n", float(total_before_log))
+    values = normalize_rows(rows.data, rows.indptr, rest, kind == "log1n", float(total_before_log))
     rows = sparse.csr_matrix((values, rows.indices, rows.indptr), rows.shape)
     return _columns(rows.toarray() if isinstance(block, np.ndarray) else rows, genes)
 
@@ -41,23 +42,25 @@ def without_features(blocks: Blocks, columns: np.ndarray) -> Blocks:
     return blocks.map(_blank, columns) if len(columns) else blocks
 
 
+def split_genes(rows: sparse.csr_matrix, genes: np.ndarray) -> tuple[sparse.csr_matrix, np.ndarray]:
+    """Some distinct genes, and each cell's sum of all others that are not NaN."""
+    places = np.full(rows.shape[1], -1, np.int32)
+    places[genes] = np.arange(len(genes))
+    *arrays, rest = take_columns(rows.data, rows.indices, rows.indptr, places)
+    chosen = sparse.csr_matrix(tuple(arrays), (rows.shape[0], len(genes)))
+    if (np.diff(genes) < 0).any():
+        chosen.sort_indices()
+    return chosen, rest
+
+
 def with_rest(block: Block, genes: np.ndarray) -> Block:
     """Some genes, and a last column with the sum of all others. Each cell keeps its total."""
-    chosen = _columns(block, genes)
-    rest = (_totals(block) - _totals(chosen)).astype(block.dtype)[:, None]
-    if isinstance(chosen, np.ndarray):
-        return np.hstack([chosen, rest])
-    return sparse.hstack([chosen, sparse.csr_matrix(rest)], format="csr")
-
-
-def _totals(block: Block) -> np.ndarray:
     if isinstance(block, np.ndarray):
-        return np.nansum(block, axis=1, dtype=float)
-    is_filled = np.diff(block.indptr) > 0
-    values = np.nan_to_num(block.data) if np.isnan(block.data).any() else block.data
-    totals = np.zeros(block.shape[0])
-    totals[is_filled] = np.add.reduceat(values, block.indptr[:-1][is_filled], dtype=float)
-    return totals
+        chosen = block.take(genes, axis=1)
+        rest = np.nansum(block, axis=1, dtype=float) - np.nansum(chosen, axis=1, dtype=float)
+        return np.column_stack([chosen, rest.astype(block.dtype)])
+    rows, rest = split_genes(block, genes)
+    return sparse.hstack([rows, sparse.csr_matrix(rest.astype(block.dtype)[:, None])], format="csr")
 
 
 def _columns(block: Block, genes: np.ndarray | None) -> Block:

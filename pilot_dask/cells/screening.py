@@ -106,7 +106,7 @@ def _count_block(block: Block) -> tuple[np.ndarray, sparse.csr_matrix | None]:
     large = rows.data[rest]
     if not ((large > 0) & (large < LARGEST_COUNT) & (large == large.round())).all():
         return totals, None
-    small_counts, small_genes = small.nonzero()
+    small_counts, small_genes = np.divmod(np.flatnonzero(small > 0), rows.shape[1])
     genes = np.concatenate([small_genes, rows.indices[rest]])
     counts = np.concatenate([small_counts, large.astype(np.int64)])
     n_cells = np.concatenate([small[small_counts, small_genes], np.ones(len(rest), np.int64)])

@@ -13,6 +13,7 @@ from anndata import AnnData
 
 from pilot_dask.credentials import redacted
 from pilot_dask.engine import Blocks, Engine, as_blocks, engine_for
+from pilot_dask.engine.packed import kept_packed, packed_bytes
 from pilot_dask.errors import InputError, listing, require_known
 from pilot_dask.io.digest import digest, digest_column, digest_matrix
 from pilot_dask.io.features import chosen_features
@@ -20,6 +21,7 @@ from pilot_dask.io.scale import NARROW, Expression, choose_expression, judge, la
 from pilot_dask.io.sources.base import Scale, Source
 from pilot_dask.io.sources.counts import STATE_COLUMN, CountSource
 from pilot_dask.io.sources.inputs import open_source
+from pilot_dask.io.sources.memory import MemorySource
 from pilot_dask.io.sources.reading import Reading
 from pilot_dask.io.tables.grid import TableLike
 from pilot_dask.io.tables.matrices import read_counts
@@ -28,6 +30,8 @@ from pilot_dask.options import AtlasOptions, as_list, with_keywords
 __all__ = ["FOR_DISPLAY", "FROM_COLUMNS", "NARROW", "Atlas", "AtlasLike", "Expression", "open_atlas", "open_counts"]
 
 FROM_COLUMNS = "obs/"
+# The share of the workers' memory that a matrix of counts may take, so as to be read only once.
+KEPT_SHARE = 1 / 8
 INTEGRATION = "harmony|scvi|scanvi|scanorama"
 FOR_DISPLAY = re.compile("umap|t[-_]?sne", re.IGNORECASE)
 # Pictures of an embedding, and the covariates and outputs that its tool leaves beside it.
@@ -53,6 +57,7 @@ class Atlas:
     source: Source
     options: AtlasOptions
     _versions: dict[str, str] = field(default_factory=dict, init=False, compare=False)
+    _kept: dict[str, Blocks] = field(default_factory=dict, init=False, compare=False)
 
     def __post_init__(self) -> None:
         if not self.source.n_cells:
@@ -70,9 +75,19 @@ class Atlas:
         return f"Atlas of {self.source.n_cells:,} cells in {place}; matrices: {', '.join(self.source.matrices)}"
 
     def blocks(self, matrix: str) -> Blocks:
+        if matrix in self._kept:
+            return self._kept[matrix]
         if not matrix.startswith(FROM_COLUMNS):
             return self.source.blocks(matrix, self.options.chunk_size)
         return as_blocks(self._numeric_columns(matrix), self.options.chunk_size)
+
+    def keep_if_small(self, matrix: str, engine: Engine) -> None:
+        """Read a sparse matrix of counts into the workers' memory, from where `blocks` then takes it."""
+        if isinstance(self.source, MemorySource) or not self.source.matrices[matrix].is_sparse:
+            return
+        cells = self.source.some_cells(matrix)
+        if packed_bytes(cells) / cells.shape[0] * self.source.n_cells < KEPT_SHARE * engine.worker_memory:
+            self._kept[matrix] = kept_packed(self.blocks(matrix), engine, "Reading counts")
 
     def version(self, matrix: str, engine: Engine | None = None) -> str:
         """Changes with the matrix, its features' names and `--features`. If the source cannot vouch, it is read."""

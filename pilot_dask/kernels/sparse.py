@@ -5,7 +5,7 @@ import numpy as np
 from pilot_dask.kernels import kernel
 
 # How many stored values are taken at a time.
-GRAM_VALUES = 2**16
+GRAM_VALUES = 2**17
 
 
 @kernel
@@ -52,12 +52,41 @@ def add_rows(
 
 
 @kernel
-def normalize_rows(counts: np.ndarray, indptr: np.ndarray, log_before: bool, log_after: float) -> np.ndarray:
-    """Each value over its row's total, of log2(1 + x) if `log_before`; then log(1 + `log_after` x) unless that is 0."""
+def take_columns(
+    values: np.ndarray, indices: np.ndarray, indptr: np.ndarray, places: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """The CSR arrays of the columns that have one of `places` (the others have -1), and each row's sum of the rest."""
+    taken = np.empty(len(values), values.dtype)
+    columns = np.empty(len(values), indices.dtype)
+    starts = np.zeros(len(indptr), indptr.dtype)
+    rest = np.empty(len(indptr) - 1)
+    n_taken = np.uint64(0)
+    for row in range(len(rest)):
+        others = 0.0
+        for at in range(np.uint64(indptr[row]), np.uint64(indptr[row + 1])):
+            # Every value is written, and the next overwrites it unless it was wanted.
+            value, place = values[at], places[np.uint32(indices[at])]
+            taken[n_taken] = value
+            columns[n_taken] = place
+            n_taken += np.uint64(place >= 0)
+            others += value if (place < 0) & (value == value) else 0
+        starts[row + 1] = n_taken
+        rest[row] = others
+    return taken[:n_taken].copy(), columns[:n_taken].copy(), starts, rest
+
+
+@kernel
+def normalize_rows(
+    counts: np.ndarray, indptr: np.ndarray, rest: np.ndarray, log_before: bool, log_after: float
+) -> np.ndarray:
+    """Each value over its row's total, of log2(1 + x) if `log_before`; then log(1 + `log_after` x) unless that is 0.
+
+    `rest` is each row's total in the columns that were left out.
+    """
     values = np.empty(len(counts))
     for row in range(len(indptr) - 1):
         own = values[indptr[row] : indptr[row + 1]]
-        total = 0.0
+        total = rest[row]
         for at, count in enumerate(counts[indptr[row] : indptr[row + 1]]):
             own[at] = np.log2(1 + np.float64(count)) if log_before and count != 1 else count
             total += 0.0 if np.isnan(own[at]) else own[at]
