@@ -14,6 +14,8 @@ from benchmarks.pam import cells
 from pilot_dask.cells.pca import principal_axes
 from pilot_dask.engine import as_blocks
 from pilot_dask.kernels import mixture, nuclear
+from pilot_dask.kernels.em import fit_mixture
+from pilot_dask.kernels.k_means import k_means as our_k_means
 
 K = 20
 REPEATS = 2
@@ -52,7 +54,7 @@ def k_means(n_cells):
     x = cells("clustered", n_cells).astype(float)
 
     def ours():
-        labels, centres = mixture.k_means(x, K, np.random.default_rng(0))
+        labels, centres = our_k_means(x, K, np.random.default_rng(0))
         return ((x - centres[labels]) ** 2).sum()
 
     job = f"k-means, {n_cells:,} x 50: loss"
@@ -64,7 +66,7 @@ def em(n_cells):
     x = cells("clustered", n_cells).astype(float)
 
     def ours():
-        fitted = mixture.fit_mixture(x, K, np.random.default_rng(0), ridge=1e-6, strength=0)
+        fitted = fit_mixture(x, K, np.random.default_rng(0), ridge=1e-6, strength=0)
         return mixture.log_density(mixture.log_joint(mixture.as_columns(x), fitted)).mean()
 
     job = f"EM, {n_cells:,} x 50: log-likelihood"

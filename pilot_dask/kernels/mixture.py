@@ -1,6 +1,7 @@
 """Gaussian mixtures by EM, in steps that work on one block of rows or on many."""
 
 import math
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -14,9 +15,6 @@ CENTRE_POINTS = 256
 LEAST_LOG = -80
 # Rows that a component hardly claims are left out of its sums, which is most rows in many dimensions.
 NEGLIGIBLE = 1e-9
-MAX_STEPS = 100
-# EM stops at this gain in the mean log-likelihood, and k-means when a step removes this share of the loss.
-TOLERANCE = 1e-3
 
 # Each component's weight, first moments and second moments; and the log-likelihood. A tuple, so that sums add up.
 Sums = tuple[np.ndarray, np.ndarray, np.ndarray, float]
@@ -84,12 +82,21 @@ def log_density(joint: np.ndarray) -> np.ndarray:
 
 def weighted_sums(x: np.ndarray, shares: np.ndarray, origins: np.ndarray, log_likelihood: float = 0.0) -> Sums:
     """Each component's weight, and first and second moments about its origin. `shares` is components x rows."""
+    rows = np.arange(len(x))
+    return sums_of_rows(x, ((rows, share) for share in shares), origins, log_likelihood)
+
+
+def sums_of_rows(
+    x: np.ndarray, claims: Iterable[tuple[np.ndarray, np.ndarray]], origins: np.ndarray, log_likelihood: float
+) -> Sums:
+    """The same, from each component's own rows and its shares of them."""
     k, width = origins.shape
     sizes, firsts, seconds = np.zeros(k), np.zeros((k, width)), np.zeros((k, width, width))
-    for component, share in enumerate(shares):
-        rows = np.flatnonzero(share > NEGLIGIBLE)
-        root = np.sqrt(share[rows], dtype=float)
-        deviations = (x[rows] - origins[component]) * root[:, None]
+    for component, (rows, share) in enumerate(claims):
+        counted = np.flatnonzero(share > NEGLIGIBLE)
+        root = np.sqrt(share[counted], dtype=float)
+        deviations = x.take(rows[counted], axis=0) - origins[component]
+        deviations *= root[:, None]
         sizes[component] = root @ root
         firsts[component] = root @ deviations
         seconds[component] = deviations.T @ deviations
@@ -111,70 +118,3 @@ def maximise(
     scatter = seconds - firsts[:, :, None] * shifts[:, None] + (0 if prior is None else strength * prior)
     covariances = scatter / np.maximum(sizes + strength, 1e-300)[:, None, None] + ridge * np.eye(origins.shape[1])
     return Mixture(sizes / sizes.sum(), origins + shifts, covariances)
-
-
-def fit_mixture(x: np.ndarray, k: int, rng: np.random.Generator, ridge: float, strength: float) -> Mixture:
-    """EM from k-means. The prior is the covariance within those first clusters; unused components weigh 0."""
-    labels, centres = k_means(x, k, rng)
-    sums = weighted_sums(x, np.eye(k)[:, labels], centres)
-    _, _, scatters, _ = sums
-    prior = scatters.sum(axis=0) / len(x)
-    mixture = maximise(sums, centres, ridge, prior, strength)
-    if k == 1:
-        return mixture
-    points = as_columns(x)
-    previous = -np.inf
-    for _ in range(MAX_STEPS):
-        sums = expect(x, log_joint(points, mixture), mixture.means)
-        mixture = maximise(sums, mixture.means, ridge, prior, strength)
-        *_, log_likelihood = sums
-        if abs(log_likelihood - previous) < TOLERANCE * len(x):
-            break
-        previous = log_likelihood
-    return mixture
-
-
-def k_means(x: np.ndarray, k: int, rng: np.random.Generator, n_starts: int = 1) -> tuple[np.ndarray, np.ndarray]:
-    """Labels and centres: the best of some runs of Lloyd's steps from a greedy k-means++ start."""
-    mean = x.mean(axis=0, dtype=float)
-    x = x - mean
-    norms = np.einsum("ij,ij->i", x, x)
-    runs = [_lloyd(x, norms, _first_centres(x, norms, k, rng)) for _ in range(n_starts)]
-    _, labels, centres = min(runs, key=lambda run: run[0])
-    return labels, centres + mean
-
-
-def _squared_distances(centres: np.ndarray, x: np.ndarray, norms: np.ndarray) -> np.ndarray:
-    """Centres x points. `norms` are the points' squared lengths."""
-    return np.maximum(np.einsum("ij,ij->i", centres, centres)[:, None] - 2 * centres @ x.T + norms, 0)
-
-
-def _first_centres(x: np.ndarray, norms: np.ndarray, k: int, rng: np.random.Generator) -> np.ndarray:
-    """Each next centre is the best of a few points, drawn by their squared distance to the centres so far."""
-    n_trials = 4 + int(np.log(k))
-    centres = np.repeat(x[rng.integers(len(x), size=1)], k, axis=0)
-    [nearest] = _squared_distances(centres[:1], x, norms)
-    for at in range(1, k):
-        drawn = np.searchsorted(nearest.cumsum(), rng.random(n_trials) * nearest.sum())
-        trials = x[drawn.clip(0, len(x) - 1)]
-        nearest_with_trial = np.minimum(_squared_distances(trials, x, norms), nearest)
-        best = nearest_with_trial.sum(axis=1).argmin()
-        centres[at] = trials[best]
-        nearest = nearest_with_trial[best]
-    return centres
-
-
-def _lloyd(x: np.ndarray, norms: np.ndarray, centres: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
-    """The loss, labels and centres at which Lloyd's steps settle. A centre without points stays where it is."""
-    previous = np.inf
-    for _ in range(MAX_STEPS):
-        squared = _squared_distances(centres, x, norms)
-        labels = squared.argmin(axis=0)
-        loss = squared.min(axis=0).sum()
-        members = (labels == np.arange(len(centres))[:, None]).astype(float)
-        sizes = members.sum(axis=1, keepdims=True)
-        centres = np.where(sizes > 0, members @ x / np.maximum(sizes, 1), centres)
-        if previous - loss <= TOLERANCE * loss:
-            break
-        previous = loss
-    return loss, labels, centres

@@ -11,7 +11,8 @@ from pilot_dask.cells.moments import grouped_means, grouped_scatter
 from pilot_dask.cells.per_sample import map_samples
 from pilot_dask.engine import Engine
 from pilot_dask.engine.pairs import Arrays
-from pilot_dask.kernels.mixture import Mixture, fit_mixture
+from pilot_dask.kernels.em import fit_mixture
+from pilot_dask.kernels.mixture import Mixture
 from pilot_dask.options import MixtureOptions
 from pilot_dask.samples.method import EMBEDDING, OF_CELLS, Cells, Measured, Method
 from pilot_dask.samples.mixture_transport import mixture_distances

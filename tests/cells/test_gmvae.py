@@ -9,7 +9,8 @@ from sklearn.mixture import GaussianMixture
 from pilot_dask import InputError, fit_gmvae, load_gmvae
 from pilot_dask.cells.gmvae import fit, refinement
 from pilot_dask.engine import Engine, as_blocks
-from pilot_dask.kernels import mixture
+from pilot_dask.kernels import em, mixture
+from pilot_dask.kernels.k_means import k_means
 from pilot_dask.options import GmvaeOptions
 
 torch = pytest.importorskip("torch")
@@ -75,7 +76,7 @@ def test_the_stored_weights_are_the_networks():
 
 def test_k_means_is_as_good_as_scikit_learns():
     x = planted(1)[0]
-    labels, centres = mixture.k_means(x, 6, np.random.default_rng(0), n_starts=3)
+    labels, centres = k_means(x, 6, np.random.default_rng(0), n_starts=3)
     theirs = KMeans(6, n_init=3, random_state=0).fit(x)
     assert ((x - centres[labels]) ** 2).sum() == pytest.approx(theirs.inertia_, rel=1e-3)
 
@@ -116,18 +117,29 @@ def test_bad_input_is_named(monkeypatch):
 
 def test_em_matches_scikit_learn():
     x = planted(3, k=3)[0]
-    ours = mixture.fit_mixture(x, 3, np.random.default_rng(0), ridge=1e-6, strength=0)
+    ours = em.fit_mixture(x, 3, np.random.default_rng(0), ridge=1e-6, strength=0)
     theirs = GaussianMixture(3, random_state=0).fit(x)
     np.testing.assert_allclose(
         mixture.log_density(mixture.log_joint(mixture.as_columns(x), ours)), theirs.score_samples(x), rtol=1e-6
     )
 
 
+@pytest.mark.parametrize(("spread", "width"), [(1, 10), (3, 10), (8, 2)])
+def test_skipping_components_out_of_reach_changes_no_mixture(spread, width, monkeypatch):
+    rng = np.random.default_rng(0)
+    x = rng.normal(0, spread, (20, width))[rng.integers(20, size=3_000)] + rng.standard_t(5, (3_000, width))
+    monkeypatch.setattr(em, "MOST_IN_REACH", 2)
+    skipping = em.fit_mixture(x, 30, np.random.default_rng(0), ridge=1e-6, strength=10)
+    monkeypatch.setattr(em, "FEWEST_TO_SKIP", 31)
+    for found, expected in zip(skipping, em.fit_mixture(x, 30, np.random.default_rng(0), 1e-6, 10)):
+        np.testing.assert_allclose(found, expected, atol=1e-6)
+
+
 @pytest.mark.parametrize("sharpness", [0.5, 3, 12])
 def test_screening_components_changes_no_share(sharpness):
     rng = np.random.default_rng(0)
     probabilities = special.softmax(rng.normal(size=(900, 12)) + sharpness * np.eye(12)[rng.integers(11, size=900)], 1)
-    fitted = refinement.refine(as_blocks(probabilities, 200), Engine())
+    fitted = refinement.refine(as_blocks(probabilities, 200), np.arange(900) < 600, Engine())
     expected = [
         weight * stats.multivariate_normal(mean, covariance).pdf(probabilities)
         for weight, mean, covariance in zip(*fitted)

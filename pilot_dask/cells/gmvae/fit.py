@@ -1,4 +1,4 @@
-"""Training the GM-VAE on one worker, then refining its states over all cells."""
+"""Training the GM-VAE on one worker, then refining its states."""
 
 import logging
 from dataclasses import replace
@@ -15,7 +15,7 @@ from pilot_dask.cells.gmvae.training import WARM_START, Epoch, Training, Trainin
 from pilot_dask.cells.subset import stratified_subset
 from pilot_dask.engine import Block, Blocks, ClientLike, Engine, Task, as_blocks, dense, engine_for, task
 from pilot_dask.errors import InputError
-from pilot_dask.kernels import mixture
+from pilot_dask.kernels.k_means import k_means
 from pilot_dask.options import DEFAULT_FIT_CELLS, GmvaeOptions, StateOptions, with_keywords
 
 # Features whose spreads differ more than this have different units, and are each scaled by their own.
@@ -93,10 +93,7 @@ def fit(
     classifier = replace(classifier, weights=training.best_weights if options.patience else training.weights)
 
     probabilities = classifier.probabilities(blocks)
-    # Every step of the refinement reads them, so they are kept if there is plenty of room.
-    if 8 * k * blocks.n_rows < engine.worker_memory / 3:
-        probabilities = probabilities.persist(engine, "Classifying cells")
-    refinement = refine(probabilities, engine)
+    refinement = refine(probabilities, subset, engine)
     labels = most_probable(probabilities, refinement, engine)
     # A component that won no cell must not claim a new one later.
     has_cells = np.bincount(labels, minlength=k) > 0
@@ -161,7 +158,7 @@ def _scaling(cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 def _guide(cells: np.ndarray, k: int, rng: np.random.Generator) -> np.ndarray:
     """Each cell's nearest centre, from k-means on the first of the shuffled cells."""
     n_seen = max(GUIDE_CELLS, GUIDE_CELLS_PER_STATE * k)
-    _, centres = mixture.k_means(cells[:n_seen], k, rng, n_starts=GUIDE_STARTS)
+    _, centres = k_means(cells[:n_seen], k, rng, n_starts=GUIDE_STARTS)
     return ((centres**2).sum(axis=1) - 2 * cells @ centres.T).argmin(axis=1)
 
 

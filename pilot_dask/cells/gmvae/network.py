@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
+from torch.optim.adam import adam
 
 from pilot_dask.cells.gmvae.layers import join_layers, split_layers
 from pilot_dask.cells.gmvae.training import WARM_START, Epoch, Training, TrainingData
@@ -23,6 +24,16 @@ GUIDED_STEPS, GUIDED_BATCH, GUIDED_RATE = 120, 256, 5
 FEWEST_STEPS, SMALLEST_BATCH = 16, 32
 # The temperature of the Gumbel-softmax falls from 1 to a half over this many epochs, and stays there.
 COOLING_EPOCHS = 50
+ADAM_STATE = ("exp_avg", "exp_avg_sq", "step")
+# torch's defaults.
+ADAM_SETTINGS: dict[str, Any] = {
+    "beta1": 0.9,
+    "beta2": 0.999,
+    "eps": 1e-8,
+    "weight_decay": 0,
+    "amsgrad": False,
+    "maximize": False,
+}
 
 
 class Network(nn.Module):
@@ -55,8 +66,8 @@ class Network(nn.Module):
         if guide is None:
             # torch's own gumbel_softmax takes no generator.
             uniform = torch.rand(log_q.shape, generator=noise, device=x.device).clamp_min(1e-20)
-            gumbel = -(-uniform.log()).log()
-            y = ((log_q + gumbel) / temperature).softmax(dim=1)
+            minus_gumbel = uniform.log_().neg_().log_()
+            y = ((log_q - minus_gumbel) / temperature).softmax(dim=1)
             state_loss = (log_q.exp() * log_q).sum() + len(x) * math.log(self.k)
         else:
             y = functional.one_hot(guide, self.k).float()
@@ -86,22 +97,20 @@ def train_epoch(data: TrainingData, training: Training, epoch: int, options: Gmv
     batches = _batches(len(cells), options.batch_size, is_guided, rng, device)
     network = Network(training.weights, cells.shape[1], data.classifier.k).to(device)
     rate = GUIDED_RATE * options.learning_rate if is_guided else options.learning_rate
-    optimiser = _adam(network, rate, training.optimiser)
+    optimiser = _Adam(network, rate, training.optimiser)
 
     # Summed on the device, since reading each batch's loss would make a GPU wait.
     summed_loss = torch.zeros((), device=device)
     with _one_thread(), torch.enable_grad():
         for rows in batches:
-            optimiser.zero_grad()
             loss = network(cells[rows], temperature, noise, None if guide is None else guide[rows])
-            loss.backward()
-            optimiser.step()
+            optimiser.step(loss)
             summed_loss += loss.detach()
     with _one_thread(), torch.no_grad():
         # The same noise each time, so that epochs can be compared.
         same_noise = torch.Generator(device).manual_seed(0)
         validation_loss = network(torch.tensor(data.validation, device=device), temperature, same_noise)
-    return Epoch(network.weights(), _adam_arrays(optimiser), summed_loss.item() / len(batches), validation_loss.item())
+    return Epoch(network.weights(), optimiser.to_arrays(), summed_loss.item() / len(batches), validation_loss.item())
 
 
 def _linear(matrix: np.ndarray, bias: np.ndarray) -> nn.Linear:
@@ -128,24 +137,33 @@ def _batches(
     return torch.tensor(rng.permutation(n_cells), device=device).tensor_split(math.ceil(n_cells / size))
 
 
-def _adam(network: Network, rate: float, arrays: Mapping[str, np.ndarray]) -> torch.optim.Adam:
-    """Adam, carried on from `_adam_arrays`. Fused, a step is one call for all the layers."""
-    optimiser = torch.optim.Adam(network.parameters(), lr=rate, fused=True)
-    state: dict[int, dict[str, Any]] = {}
-    for key, values in arrays.items():
-        parameter, name = key.split()
-        state.setdefault(int(parameter), {})[name] = torch.tensor(values)
-    optimiser.load_state_dict(optimiser.state_dict() | {"state": state})
-    return optimiser
+class _Adam:
+    """torch's fused Adam, with its state as plain arrays, which a client without torch can hold and save.
 
+    The class `torch.optim.Adam` would import torch's compiler, which takes longer than training on a small atlas.
+    """
 
-def _adam_arrays(optimiser: torch.optim.Adam) -> dict[str, np.ndarray]:
-    """Its state as plain arrays, which a client without torch can hold and save."""
-    return {
-        f"{parameter} {name}": values.numpy(force=True)
-        for parameter, state in optimiser.state_dict()["state"].items()
-        for name, values in state.items()
-    }
+    def __init__(self, network: Network, rate: float, arrays: Mapping[str, np.ndarray]) -> None:
+        self.parameters = list(network.parameters())
+        self.rate = rate
+        self.state: dict[str, list[Tensor]] = {name: [] for name in ADAM_STATE}
+        for at, parameter in enumerate(self.parameters):
+            for name, tensors in self.state.items():
+                zeros = np.zeros(() if name == "step" else parameter.shape, np.float32)
+                tensors.append(torch.tensor(arrays.get(f"{at} {name}", zeros), device=parameter.device))
+
+    def step(self, loss: Tensor) -> None:
+        gradients = list(torch.autograd.grad(loss, self.parameters))
+        means, squares, steps = self.state.values()
+        with torch.no_grad():
+            adam(self.parameters, gradients, means, squares, [], steps, lr=self.rate, fused=True, **ADAM_SETTINGS)
+
+    def to_arrays(self) -> dict[str, np.ndarray]:
+        return {
+            f"{at} {name}": values.numpy(force=True)
+            for name, tensors in self.state.items()
+            for at, values in enumerate(tensors)
+        }
 
 
 @contextmanager
