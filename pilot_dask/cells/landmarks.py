@@ -11,8 +11,9 @@ import numpy as np
 
 from pilot_dask.cells.draw import Drawn, pair_codes
 from pilot_dask.cells.frame import Frame, frame_of_cells
-from pilot_dask.cells.grouped import grouped_sums
+from pilot_dask.cells.grouped import group_members, grouped_sums
 from pilot_dask.engine import Blocks, Engine, share
+from pilot_dask.engine.blocks import even_spans
 from pilot_dask.io.arrays import nest, unnest
 from pilot_dask.kernels.landmarks import add_dense_rows, add_shares, share_cells
 
@@ -22,6 +23,8 @@ FEWEST_CELLS = 10
 # Landmarks need only cover the cells, so k-means need not converge.
 N_STEPS = 8
 MAX_WIDTH = 64
+# Few enough to stay in the cache.
+VALUES_AT_ONCE = 2**17
 # Whitening adds this share of the mean variance to every axis, so as not to blow up one that holds only rounding.
 RIDGE = 1e-2
 
@@ -130,7 +133,12 @@ def _nearest(
     offsets = (mapped * centres).sum(axis=1)
     nearest = np.empty((len(cells), n_shared), np.int64)
     shares = np.empty(nearest.shape)
-    share_cells(cells, states.astype(np.int64, copy=False), bounds, 2 * mapped, offsets, nearest, shares)
+    for state, members in group_members(states):
+        own = slice(bounds[state], bounds[state + 1])
+        slopes = np.ascontiguousarray(2 * mapped[own].T)
+        for span in even_spans(len(members), VALUES_AT_ONCE // max(slopes.shape)):
+            rows = members[span]
+            share_cells(cells.take(rows, axis=0) @ slopes, offsets[own], own.start, rows, nearest, shares)
     return nearest, shares
 
 

@@ -2,51 +2,42 @@
 
 import numpy as np
 
-from pilot_dask.kernels import kernel, vector_kernel
+from pilot_dask.kernels import kernel
 
 
-@vector_kernel
+@kernel
 def share_cells(
-    block: np.ndarray,
-    states: np.ndarray,
-    bounds: np.ndarray,
-    slopes: np.ndarray,
-    offsets: np.ndarray,
-    nearest: np.ndarray,
-    shares: np.ndarray,
+    products: np.ndarray, offsets: np.ndarray, first: int, rows: np.ndarray, nearest: np.ndarray, shares: np.ndarray
 ) -> None:
-    """Fill each cell's row of `nearest` with landmarks of its state, and of `shares` with weights that sum to 1.
+    """Fill these `rows` of `nearest` with landmarks, counted from `first`, and of `shares` with weights that sum to 1.
 
-    A state's landmarks lie between its `bounds`. `offsets[j] - slopes[j] . cell` is the squared distance to landmark
-    j, less a term that is the same for all. A landmark's weight is how much nearer it is than the first one left out,
-    so the weights change smoothly with the cell and need no bandwidth.
+    `offsets[j] - products[i, j]` is the squared distance of cell i to landmark j, less a term that is the same for all
+    landmarks. A landmark's weight is how much nearer it is than the first one left out, so the weights change smoothly
+    with the cell and need no bandwidth.
     """
     n_shared = nearest.shape[1]
-    cell = np.empty(block.shape[1])
     squares = np.empty(n_shared + 1)
     found = np.empty(n_shared + 1, np.int64)
-    for row in range(len(block)):
-        first, stop = bounds[states[row]], bounds[states[row] + 1]
-        for feature in range(len(cell)):
-            cell[feature] = block[row, feature]
+    for at in range(len(rows)):
         for rank in range(n_shared + 1):
             squares[rank] = np.inf
             found[rank] = first
 
-        for landmark in range(first, stop):
-            square = offsets[landmark]
-            for feature in range(len(cell)):
-                square -= slopes[landmark, feature] * cell[feature]
-            if square < squares[n_shared]:
+        bar = np.inf
+        for landmark in range(len(offsets)):
+            square = offsets[landmark] - products[at, landmark]
+            if square < bar:
                 rank = n_shared
                 while rank > 0 and square < squares[rank - 1]:
                     squares[rank] = squares[rank - 1]
                     found[rank] = found[rank - 1]
                     rank -= 1
                 squares[rank] = square
-                found[rank] = landmark
+                found[rank] = first + landmark
+                bar = squares[n_shared]
 
-        left_out = squares[min(n_shared, stop - first - 1)]
+        row = rows[at]
+        left_out = squares[min(n_shared, len(offsets) - 1)]
         total = 0.0
         for rank in range(n_shared):
             total += max(left_out - squares[rank], 0.0)
