@@ -6,7 +6,7 @@ from importlib import import_module
 from benchmarks.common import JUDGED, table
 
 SPEED = ["whole_run", "readers", "transport", "pam", "mixtures", "genes", "mixed", "methods", "scaling", "kernels"]
-SPEED += ["prediction", "subpopulations", "spatial", "released"]
+SPEED += ["prediction", "subpopulations", "spatial", "released", "largest"]
 OTHERS = ["memory", "report", "libraries", "sweep", "calibration", "controls", "gene_controls", "stability", "quality"]
 
 if __name__ == "__main__":

@@ -27,6 +27,8 @@ PEERS = {
     "released": [*CONSTRAINED, f"pilot-dask[gmvae] @ git+file://localhost{HERE.parent}@{VERSION_0_1_0}"],
     "pilotpy": ["pilotpy==2.0.15", "scikit-learn<1.6", "numpy<2"],
     "patpy": [*CONSTRAINED, "torch", "patpy", "pynndescent", "phate"],
+    # Later versions of pynndescent give scanpy a matrix that it cannot read.
+    "cna": ["cna", "scanpy", "pynndescent<0.6"],
     "squidpy": ["squidpy"],
 }
 

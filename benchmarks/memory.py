@@ -9,10 +9,12 @@ import numpy as np
 import psutil
 from scipy.spatial.distance import cdist
 
-from benchmarks.common import COMMAND, ROLES, WORK, atlas, table, verdict
+from benchmarks.common import COMMAND, KEYS, ROLES, WORK, atlas, table, verdict
+from benchmarks.files import fcs_folder, tissue
 
 POLL_SECONDS = 0.05
 ATTEMPTS = 3
+SPATIAL = ["--spatial", "spatial", "--image-key", "image"]
 
 
 def peak_of(arguments, size):
@@ -52,6 +54,10 @@ def cases(quick):
     elsewhere = ["-o", WORK / "placed", "--overwrite"]
 
     yield f"`run`, {n_cells:,} cells", "run", many_cells, *ROLES, *fresh
+    yield "`subpopulations` on that", "subpopulations", results
+    yield "`run --spatial`, 1,000,000 cells", "run", tissue(1_000_000), *ROLES, *SPATIAL, *fresh
+    yield f"`run -k 12`, {2 * n_cells:,} cells in FCS files", "run", fcs_folder(2 * n_cells), "-k", 12, *fresh
+    yield "`predict`, 200 samples", "predict", wide, *KEYS, "--target", "condition", *fresh
     yield f"`run -k 10`, {n_cells:,} cells", "run", many_cells, *ROLES, "-k", 10, "--fit-cells", 10_000, *fresh
     yield f"`run`, {n_samples:,} samples", "run", many_samples, *ROLES, *fresh
     yield "`survival` on that", "survival", results, "--time-key", "time", "--event-key", "event"

@@ -6,6 +6,7 @@ from pilot_dask.options import DEFAULT_FIT_CELLS
 
 CELLS, SAMPLES, WORKERS = 100_000_000, 10_000, 64
 LINK_BYTES_PER_SECOND = 1.25e9
+PROJECTED = ("Medians", "PCA", "PAM", "Moments", "Transport", "Gene pass")
 # Past this many, transport tiles grow rather than multiply.
 MOST_TILES = 150 * 151 // 2
 
@@ -27,7 +28,8 @@ def growth(name, stage, cost):
 
 def project(stages, on_one, on_two, parts, peak):
     rows = []
-    for name, stage in stages.items():
+    for name in PROJECTED:
+        stage = stages[name]
         cost, (work, tasks, traffic, client) = on_two[name], growth(name, stage, on_two[name])
         workers = (on_one[name].seconds - on_one[name].client_seconds) * work / WORKERS
         network = cost.n_bytes * traffic / LINK_BYTES_PER_SECOND

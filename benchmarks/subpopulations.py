@@ -5,7 +5,7 @@ import numpy as np
 import pandas as pd
 
 import pilot_dask
-from benchmarks.common import ENGINE, SHARED, atlas, ratio, table, timed, verdict
+from benchmarks.common import ENGINE, HERE, SHARED, WORK, atlas, peer_python, process, ratio, table, timed, verdict
 
 # The file, its samples, its cell types and its coordinates.
 ATLASES = {
@@ -54,12 +54,12 @@ def by_us(adata):
     return results.cells.obs["subpopulation"].isin(risen).to_numpy(), len(regions) > 0
 
 
-def by_cna(adata, is_case=None):
+def by_cna(adata):
     import cna
     import scanpy
 
     adata = adata.copy()
-    is_case = adata.obs["arm"] == "treated" if is_case is None else is_case
+    is_case = adata.obs["arm"] == "treated"
     adata.obs["sample"] = adata.obs["sample"].astype(str)
     scanpy.pp.neighbors(adata, use_rep="X_pca", transformer="sklearn")
     arms = is_case.groupby(adata.obs["sample"]).mean()
@@ -101,21 +101,20 @@ def speed(n_cells):
     keys = KEYS | {"condition_key": "condition", "exclude": "condition=mild"}
     results = pilot_dask.run(path, **keys, client=ENGINE)
     ours, found = timed(lambda: pilot_dask.subpopulations(results, client=ENGINE), 2)
-    adata = anndata.read_zarr(path)
-    adata = adata[adata.obs["condition"] != "mild"].copy()
-    # The peer compiles on its first call.
-    by_cna(adata[::8].copy(), (adata.obs["condition"] == "severe")[::8])
-    theirs, (risen, _) = timed(lambda: by_cna(adata, adata.obs["condition"] == "severe"))
+    process(peer_python("cna"), HERE / "peers/cna_association.py", path)
+    answer = np.load(WORK / "answer.npz")
+    theirs = float(answer["seconds"])
     regions = found.tables["subpopulations"]
-    labels = found.cells.obs.loc[adata.obs_names, "subpopulation"]
-    agreement = f1(labels.isin(regions.loc[regions["log2_fc"] > 0, "subpopulation"]).to_numpy(), risen)
+    labels = found.cells.obs["subpopulation"]
+    is_risen = labels.isin(regions.loc[regions["log2_fc"] > 0, "subpopulation"]).to_numpy()
+    agreement = f1(is_risen, labels.index.isin(answer["risen"]))
     assert agreement > 0.5
-    return adata.n_obs, agreement, theirs, ours, ratio(theirs, ours, 10)
+    return results.facts.n_cells, agreement, theirs, ours, ratio(theirs, ours, 10)
 
 
 def run(quick):
     header = ["Cells", "Agreement (F1)", "Neighbours and CNA, s", "Ours, s", "Ratio (target)"]
-    table("Subpopulations", header, map(speed, [150_000] if quick else [150_000, 1_500_000]))
+    table("Subpopulations", header, map(speed, [155_000] if quick else [155_000, 1_550_000]))
     if SHARED.is_dir() and not quick:
         table("Planted subpopulations, F1 on cells", ["Atlas", "Cohorts", "CNA", "Ours"], outlines(2))
         table("Subpopulations in null cohorts", ["Atlas", "Cohorts", "With any hit (at most)"], nulls(100))

@@ -9,6 +9,7 @@ from scipy import sparse
 
 import pilot_dask
 from benchmarks.common import COMMAND, ENGINE, KEYS, ROLES, WORK, as_h5ad, atlas, command, process, table, timed
+from benchmarks.files import download, fcs_folder, tissue
 from pilot_dask.io.atomic import remove
 from pilot_dask.options import METHOD_NAMES
 
@@ -49,6 +50,7 @@ def dense_copy(path):
 def shape_rows(factor):
     paths = {name: (usual(factor, **shape), []) for name, shape in SHAPES.items()}
     paths |= {"h5ad": (as_h5ad(usual(factor)), []), "dense h5ad": (dense_copy(usual(factor)), [])}
+    paths["gzip, 30,000 genes, 60 columns, no PCA"] = download(factor * USUAL["cells"]), []
     paths["two workers"] = usual(factor), ["--workers", 2]
     for name, (path, where) in paths.items():
         ran, _ = command("run", path, *ROLES, *where, output="sweep")
@@ -71,7 +73,13 @@ def command_rows(factor):
         yield name, *process(*COMMAND, name, *arguments), ""
     survival = [*COMMAND, "survival", results, "--time-key", "time", "--event-key", "event"]
     yield "survival", *process(*survival), process(*survival, "--workers", 2)[0]
+    outlining = [*COMMAND, "subpopulations", results]
+    yield "subpopulations", *process(*outlining), process(*outlining, "--workers", 2)[0]
     for name, arguments in {
+        "predict --target condition": [path, *KEYS],
+        "run --spatial spatial --image-key image": [tissue(factor * USUAL["cells"]), *ROLES],
+        "run --integrate batch": [path, *ROLES],
+        "run -k 12 --condition-key condition": [fcs_folder(20 * factor * USUAL["cells"])],
         "convert": [as_h5ad(path)],
         "simulate": ["--cells", factor * USUAL["cells"]],
         "distances": [path, *KEYS],
@@ -114,6 +122,8 @@ def function_calls(factor):
         "run": partial(pilot_dask.run, adata, **roles),
         "genes": partial(pilot_dask.genes, results, atlas=adata),
         "survival": partial(pilot_dask.survival, results, time_key="time", event_key="event"),
+        "predict": partial(pilot_dask.predict, adata, **PYTHON_KEYS, target="condition"),
+        "subpopulations": partial(pilot_dask.subpopulations, results, atlas=adata),
         "project": partial(pilot_dask.project, results, adata),
         "combine": partial(pilot_dask.combine, [results, results]),
         "evaluate": partial(pilot_dask.evaluate, adata, "pilot,clr", **roles),

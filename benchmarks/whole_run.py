@@ -68,19 +68,18 @@ def beside_pilotpy(quick):
 def on_our_own(quick):
     yield "`--help`", *min(process(*COMMAND, "--help") for _ in range(5))
     first = KIDNEY_RUN if KIDNEY.exists() else ["run", atlas(cells=25_000), *ROLES]
+    warm, _ = command(*first, output="whole", repeats=2)
     for name, where in {"First run, with cold caches": [], "The same with `--threads 1`": ["--threads", 1]}.items():
         with tempfile.TemporaryDirectory() as empty, patch.dict(os.environ, NUMBA_CACHE_DIR=empty, MPLCONFIGDIR=empty):
-            yield name, *command(*first, *where, output="whole")
+            seconds, peak = command(*first, *where, output="whole")
+        delay = verdict(f"{seconds - warm:.1f} more than a warm one", 5, seconds - warm <= 5)
+        yield name, seconds if where else delay, peak
     for cells in (1_263_676, 12_636_760)[: 1 if quick else 2]:
         path = atlas(**LUPUS_SIZE | {"cells": cells})
         yield f"Distances of {cells:,} cells, zarr", *command("distances", path, *KEYS, output="whole", repeats=2)
     many = atlas(cells=500_000, samples=5_000, states=12, genes=0)
     yield "5,000 samples, to the report", *command("run", many, *ROLES, output="whole")
     assert (WORK / "whole/report.html").stat().st_size < 15e6
-    if not quick:
-        most = atlas(cells=2_000_000, samples=20_000, states=12, genes=0)
-        seconds, peak = command("run", most, *ROLES, output="whole")
-        yield "20,000 samples, to the report", seconds, verdict(f"{peak:.2f}", 6, peak <= 6)
 
 
 def run(quick):

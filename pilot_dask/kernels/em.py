@@ -35,10 +35,10 @@ def fit_mixture(x: np.ndarray, k: int, rng: np.random.Generator, ridge: float, s
     if k == 1:
         return mixture
     points = as_columns(x)
-    reach = None
+    reach: _Reach | None = None
     previous = -np.inf
     for _ in range(MAX_STEPS):
-        in_reach = reach and reach.expect(mixture)
+        in_reach = reach.expect(mixture) if reach else None
         if in_reach is None:
             joint = log_joint(points, mixture)
             reach = _reach_if_narrow(x, joint)

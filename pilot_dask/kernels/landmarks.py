@@ -23,7 +23,7 @@ def share_cells(
             squares[rank] = np.inf
             found[rank] = first
 
-        bar = np.inf
+        bar = squares[n_shared]
         for landmark in range(len(offsets)):
             square = offsets[landmark] - products[at, landmark]
             if square < bar:

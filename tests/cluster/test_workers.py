@@ -6,20 +6,29 @@ import signal
 from concurrent.futures import ThreadPoolExecutor
 
 import dask
+import flowio
 import fsspec
 import numpy as np
 import pytest
 from dask.utils import key_split
 from distributed import Client, LocalCluster, SchedulerPlugin, WorkerPlugin
+from scipy import sparse
 
 import pilot_dask
 from pilot_dask import InputError
+from pilot_dask.analysis.prediction.targets import Classes
+from pilot_dask.analysis.prediction.validation import Labelled, cross_validate, fold_learners
+from pilot_dask.cells.draw import draw_cells
+from pilot_dask.cells.landmarks import learn_landmarks
 from pilot_dask.cells.medians import grouped_medians
 from pilot_dask.cells.moments import grouped_means, grouped_scatter
+from pilot_dask.cells.neighbours import find_neighbours
 from pilot_dask.cells.pca import principal_axes
 from pilot_dask.cells.profiles import Labels, Pool, Reading, profile_passes
 from pilot_dask.cells.variable_genes import variable_genes
 from pilot_dask.engine import Engine, as_blocks, share, task
+from pilot_dask.engine.block import column_sums
+from pilot_dask.engine.packed import kept_packed
 
 RNG = np.random.default_rng(0)
 CELLS, GROUPS = RNG.normal(size=(4000, 8)), RNG.integers(0, 5, 4000)
@@ -39,6 +48,28 @@ def moments(engine):
     return grouped_scatter(BLOCKS, GROUPS, grouped_means(BLOCKS, GROUPS, 5, engine)[0], engine)
 
 
+def soft_counts(engine):
+    return learn_landmarks(draw_cells(BLOCKS, GROUPS, None, 1_000, Engine()), 40).soft_counts(BLOCKS, GROUPS, 5, engine)
+
+
+def contacts(engine):
+    images = np.arange(200_000) // 25_000
+    positions = np.random.default_rng(0).random((len(images), 2))
+    return find_neighbours(positions, images, images, np.resize(GROUPS, len(images)), 5, engine).observed
+
+
+def shuffled_folds(engine):
+    patients = np.arange(40)
+    learners = fold_learners(CELLS[:40], patients, np.array([patients % 5]), Engine())
+    labelled = Labelled(Classes(patients % 2, 2), patients, 0 * patients)
+    return cross_validate(learners, CELLS[:40], labelled, 999, 0, engine).metrics["p"]
+
+
+def packed_counts(engine):
+    kept = kept_packed(as_blocks(sparse.csr_matrix(COUNTS), 250), engine, "Reading")
+    return engine.reduce(kept.each(column_sums))
+
+
 # Each heavy stage, and the name of the tasks that do its work.
 STAGES = {
     "medians": ("survey", lambda engine: grouped_medians(BLOCKS, GROUPS, 5, engine)),
@@ -48,6 +79,10 @@ STAGES = {
     "transport": ("emd_tile", lambda engine: pilot_dask.pairwise_emd(PROPORTIONS, COST, client=engine)),
     "gene pass": ("sum_lane", gene_pass),
     "variable genes": ("gene_sums", lambda engine: variable_genes(as_blocks(COUNTS, 250), 20, engine)),
+    "landmarks": ("sum_groups", soft_counts),
+    "neighbours": ("in_images", contacts),
+    "folds": ("score_refitted", shuffled_folds),
+    "kept counts": ("pack", packed_counts),
 }
 
 
@@ -127,6 +162,19 @@ def test_the_genes_command_survives_a_worker(job, client, tmp_path):
     pilot_dask.genes(tmp_path / "cluster", client=client)
     assert (tmp_path / "killed").exists()
     job.check(tmp_path / "cluster", tmp_path / "threads")
+
+
+def test_reading_fcs_files_and_resampling_survive_a_worker(client, tmp_path):
+    for sample in range(8):
+        events = np.exp(CELLS[500 * sample : 500 * (sample + 1)] + 5 + sample % 2)
+        with (tmp_path / f"{sample}.fcs").open("wb") as file:
+            flowio.create_fcs(file, events.ravel().tolist(), [f"CD{marker}" for marker in range(8)])
+    expected = pilot_dask.run(tmp_path, k=3, bootstrap=5).samples.obs["pseudotime_low"]
+    for name, nth in {"finite_rows": 2, "chords": 4}.items():
+        arm(client, name, tmp_path / f".{name}", nth)
+        found = pilot_dask.run(tmp_path, k=3, bootstrap=5, client=client).samples.obs["pseudotime_low"]
+        np.testing.assert_allclose(found, expected, atol=1e-6)
+        assert (tmp_path / f".{name}").exists()
 
 
 def test_an_atlas_that_workers_cannot_read(small_atlas, client, tmp_path):

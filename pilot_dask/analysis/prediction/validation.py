@@ -114,7 +114,7 @@ def cross_validate(
     predictions = held_out_predictions(learners, features, labelled.target, labelled.as_given)
     shuffles = labelled.shuffles(n_shuffles, rng)
     common = share(learners), share(features), labelled.target
-    tasks = [task(_score_refitted, *common, batch) for batch in _batches(shuffles, engine.slots)]
+    tasks = [task(_score_refitted, *common, batch) for batch in _batches(shuffles, engine.n_lanes)]
     null = np.concatenate(engine.compute(tasks, "Shuffling labels"))
 
     scatter_if_fixed = _score_fixed(labelled.target, predictions, shuffles).std(axis=0)

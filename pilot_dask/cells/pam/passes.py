@@ -111,7 +111,7 @@ def answers_of(answered: Answered) -> list[Any]:
 def _changes(width: int, tiles: Tiles, plan: Pass) -> np.ndarray:
     """What each revision adds to each of its rows."""
     changes = np.zeros((plan.revisions[-1].changes.stop, width))
-    subtotal = np.zeros(width, plan.dtype)
+    subtotal: np.ndarray = np.zeros(width, plan.dtype)
     terms = plan.terms
     for tile, lines, which in tiles:
         own = slice(plan.first_terms[which.start // TILE_ROWS], plan.first_terms[-(-which.stop // TILE_ROWS)])
