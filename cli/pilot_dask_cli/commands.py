@@ -11,7 +11,7 @@ from pilot_dask_cli.declare import with_options
 
 
 @app.command()
-@with_options(*RUN_OPTIONS)
+@with_options(*RUN_OPTIONS, is_main_job=True)
 def run(atlas: Atlas, output: Output, overwrite: Overwrite = False, **options: Any) -> object:
     """The main job: distances, subgroups, trajectory, associations and a report."""
     return pilot_dask.run(atlas, output=output, overwrite=overwrite, **options)

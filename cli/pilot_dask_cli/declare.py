@@ -11,14 +11,18 @@ import typer
 from pilot_dask.credentials import redacted
 from pilot_dask.options import EngineOptions, Options, flag
 from pilot_dask.options.base import Declared
+from pilot_dask.pipeline.first_run import start_filling_caches
 
 Command = Callable[..., Any]
 
 
-def with_options(*groups: type[Options], engine: bool = True) -> Callable[[Command], Command]:
+def with_options(
+    *groups: type[Options], engine: bool = True, is_main_job: bool = False
+) -> Callable[[Command], Command]:
     """Give a command the options of `groups` as keywords, and print the summary of what it returns.
 
-    With `engine`, it also gets the options for where work runs, opened and passed as `client`.
+    With `engine`, it also gets the options for where work runs, opened and passed as `client`. The main job's kernels
+    start compiling at once, if they must, since importing leaves a core idle.
     """
 
     def decorate(command: Command) -> Command:
@@ -27,6 +31,8 @@ def with_options(*groups: type[Options], engine: bool = True) -> Callable[[Comma
             given = {name: value for name, value in given.items() if value is not None}
             where = {name: given.pop(name) for name in EngineOptions.names() if name in given}
             logging.getLogger("pilot_dask").setLevel(logging.WARNING if where.get("quiet") else logging.INFO)
+            if is_main_job:
+                start_filling_caches(where.get("threads") != 1)
             try:
                 if engine:
                     from pilot_dask.engine.cluster import connect

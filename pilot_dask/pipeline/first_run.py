@@ -6,7 +6,6 @@ from contextlib import suppress
 from pathlib import Path
 from threading import Thread
 
-from pilot_dask.engine import Engine
 from pilot_dask.installation import kernel_cache
 
 FILLED = "filled"
@@ -14,9 +13,9 @@ PATIENCE_SECONDS = 60
 _compiling: list[Thread] = []
 
 
-def start_filling_caches(engine: Engine) -> None:
+def start_filling_caches(has_second_thread: bool) -> None:
     folder = kernel_cache()
-    if folder and engine.threads > 1 and not _compiling and not (folder / FILLED).exists():
+    if folder and has_second_thread and not _compiling and not (folder / FILLED).exists():
         _compiling.append(_in_background(["-m", "pilot_dask.kernels.ahead"], folder / FILLED))
 
 

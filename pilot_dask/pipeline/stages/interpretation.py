@@ -62,7 +62,7 @@ def check_analysis(roster: Roster, options: AnalysisOptions) -> None:
 def interpret(
     raw: Stage[Distances], origin: Origin, roster: Roster, options: AnalysisOptions, workspace: Workspace
 ) -> Interpretation:
-    start_filling_caches(workspace.engine)
+    start_filling_caches(workspace.engine.threads > 1)
     distances = raw
     if origin.removed is not None:
         cleaned = without_covariate(raw.value.matrix, origin.removed)

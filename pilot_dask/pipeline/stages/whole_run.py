@@ -32,7 +32,7 @@ class WholeRun:
 
 
 def run_stages(request: Request, workspace: Workspace) -> WholeRun:
-    start_filling_caches(workspace.engine)
+    start_filling_caches(workspace.engine.threads > 1)
     comparison = compare_samples(request, workspace)
     roster = comparison.cohort.roster
     counted = comparison.counted
