@@ -7,10 +7,11 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from pilot_dask.analysis.design import Design, UntestableError, benjamini_hochberg, shuffles_within, with_p_values
+from pilot_dask.analysis.design import Design, UntestableError, shuffles_within
 from pilot_dask.analysis.hypotheses import Hypothesis
 from pilot_dask.analysis.moderated import effect_without_one, moderated_test, precision_weights
 from pilot_dask.analysis.negative_binomial import negative_binomial_model
+from pilot_dask.analysis.p_values import benjamini_hochberg, with_p_values
 from pilot_dask.analysis.shares import fold_change_curves
 from pilot_dask.errors import InputError, listing
 from pilot_dask.kernels.thinning import expected_logits

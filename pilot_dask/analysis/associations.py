@@ -9,8 +9,10 @@ import pandas as pd
 from scipy import linalg, special
 
 from pilot_dask import schema
-from pilot_dask.analysis.design import Adjustment, Design, UntestableError, benjamini_hochberg, encode
+from pilot_dask.analysis.adjustment import Adjustment, encode
+from pilot_dask.analysis.design import Design, UntestableError
 from pilot_dask.analysis.geometry import Geometry
+from pilot_dask.analysis.p_values import benjamini_hochberg
 from pilot_dask.analysis.permanova import permanova_of_factors
 from pilot_dask.engine import Engine, share, task
 from pilot_dask.labels import is_categorical

@@ -15,7 +15,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from pilot_dask.analysis.design import Adjustment
+from pilot_dask.analysis.adjustment import Adjustment
 from pilot_dask.analysis.gene_trends import bounds_of
 from pilot_dask.analysis.genes import TRENDS, PoolGenes, with_values
 from pilot_dask.analysis.trends import MODELS, Course, course_of, describe_curves, within_bounds

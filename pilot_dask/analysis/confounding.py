@@ -8,10 +8,12 @@ import numpy as np
 import pandas as pd
 
 from pilot_dask import schema
+from pilot_dask.analysis.adjustment import Adjustment, encode
 from pilot_dask.analysis.associations import Shuffling, bases, cell_numbers, is_testable
-from pilot_dask.analysis.design import Adjustment, Design, UntestableError, benjamini_hochberg, encode
+from pilot_dask.analysis.design import Design, UntestableError
 from pilot_dask.analysis.geometry import Geometry
 from pilot_dask.analysis.hypotheses import Hypothesis, adjustment_of, plan_tests
+from pilot_dask.analysis.p_values import benjamini_hochberg
 from pilot_dask.analysis.permanova import Permanova
 from pilot_dask.concerns import Concern
 from pilot_dask.io import vocabulary

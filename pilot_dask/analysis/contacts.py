@@ -12,9 +12,10 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from pilot_dask.analysis.design import UntestableError, with_p_values
+from pilot_dask.analysis.design import UntestableError
 from pilot_dask.analysis.hypotheses import Hypothesis
 from pilot_dask.analysis.moderated import effect_without_one, moderated_test, precision_weights
+from pilot_dask.analysis.p_values import with_p_values
 from pilot_dask.cells.surroundings import HALF, usual_ratios
 from pilot_dask.schema import ALPHA
 

@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from pilot_dask.analysis.design import Adjustment, Design, UntestableError
+from pilot_dask.analysis.adjustment import Adjustment
+from pilot_dask.analysis.design import Design, UntestableError
 from pilot_dask.analysis.expression import effective_sizes, linearised_logs, trend_test, voom, without_depth_bias
 from pilot_dask.analysis.hypotheses import Hypothesis
 from pilot_dask.analysis.moderated import effect_without_one, linear_fit, moderated_test, precision_weights

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from pilot_dask.analysis.design import benjamini_hochberg
+from pilot_dask.analysis.p_values import benjamini_hochberg
 
 SMALLEST_SET = 3
 

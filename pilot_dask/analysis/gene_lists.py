@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from pilot_dask import schema
-from pilot_dask.analysis.design import benjamini_hochberg
 from pilot_dask.analysis.enrichment import GeneSets
 from pilot_dask.analysis.modules import gene_modules
+from pilot_dask.analysis.p_values import benjamini_hochberg
 
 Tables = dict[str, pd.DataFrame]
 ENRICHMENT_COLUMNS = ["state", "genes", "gene_set", "overlap", "set_size", "expected", "p", "p_adj", "members"]

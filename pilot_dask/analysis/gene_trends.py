@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from pilot_dask.analysis.design import Adjustment, UntestableError
+from pilot_dask.analysis.adjustment import Adjustment
+from pilot_dask.analysis.design import UntestableError
 from pilot_dask.analysis.orderings import Orderings
 from pilot_dask.analysis.pseudobulk import Values, deviations, has_enough_counts, require_cells, usable_samples
 from pilot_dask.analysis.trends import UNBOUNDED, Course, course_of, trend_statistics, trends

@@ -8,11 +8,13 @@ import numpy as np
 import pandas as pd
 
 from pilot_dask import schema
-from pilot_dask.analysis.design import Adjustment, UntestableError, benjamini_hochberg, with_p_values
+from pilot_dask.analysis.adjustment import Adjustment
+from pilot_dask.analysis.design import UntestableError
 from pilot_dask.analysis.differential import Contrasts, against_peers
 from pilot_dask.analysis.gene_trends import TrendTest, pool_trends, specificity
 from pilot_dask.analysis.hypotheses import Hypothesis
 from pilot_dask.analysis.orderings import Orderings
+from pilot_dask.analysis.p_values import benjamini_hochberg, with_p_values
 from pilot_dask.analysis.pseudobulk import levels, usable_samples
 from pilot_dask.cells.profiles import Profile, Reading
 

@@ -7,7 +7,8 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-from pilot_dask.analysis.design import Adjustment, Design, encode
+from pilot_dask.analysis.adjustment import Adjustment, encode
+from pilot_dask.analysis.design import Design
 from pilot_dask.analysis.formula import Factor, Formula, Term, TermColumns, read_formula
 from pilot_dask.errors import InputError, listing, require_known
 from pilot_dask.labels import as_labels, is_categorical

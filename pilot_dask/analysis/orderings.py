@@ -12,7 +12,7 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-from pilot_dask.analysis.design import encode
+from pilot_dask.analysis.adjustment import encode
 from pilot_dask.analysis.pseudobulk import deviations
 from pilot_dask.cells.profiles import Profile, Reading
 from pilot_dask.views import leading_axes

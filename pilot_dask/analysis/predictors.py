@@ -6,8 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pilot_dask.analysis.design import Adjustment, UntestableError, benjamini_hochberg, encode
+from pilot_dask.analysis.adjustment import Adjustment, encode
+from pilot_dask.analysis.design import UntestableError
 from pilot_dask.analysis.hypotheses import Hypothesis, level_hypotheses
+from pilot_dask.analysis.p_values import benjamini_hochberg
 from pilot_dask.analysis.survival import FollowUp, cox_test, hazard_ratio, kaplan_meier, log_rank
 from pilot_dask.labels import is_categorical
 

@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 from scipy import linalg
 
-from pilot_dask.analysis.design import RANK_TOLERANCE, encode
+from pilot_dask.analysis.adjustment import encode
+from pilot_dask.analysis.design import RANK_TOLERANCE
 from pilot_dask.errors import InputError, listing
 
 # Past this share of the condition's variation, too little of it would be left.

@@ -9,9 +9,10 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+from pilot_dask.analysis.adjustment import Adjustment, encode
 from pilot_dask.analysis.associations import is_testable
 from pilot_dask.analysis.cloud import Cloud
-from pilot_dask.analysis.design import Adjustment, UntestableError, encode
+from pilot_dask.analysis.design import UntestableError
 from pilot_dask.analysis.geometry import geometry_of
 from pilot_dask.analysis.subgroups import cut_into
 from pilot_dask.analysis.trajectory import ShapeChoice, fit_trajectory

@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from pilot_dask.analysis.design import Adjustment, Design, UntestableError
+from pilot_dask.analysis.adjustment import Adjustment
+from pilot_dask.analysis.design import Design, UntestableError
 from pilot_dask.analysis.pseudobulk import Values
 from pilot_dask.curves import COEFFICIENTS, WIDEST_STEP, patterns_of, powers
 from pilot_dask.kernels.trends import fit_trends

@@ -13,8 +13,9 @@ import numpy as np
 import pandas as pd
 from scipy import sparse, special
 
-from pilot_dask.analysis.design import NEGLIGIBLE, Design, UntestableError, benjamini_hochberg, shuffles_within
+from pilot_dask.analysis.design import NEGLIGIBLE, Design, UntestableError, shuffles_within
 from pilot_dask.analysis.hypotheses import Hypothesis
+from pilot_dask.analysis.p_values import benjamini_hochberg
 from pilot_dask.schema import ALL_CELLS
 from pilot_dask.views import NO_STATE, Views
 

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from pilot_dask.analysis.design import with_p_values
+from pilot_dask.analysis.p_values import with_p_values
 
 COLUMNS = ["feature", "contrast", "mean", "baseline_mean", "t", "df"]
 

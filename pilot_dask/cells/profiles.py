@@ -194,7 +194,7 @@ def profile_passes(
     blocks: Blocks, reading: Reading, labels: Labels, pools: Sequence[Pool], engine: Engine
 ) -> Iterator[dict[str, Task]]:
     """For each pass over the cells: tasks for the profiles of some of the `pools`, and always of all cells."""
-    # More lanes show the progress more finely, and cost little room where the cells are sorted by sample.
+    # More lanes even out the threads' work, and cost little room where the cells are sorted by sample.
     for n_lanes in (max(FINE_LANES, engine.n_lanes), engine.n_lanes):
         runs = blocks.split(n_lanes)
         present = [groups_in(labels.samples[rows], labels.n_samples) for rows, _ in runs]

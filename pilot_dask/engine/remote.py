@@ -12,7 +12,7 @@ import dask
 from distributed import Client, Future, KilledWorker
 from distributed.comm import CommClosedError
 
-from pilot_dask.engine.progress import Progress
+from pilot_dask.engine.progress import TOPIC, Progress
 from pilot_dask.engine.tasks import Task, graph_of, identity, task
 from pilot_dask.engine.workers import require_workers
 
@@ -45,7 +45,8 @@ def run_round(
         ):
             futures = client.get(graph_of(outputs), [each.key for each in outputs], sync=False)
         try:
-            _watch(futures, futures[len(wanted) :] if markers else futures, client, progress, wait)
+            signals = futures[len(wanted) :] if markers else futures
+            _watch(futures, {each.key: signal for each, signal in zip(counted, signals)}, client, progress, wait)
             fetched = client.gather(futures[len(keep) : len(wanted)])
         except BaseException:
             # A traceback keeps the futures alive, and with them the work on somebody's cluster.
@@ -74,7 +75,9 @@ def _spread(tasks: Sequence[Task], client: Client) -> dict[str, Any]:
     return {"workers": places.__getitem__, "allow_other_workers": True}
 
 
-def _watch(futures: list[Future], counted: list[Future], client: Client, progress: Progress, wait: float) -> None:
+def _watch(
+    futures: list[Future], counted: Mapping[Any, Future], client: Client, progress: Progress, wait: float
+) -> None:
     """Wait for the futures, and once a tick look for a failed one, show the progress and check for workers."""
     tick = time.monotonic()
     for future in futures:
@@ -85,11 +88,18 @@ def _watch(futures: list[Future], counted: list[Future], client: Client, progres
                 continue
             if failed := [each for each in futures if each.status in ("error", "cancelled")]:
                 client.gather(failed)  # raises the task's own error
-            progress.advance(sum(each.done() for each in counted) - progress.done)
+            if progress.label:
+                _show(counted, client, progress)
             require_workers(client, wait)
             tick = time.monotonic()
         if future.status != "finished":
             future.result()
+
+
+def _show(counted: Mapping[Any, Future], client: Client, progress: Progress) -> None:
+    shares = {told["key"]: told["share"] for _, told in client.get_events(TOPIC)}
+    for key, future in counted.items():
+        progress.advance_task(key, 1.0 if future.done() else shares.get(key, 0.0))
 
 
 @contextmanager

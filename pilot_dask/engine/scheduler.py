@@ -10,7 +10,7 @@ from dask.system import CPU_COUNT
 
 from pilot_dask.engine.blas import limit_blas
 from pilot_dask.engine.memory import BASELINE_BYTES, available_memory, process_memory
-from pilot_dask.engine.progress import Progress
+from pilot_dask.engine.progress import Progress, following
 from pilot_dask.engine.tasks import Task, add, fold, graph_of, share, unfolded
 from pilot_dask.engine.workers import require_workers
 from pilot_dask.options.engine import WAIT_SECONDS
@@ -102,12 +102,14 @@ class Engine:
         counted_keys = {each.key for each in counted}
 
         def after_task(key: Any, *details: Any) -> None:
-            progress.advance(1 if key in counted_keys else 0)
+            if key in counted_keys:
+                progress.advance_task(key, 1.0)
 
         # Dask's five hooks: start, start_state, pretask, posttask and finish.
         hooks = None, None, None, after_task, None
         keys = [each.key for each in outputs]
-        results = threaded.get(graph_of(outputs), keys, num_workers=self.threads, callbacks=[hooks])
+        with following(list(counted_keys), progress):
+            results = threaded.get(graph_of(outputs), keys, num_workers=self.threads, callbacks=[hooks])
         return [share(result) for result in results[: len(keep)]], list(results[len(keep) :])
 
 

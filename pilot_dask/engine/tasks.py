@@ -15,6 +15,7 @@ from dask import task_spec
 
 import pilot_dask
 from pilot_dask.engine.blas import blas_limit_for_task
+from pilot_dask.engine.progress import running, tell_share_done
 
 # How many results one task of a `fold` combines.
 FAN_IN = 4
@@ -81,13 +82,16 @@ class Stream(Step):
         super().__init__(iter, *steps)
 
     def evaluate(self, inputs: Mapping[Any, Any]) -> Iterator[Any]:
-        return self._values(inputs)
+        for n_done, value in enumerate(self._values(inputs)):
+            tell_share_done(n_done / len(self.arguments))
+            yield value
 
 
 class _Runner:
     """What Dask calls: a step, given the results of the tasks that it needs."""
 
-    def __init__(self, step: Step) -> None:
+    def __init__(self, key: str, step: Step) -> None:
+        self.key = key
         self.step = step
         self.keys = list(step.needs)
         self.version = pilot_dask.__version__
@@ -96,7 +100,7 @@ class _Runner:
         # A worker that joined late has not been through the check at the start.
         if self.version != pilot_dask.__version__:
             raise ChildProcessError(f"A worker has pilot-dask {pilot_dask.__version__}, not {self.version}. Stop it")
-        with blas_limit_for_task():
+        with blas_limit_for_task(), running(self.key):
             return self.step.evaluate(dict(zip(self.keys, results)))
 
 
@@ -106,7 +110,7 @@ def task(function: Callable[..., Any], *arguments: Any) -> Task:
     key = _new_key(function)
     needs = list(step.needs.values())
     references = (need.future or task_spec.TaskRef(need.key) for need in needs)
-    return Task(key, {key: task_spec.Task(key, _Runner(step), *references)}, needs)
+    return Task(key, {key: task_spec.Task(key, _Runner(key, step), *references)}, needs)
 
 
 def share(value: Any) -> Task:

@@ -6,9 +6,11 @@ from scipy.spatial.distance import cdist
 
 from pilot_dask.analysis import geometry
 from pilot_dask.analysis import permanova as module
+from pilot_dask.analysis.adjustment import Adjustment, encode
 from pilot_dask.analysis.associations import associations
-from pilot_dask.analysis.design import Adjustment, UntestableError, benjamini_hochberg, encode
+from pilot_dask.analysis.design import UntestableError
 from pilot_dask.analysis.distances import gower
+from pilot_dask.analysis.p_values import benjamini_hochberg
 from pilot_dask.analysis.permanova import permanova, permanova_of_factors
 from pilot_dask.analysis.welch import welch_tests
 from pilot_dask.engine import Engine

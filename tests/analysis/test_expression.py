@@ -5,7 +5,8 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from pilot_dask.analysis.design import Adjustment, UntestableError, encode
+from pilot_dask.analysis.adjustment import Adjustment, encode
+from pilot_dask.analysis.design import UntestableError
 from pilot_dask.analysis.differential import Contrasts
 from pilot_dask.analysis.enrichment import GeneSets
 from pilot_dask.analysis.expression import effective_sizes, linearised_logs, trend_test, voom, without_depth_bias

@@ -6,7 +6,8 @@ import pytest
 from scipy import optimize, special, stats
 from sklearn.metrics import r2_score
 
-from pilot_dask.analysis.design import Adjustment, UntestableError
+from pilot_dask.analysis.adjustment import Adjustment
+from pilot_dask.analysis.design import UntestableError
 from pilot_dask.analysis.genes import TRENDS, GeneStudy, analyse_pool
 from pilot_dask.analysis.modules import gene_modules
 from pilot_dask.analysis.orderings import Trajectory, independent_orderings

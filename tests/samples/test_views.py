@@ -6,7 +6,7 @@ import pytest
 import statsmodels.api as sm
 
 import pilot_dask
-from pilot_dask.analysis.design import Adjustment
+from pilot_dask.analysis.adjustment import Adjustment
 from pilot_dask.analysis.hypotheses import whole_term
 from pilot_dask.analysis.views import compare_views
 from pilot_dask.views import Views

@@ -7,6 +7,7 @@ from typing import Any, Protocol, Self, TypeAlias
 import numpy as np
 
 from pilot_dask.cells.pam.strips import FLOAT32_SUMS, TILE_ROWS, Strip, Tiles
+from pilot_dask.engine.progress import tell_share_done
 from pilot_dask.kernels.swaps import add_terms
 
 
@@ -101,6 +102,7 @@ def revised(strip: Strip, old: Answered | None, plan: Pass) -> Answered:
             if not revision.is_aside:
                 running = sums
         panels.append(running)
+        tell_share_done(len(panels) / len(strip.columns))
     return panels, [revision.reader.merged(parts) for revision, parts in zip(plan.revisions, by_revision)]
 
 

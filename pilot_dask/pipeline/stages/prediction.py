@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from pilot_dask import schema
-from pilot_dask.analysis.design import encode
+from pilot_dask.analysis.adjustment import encode
 from pilot_dask.analysis.prediction.features import kernel_map
 from pilot_dask.analysis.prediction.folds import default_repeats, stratified_folds
 from pilot_dask.analysis.prediction.model import Predictor, fit_predictor

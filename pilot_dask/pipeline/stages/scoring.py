@@ -5,7 +5,7 @@ from typing import cast
 
 import numpy as np
 
-from pilot_dask.analysis.design import encode
+from pilot_dask.analysis.adjustment import encode
 from pilot_dask.analysis.hypotheses import adjustment_of
 from pilot_dask.analysis.removal import without_covariate
 from pilot_dask.analysis.scores import Truth, f_scores, neighbour_scores, structure_scores

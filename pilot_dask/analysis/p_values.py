@@ -1,0 +1,23 @@
+"""Correcting p-values for the number of tests."""
+
+import numpy as np
+import pandas as pd
+
+
+def benjamini_hochberg(p: np.ndarray | pd.Series) -> np.ndarray:
+    """Adjusted p-values. Missing ones stay missing and are not counted."""
+    p = np.asarray(p, float)
+    n_tests = np.isfinite(p).sum()
+    largest_first = np.argsort(p)[:n_tests][::-1]
+    ranks = np.arange(n_tests, 0, -1)
+    adjusted = np.full(len(p), np.nan)
+    adjusted[largest_first] = np.minimum.accumulate(p[largest_first] * n_tests / ranks)
+    return adjusted
+
+
+def with_p_values(table: pd.DataFrame, p: np.ndarray, is_circular: bool = False) -> pd.DataFrame:
+    """Add `p` and `p_adj`; or, for a test of what the ordering or grouping was learnt from, `p_descriptive`."""
+    p = np.maximum(p, np.finfo(float).tiny)
+    if is_circular:
+        return table.assign(p=np.nan, p_adj=np.nan, p_descriptive=p)
+    return table.assign(p=p, p_adj=benjamini_hochberg(p), p_descriptive=np.nan)
