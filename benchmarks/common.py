@@ -25,6 +25,7 @@ CONSTRAINED = ["--constraint", HERE.parent / "constraints.txt"]
 VERSION_0_1_0 = "43dbd35"
 PEERS = {
     "released": [*CONSTRAINED, f"pilot-dask[gmvae] @ git+file://localhost{HERE.parent}@{VERSION_0_1_0}"],
+    "installed": [*CONSTRAINED, f"pilot-dask[gmvae] @ git+file://localhost{HERE.parent}"],
     "pilotpy": ["pilotpy==2.0.15", "scikit-learn<1.6", "numpy<2"],
     "patpy": [*CONSTRAINED, "torch", "patpy", "pynndescent", "phate"],
     # Later versions of pynndescent give scanpy a matrix that it cannot read.

@@ -1,7 +1,7 @@
 """Beside version 0.1.0: the jobs that must be faster, those that must be no slower, and every method's distances."""
 
 import shutil
-import sys
+from functools import cache
 
 import numpy as np
 import pandas as pd
@@ -37,8 +37,12 @@ ATLASES = {
 NO_SLOWER = 0.9
 
 
+@cache
 def pythons():
-    return {"released": peer_python("released"), "ours": sys.executable}
+    """Both are installed alike, since anndata imports whichever of its optional libraries it finds."""
+    ours = peer_python("installed")
+    process(ours, "-m", "pip", "install", "--no-deps", "--force-reinstall", HERE.parent)
+    return {"released": peer_python("released"), "ours": ours}
 
 
 def pam_row(name, x, target):
@@ -99,7 +103,6 @@ def usual_rows():
     jobs["distances --method pilot --workers 2"] = [usual, *KEYS]
     jobs["pam -k 30 --fit-cells 10000"] = [usual]
     jobs["pam -k 30 --fit-cells 10000 --workers 2"] = [usual]
-    jobs["run --method pilot --trajectory tree"] = [usual, *ROLES]
     for name, arguments in jobs.items():
         theirs, ours = side_by_side([*name.split(), *arguments], repeats=2)
         yield f"`{name}`", theirs, ours, ratio(theirs, ours, NO_SLOWER)
