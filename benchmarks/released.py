@@ -2,6 +2,7 @@
 
 import shutil
 from functools import cache
+from itertools import chain
 
 import numpy as np
 import pandas as pd
@@ -12,7 +13,6 @@ from benchmarks.common import (
     ENGINE,
     HERE,
     KEYS,
-    ROLES,
     SHARED,
     WORK,
     atlas,
@@ -33,6 +33,9 @@ ATLASES = {
     "kang_3donors": ("sample_id", "cell"),
     "zhao_glioblastoma": ("sample_id", "location"),
 }
+EARLIER_METHODS = [method for method in METHOD_NAMES if method != "multiview"]
+SMALL = {"cells": 1_000, "samples": 4}
+USUAL = {"cells": 200_000, "samples": 60, "states": 10, "genes": 1_000, "depth": 200}
 # Two timings of one job differ by about this much.
 NO_SLOWER = 0.9
 
@@ -89,27 +92,32 @@ def agreement_of_distances():
 def mixture_rows(quick):
     path = atlas(cells=50_000 if quick else 500_000, samples=20, states=150, genes=0)
     for method in ("pilot-gm-vae", "pilot-gm"):
-        side_by_side(["distances", atlas(cells=1_000, samples=4), *KEYS, "--method", method])
+        side_by_side(["distances", atlas(**SMALL), *KEYS, "--method", method])
         theirs, ours = side_by_side(["distances", path, *KEYS, "--method", method])
         assert agreement_of_distances() > 0.95
         yield f"`{method}`", theirs, ours, ratio(theirs, ours, 1 if quick else 3)
 
 
-def usual_rows():
-    """Commands that do the same work in both versions."""
-    usual = atlas(cells=200_000, samples=60, states=10, genes=1_000, depth=200)
-    methods = ("pilot", "bures", "pilot-gm-vae", "gloscope", "pseudobulk")
-    jobs = {f"distances --method {method}": [usual, *KEYS] for method in methods}
-    jobs["distances --method pilot --workers 2"] = [usual, *KEYS]
-    jobs["pam -k 30 --fit-cells 10000"] = [usual]
-    jobs["pam -k 30 --fit-cells 10000 --workers 2"] = [usual]
-    for name, arguments in jobs.items():
-        theirs, ours = side_by_side([*name.split(), *arguments], repeats=2)
-        yield f"`{name}`", theirs, ours, ratio(theirs, ours, NO_SLOWER)
+def method_rows():
+    seconds = []
+    for python in pythons().values():
+        process(python, HERE / "peers/timed_methods.py", atlas(**SMALL), atlas(**USUAL), *EARLIER_METHODS)
+        seconds.append({method: float(value) for method, value in np.load(WORK / "answer.npz").items()})
+    for method in EARLIER_METHODS:
+        theirs, ours = (each[method] for each in seconds)
+        yield f"`sample_distances`, `{method}`", theirs, ours, ratio(theirs, ours, NO_SLOWER)
+
+
+def command_rows():
+    """These also write figures and a report, which now hold more."""
+    for name, arguments in {"distances --method pilot": KEYS, "pam -k 30 --fit-cells 10000": []}.items():
+        for where in ("", " --workers 2"):
+            theirs, ours = side_by_side([*(name + where).split(), atlas(**USUAL), *arguments], repeats=2)
+            yield f"`{name}{where}`", theirs, ours, ratio(theirs, ours, NO_SLOWER)
 
 
 def distance_rows():
-    methods = [method for method in METHOD_NAMES if method not in ("multiview", "pilot-gm-vae")]
+    methods = [method for method in EARLIER_METHODS if method != "pilot-gm-vae"]
     for name, (sample_key, type_key) in ATLASES.items():
         path = SHARED / f"data/atlases/{name}.h5ad"
         process(peer_python("released"), HERE / "peers/all_distances.py", path, sample_key, type_key, *methods)
@@ -134,7 +142,7 @@ def run(quick):
     header = ["Version 0.1.0, s", "Ours, s", "Ratio (target)"]
     table(f"Exact PAM, k = {K}", ["Data", *header], pam_rows(quick))
     table("`distances` with 150 states", ["Method", *header], mixture_rows(quick))
-    table("200,000 cells, 60 samples", ["Command", *header], usual_rows())
+    table("200,000 cells, 60 samples", ["Work", *header], chain(method_rows(), command_rows()))
     if SHARED.is_dir() and not quick:
         header = ["Atlas", "Method that differs most", "By (at most)", "GM-VAE's ARI: 0.1.0", "Ours"]
         table("The distances of version 0.1.0", header, distance_rows())

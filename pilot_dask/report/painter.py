@@ -21,6 +21,8 @@ import pandas as pd
 
 from pilot_dask.report.chart import Chart
 
+# The painter draws so many in the time that this process would take to import matplotlib.
+FEW_CHARTS = 2
 _waiting: list[subprocess.Popen[bytes]] = []
 
 
@@ -46,6 +48,8 @@ def painting(charts: Mapping[str, Chart], folder: Path) -> Iterator[None]:
         painted = threads.submit(_hand_over, _waiting.pop(), charts, pile) if _waiting else None
         try:
             yield
+            if painted and len(pile) <= FEW_CHARTS:
+                painted.result()
             for name in _taken(pile):
                 _write(_render(charts[name]), folder / name)
         finally:
