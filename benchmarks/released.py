@@ -25,14 +25,22 @@ from benchmarks.common import (
 from benchmarks.pam import K, cells
 from pilot_dask.options import METHOD_NAMES
 
-# The file, its samples and its cell types. Their features share a unit, so no method standardises them.
+# The file, its samples and its cell types.
 ATLASES = {
     "stephenson_covid_pca": ("sample_id", "cluster_id"),
     "zhang_arthritis_pca": ("sample", "cluster"),
     "debiasi_covid_flow": ("sample_id", "meta20"),
+    "keren_tnbc_mibi": ("sample", "celltype"),
     "kang_3donors": ("sample_id", "cell"),
-    "zhao_glioblastoma": ("sample_id", "location"),
+    "onek1k_subset": ("indiv", "cell_type"),
+    "velmeshev_autism": ("donor", "cell_type"),
+    "kuppe_infarction_labels": ("sampleID", "cell_type"),
+    "damond_diabetes_imc": ("case", "cellType"),
+    "johnson_lung_vectra": ("patient", "cell_type"),
+    "kidney_igan_glomeruli": ("sampleID", "Cell_type"),
 }
+# The kidney's features differ in their units, so the mixtures now standardise them, and differ on purpose.
+STANDARDISED = {"kidney_igan_glomeruli": ("pilot-gm-vae", "pilot-gm", "bures", "qot", "gloscope")}
 EARLIER_METHODS = [method for method in METHOD_NAMES if method != "multiview"]
 SMALL = {"cells": 1_000, "samples": 4}
 USUAL = {"cells": 200_000, "samples": 60, "states": 10, "genes": 1_000, "depth": 200}
@@ -117,25 +125,25 @@ def command_rows():
 
 
 def distance_rows():
-    methods = [method for method in EARLIER_METHODS if method != "pilot-gm-vae"]
     for name, (sample_key, type_key) in ATLASES.items():
-        path = SHARED / f"data/atlases/{name}.h5ad"
+        path, keys = SHARED / f"data/atlases/{name}.h5ad", {"sample_key": sample_key, "cell_type_key": type_key}
+        methods = [method for method in EARLIER_METHODS if method not in ("pilot-gm-vae", *STANDARDISED.get(name, ()))]
         process(peer_python("released"), HERE / "peers/all_distances.py", path, sample_key, type_key, *methods)
-        answers = pd.read_csv(WORK / "answer.csv", index_col=[0, 1, 2], dtype={"first": str, "second": str})
+        answers = pd.read_csv(WORK / "answer.csv", dtype={"first": str, "second": str})
         gaps = {}
-        for method in methods:
-            ours = pilot_dask.sample_distances(
-                path, method, sample_key=sample_key, cell_type_key=type_key, client=ENGINE
-            )
-            theirs = answers.loc[method, "distance"].unstack().loc[ours.index, ours.columns]
+        for method, rows in answers.groupby("method"):
+            ours = pilot_dask.sample_distances(path, method, **keys, client=ENGINE)
+            theirs = rows.pivot(index="first", columns="second", values="distance").loc[ours.index, ours.columns]
             gaps[method] = np.abs(ours - theirs).max(axis=None) / theirs.max(axis=None)
         worst = max(gaps, key=gaps.get)
-        gap = verdict(f"{gaps[worst]:.0e}", "1e-05", gaps[worst] <= 1e-5)
+        yield name, len(gaps), worst, verdict(f"{gaps[worst]:.0e}", "1e-05", gaps[worst] <= 1e-5)
 
-        side_by_side(
-            ["distances", path, "--sample-key", sample_key, "--cell-type-key", type_key, "--method", "pilot-gm-vae"]
-        )
-        yield name, worst, gap, *(results.facts.states.annotation_ari for results in both_results())
+
+def gmvae_rows():
+    for name, (sample_key, type_key) in list(ATLASES.items())[:4]:
+        keys = ["--sample-key", sample_key, "--cell-type-key", type_key]
+        side_by_side(["distances", SHARED / f"data/atlases/{name}.h5ad", *keys, "--method", "pilot-gm-vae"])
+        yield name, *(results.facts.states.annotation_ari for results in both_results())
 
 
 def run(quick):
@@ -144,5 +152,6 @@ def run(quick):
     table("`distances` with 150 states", ["Method", *header], mixture_rows(quick))
     table("200,000 cells, 60 samples", ["Work", *header], chain(method_rows(), command_rows()))
     if SHARED.is_dir() and not quick:
-        header = ["Atlas", "Method that differs most", "By (at most)", "GM-VAE's ARI: 0.1.0", "Ours"]
+        header = ["Atlas", "Methods", "The one that differs most", "By (at most)"]
         table("The distances of version 0.1.0", header, distance_rows())
+        table("The GM-VAE's agreement with the annotation (ARI)", ["Atlas", "Version 0.1.0", "Ours"], gmvae_rows())
