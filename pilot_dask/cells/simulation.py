@@ -1,7 +1,7 @@
 """A seeded atlas of any size with known truth."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -11,14 +11,16 @@ import pandas as pd
 from scipy import sparse, special
 
 from pilot_dask.engine import Blocks, ClientLike, Step, share
-from pilot_dask.engine.blocks import regular_offsets
-from pilot_dask.engine.needs import engine_within_memory, need_to_write_atlas
+from pilot_dask.engine.blocks import even_spans, regular_offsets
+from pilot_dask.engine.needs import Need, engine_within_memory, need_to_write_atlas
 from pilot_dask.errors import InputError
-from pilot_dask.io.writer import new_atlas, write_element, write_matrix
+from pilot_dask.io.writer import new_atlas, write_element, write_in_pieces, write_matrix
 from pilot_dask.options import SimulationOptions, with_keywords
 
 LEVELS = ("healthy", "mild", "severe")
 N_BATCHES = 3
+# The table of cells is written in pieces, since their names take far more room than their codes, shuffled or not.
+ROWS_PER_PIECE, CODE_BYTES = 2**20, 24
 N_COLUMNS = 8
 # Each block has its own seed, so this is part of what a seed means.
 VALUES_PER_DRAW = 2**22
@@ -53,7 +55,9 @@ def simulate(
     >>> simulate("small.zarr", cells=500, samples=10, genes=0, seed=1).name
     'small.zarr'
     """
-    engine = engine_within_memory(client, need_to_write_atlas(size.cells, N_COLUMNS))
+    need = need_to_write_atlas(min(size.cells, ROWS_PER_PIECE), N_COLUMNS)
+    codes = Need(held=CODE_BYTES * size.cells)
+    engine = engine_within_memory(client, replace(need, work=f"Simulating {size.cells:,} cells").plus(codes))
     if size.cells < size.samples:
         raise InputError(f"{size.cells:,} cells cannot fill {size.samples:,} samples. Raise --cells.")
     rng = np.random.default_rng(size.seed)
@@ -70,7 +74,8 @@ def simulate(
         return Blocks(steps, offsets, n_features, draw is _draw_counts)
 
     with new_atlas(os.fspath(output), overwrite) as root:
-        write_element(root, "obs", _cell_table(truth, sample_codes, state_codes))
+        spans = even_spans(size.cells, ROWS_PER_PIECE)
+        write_in_pieces(root, "obs", (_cell_table(truth, sample_codes, state_codes, rows) for rows in spans))
         write_element(root, "var", truth.genes[[]])
         for name in ("samples", "states", "genes"):
             write_element(root, f"uns/true_{name}", getattr(truth, name))
@@ -151,11 +156,12 @@ def _draw_cells(truth: Truth, size: SimulationOptions, rng: np.random.Generator)
     return samples[order], states[order]
 
 
-def _cell_table(truth: Truth, samples: np.ndarray, states: np.ndarray) -> pd.DataFrame:
+def _cell_table(truth: Truth, samples: np.ndarray, states: np.ndarray, rows: slice) -> pd.DataFrame:
+    samples, states = samples[rows], states[rows]
     table = truth.samples.drop(columns=["gradient", "subgroup"]).reset_index(drop=True).iloc[samples]
     table.insert(0, "sample", pd.Categorical.from_codes(samples, truth.samples.index))
     table.insert(1, "cell_type", pd.Categorical.from_codes(states, truth.states.index))
-    return table.reset_index(drop=True)
+    return table.set_axis(pd.RangeIndex(rows.start, rows.stop))
 
 
 def _draw_embedding(

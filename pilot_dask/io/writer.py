@@ -67,6 +67,19 @@ def write_element(root: zarr.Group, name: str, value: Any) -> None:
         anndata.io.write_elem(*_place(root, name), _storable(value))
 
 
+def write_in_pieces(root: zarr.Group, name: str, pieces: Iterator[pd.DataFrame]) -> None:
+    """A table of plain numbers and of categoricals, with the same levels in every piece."""
+    write_element(root, name, next(pieces))
+    table = root[name]
+    for piece in pieces:
+        table[table.attrs["_index"]].append(piece.index.astype(str).to_numpy(object))
+        for key, column in piece.items():
+            if isinstance(column.dtype, pd.CategoricalDtype):
+                table[key]["codes"].append(column.array.codes)
+            else:
+                table[key].append(column.to_numpy())
+
+
 def write_matrix(root: zarr.Group, name: str, blocks: Blocks, dtype: np.dtype, engine: Engine) -> None:
     """The workers make the blocks, a few at a time, and this process writes them in order."""
     shape = blocks.n_rows, blocks.n_features
