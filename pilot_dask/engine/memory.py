@@ -1,6 +1,8 @@
 """How much memory a command may use, and the refusal of work that needs more."""
 
+import ctypes
 import math
+import platform
 from pathlib import Path, PurePosixPath
 
 import psutil
@@ -21,6 +23,12 @@ def machine_memory() -> int:
 
 def process_memory() -> int:
     return psutil.Process().memory_info().rss
+
+
+def return_freed_memory() -> None:
+    """glibc keeps what the tasks' threads have freed, so this thread's next arrays would come on top of it."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 def available_memory() -> int:

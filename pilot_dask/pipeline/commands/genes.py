@@ -27,6 +27,7 @@ from pilot_dask.analysis.orderings import Orderings, Trajectory, independent_ord
 from pilot_dask.cells.profiles import Pool, Reading, for_tests, profile_passes
 from pilot_dask.cells.space import feature_names
 from pilot_dask.engine import Blocks, ClientLike, Engine, engine_for, share, task
+from pilot_dask.engine.memory import return_freed_memory
 from pilot_dask.engine.needs import engine_within_memory
 from pilot_dask.errors import InputError, listing
 from pilot_dask.facts import Facts
@@ -216,6 +217,7 @@ def _test_pools(
             f"Testing genes, states {len(found) + 1} to {len(found) + len(names)} of {len(wanted)}",
         )
         found |= zip(names, tested)
+    return_freed_memory()
     return {pool.name: found[pool.name] for pool in wanted}, orderings
 
 
