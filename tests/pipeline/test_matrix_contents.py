@@ -59,7 +59,9 @@ def test_empty_droplets_change_nothing(counts):
     assert any("empty droplets" in note and "'a', 'b'" in note for note in found.notes)
 
 
-def test_a_pca_of_counts_reads_them_twice(counts, tmp_path, monkeypatch):
+@pytest.mark.parametrize(("kept_share", "n_reads"), [(1 / 8, 1), (0, 2)])
+def test_a_pca_reads_the_counts_once_if_they_fit_and_else_twice(counts, tmp_path, monkeypatch, kept_share, n_reads):
+    monkeypatch.setattr("pilot_dask.io.atlas.KEPT_SHARE", kept_share)
     counts.X = sparse.csr_matrix(counts.X)
     counts.write_h5ad(tmp_path / "a.h5ad")
     monkeypatch.setattr("pilot_dask.pipeline.stages.coordinates.PCA_GENES", 50)
@@ -67,7 +69,7 @@ def test_a_pca_of_counts_reads_them_twice(counts, tmp_path, monkeypatch):
     monkeypatch.setattr(stored, "_read_rows", lambda *given: reads.append(given[-1]) or read_rows(*given))
     found = pilot_dask.sample_distances(tmp_path / "a.h5ad", **KEYS, chunk_size=60)
     # A block that no look at the matrix's start, middle or end falls on.
-    assert reads.count(slice(120, 180)) == 2
+    assert reads.count(slice(120, 180)) == n_reads
     monkeypatch.setattr("pilot_dask.pipeline.stages.coordinates.GENES_SHARE", 0)
     np.testing.assert_allclose(pilot_dask.sample_distances(counts, **KEYS), found, rtol=1e-4)
 

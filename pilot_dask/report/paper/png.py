@@ -1,9 +1,9 @@
-"""PNG files, seven times faster than from Pillow, which tries five filters on every row and deflates with zlib."""
+"""PNG files, several times faster than from Pillow, which tries five filters on every row and deflates with zlib."""
 
 import struct
 
+import deflate
 import numpy as np
-from isal import isal_zlib
 from PIL import Image
 
 SIGNATURE = b"\x89PNG\r\n\x1a\n"
@@ -27,11 +27,11 @@ def as_png(rgba: np.ndarray, dpi: int) -> bytes:
     chunks = [
         _chunk(b"IHDR", struct.pack(">IIBB3x", width, height, BITS, RGB)),
         _chunk(b"pHYs", struct.pack(">IIB", resolution, resolution, IN_METRES)),
-        _chunk(b"IDAT", isal_zlib.compress(filtered.data, 1)),
+        _chunk(b"IDAT", bytes(deflate.zlib_compress(filtered.data, 1))),
         _chunk(b"IEND", b""),
     ]
     return SIGNATURE + b"".join(chunks)
 
 
 def _chunk(kind: bytes, content: bytes) -> bytes:
-    return struct.pack(">I", len(content)) + kind + content + struct.pack(">I", isal_zlib.crc32(kind + content))
+    return struct.pack(">I", len(content)) + kind + content + struct.pack(">I", deflate.crc32(kind + content))
