@@ -147,3 +147,19 @@ def test_screening_components_changes_no_share(sharpness):
     joint = refinement.Screen.of(fitted).log_joint(probabilities)
     np.testing.assert_allclose(special.softmax(joint, axis=0), expected / np.sum(expected, axis=0), atol=1e-9)
     assert sharpness < 12 or np.isinf(joint).mean() > 0.8
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="torch sees no GPU")
+def test_a_gpu_recovers_planted_mixtures_and_repeats_itself():
+    x, truth = planted(0)
+    torch.cuda.reset_peak_memory_stats()
+    first, second = (fit_gmvae(x, 6, device="cuda") for _ in range(2))
+    assert torch.cuda.max_memory_allocated() > 0
+    assert adjusted_rand_score(truth, first.labels) >= 0.9
+    np.testing.assert_array_equal(first.classifier.weights, second.classifier.weights)
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="torch sees a GPU")
+def test_asking_for_a_gpu_that_is_not_there_is_refused():
+    with pytest.raises(InputError, match="sees no GPU"):
+        fit_gmvae(planted(0, 100)[0], 2, device="cuda")
