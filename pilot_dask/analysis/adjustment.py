@@ -58,7 +58,7 @@ class Adjustment:
         whatever the patients' variance.
         """
         samples = self._samples(tested, name, usable, held)
-        rank = independent_columns(samples.tested, np.zeros(len(samples.rows), int)).sum()
+        rank = samples.tested_rank()
         tried = []
         for design in samples.exchangeable_designs():
             if design.n_tested == rank and design.residual_df >= 1:
@@ -86,8 +86,7 @@ class Adjustment:
         # Each of the two variances needs replicates of its own.
         if not design.n_tested or min(design.within_patients().residual_df, design.between_patients().residual_df) < 1:
             return None
-        rank = independent_columns(samples.tested, np.zeros(len(samples.rows), int)).sum()
-        return replace(design, is_partly_confounded=bool(design.n_tested < rank))
+        return replace(design, is_partly_confounded=design.n_tested < samples.tested_rank())
 
     def _samples(
         self, tested: pd.DataFrame, name: str, usable: np.ndarray | None, held: pd.DataFrame | None
@@ -130,6 +129,11 @@ class _Samples:
     patients: np.ndarray
     nuisance: np.ndarray
     tested: np.ndarray
+
+    def tested_rank(self) -> int:
+        """How many of the tested columns a design keeps if nothing is confounded with them."""
+        one_group = np.zeros(len(self.rows), int)
+        return int(independent_columns(self.tested, one_group).sum())
 
     def exchangeable_designs(self) -> Iterator[Design]:
         """The best choice first. The others step in where it is confounded."""

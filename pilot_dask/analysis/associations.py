@@ -68,7 +68,7 @@ def associations(
     covariates: pd.DataFrame,
     subgroup: pd.Series,
     pseudotime: pd.Series,
-    study: Adjustment,
+    adjustment: Adjustment,
     engine: Engine,
     permutations: int = 999,
     seed: int = 0,
@@ -80,7 +80,7 @@ def associations(
     its p-value against pseudotime becomes that of the best of so many.
     """
     shuffling = Shuffling(permutations, seed)
-    cohort = share(_Cohort(geometry, subgroup, pseudotime, cell_numbers(covariates), study, shuffling))
+    cohort = share(_Cohort(geometry, subgroup, pseudotime, cell_numbers(covariates), adjustment, shuffling))
     tasks = [task(_test_covariate, column, cohort) for _, column in covariates.items() if is_testable(column)]
     rows = [row for rows in engine.compute(tasks, "Covariates") for row in rows]
     table = pd.DataFrame(rows, columns=COLUMNS).astype(dict.fromkeys(MEASURES, float))
@@ -136,14 +136,14 @@ def bases(design: Design, outcome: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Orthonormal bases of the tested columns and of the samples x columns `outcome`, both free of the nuisance."""
     directions, lengths, _ = linalg.svd(design.residuals(design.mean(outcome)), full_matrices=False)
     is_real = lengths > 1e-9 * np.abs(outcome).max(initial=0)
-    return np.linalg.qr(design.residuals(design.tested))[0], directions[:, is_real]
+    return design.tested_basis(), directions[:, is_real]
 
 
 def anova(design: Design, outcome: np.ndarray, shuffling: Shuffling) -> Association | None:
     """The F test between two sets of columns, one of which is a single column."""
     x, y = bases(design, outcome)
     df = max(x.shape[1], y.shape[1])
-    total_df = design.residual_df + design.n_tested
+    total_df = design.total_df
     if not y.size or df >= total_df:
         return None
     r2 = min(float(((x.T @ y) ** 2).sum()), 1 - 1e-16)
@@ -169,7 +169,7 @@ def _chi_squared(design: Design, groups: np.ndarray, shuffling: Shuffling) -> As
         return None
     # Pearson's statistic is the number of units times the sum of the squared canonical correlations.
     correlations = float(((x.T @ y) ** 2).sum())
-    total_df = design.residual_df + design.n_tested
+    total_df = design.total_df
     statistic = (total_df + 1) * correlations
     df = x.shape[1] * y.shape[1]
 

@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 from scipy import sparse
 
+from pilot_dask.analysis.design import renumbered
 from pilot_dask.analysis.distances import mean_to_groups, memberships, n_close_neighbours, nearest_neighbours
 
 MAX_NEIGHBOURS = 15
@@ -76,4 +77,4 @@ class NeighbourGraph:
 
 def joined(labels: np.ndarray, first: int, second: int) -> np.ndarray:
     """With two groups made one, and numbered from 0 again."""
-    return np.unique(np.where(labels == second, first, labels), return_inverse=True)[1]
+    return renumbered(np.where(labels == second, first, labels))

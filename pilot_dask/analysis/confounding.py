@@ -148,7 +148,7 @@ def _with_overlap(row: Confounder, column: pd.Series, check: _Check) -> Confound
     if not is_testable(column.iloc[design.members.indices]):
         return row
     condition, covariate = bases(design, np.nan_to_num(encode(column).to_numpy()))
-    if not 0 < covariate.shape[1] < design.residual_df + design.n_tested:
+    if not 0 < covariate.shape[1] < design.total_df:
         return row
 
     # The squared canonical correlations: how much of each difference between the levels the covariate explains.

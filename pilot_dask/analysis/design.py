@@ -14,6 +14,7 @@ from pilot_dask.errors import InputError
 RANK_TOLERANCE = 1e-8
 # A share of variation below this is rounding.
 NEGLIGIBLE = 1e-9
+# From so many nuisance columns on, their levels are worth absorbing into the groups.
 MANY_LEVELS = 8
 
 
@@ -76,6 +77,16 @@ class Design:
     @property
     def residual_df(self) -> int:
         return self.n_units - self.n_groups - self.nuisance.shape[1] - self.n_tested
+
+    @property
+    def total_df(self) -> int:
+        """The degrees of freedom that the intercepts and the nuisance leave."""
+        return self.residual_df + self.n_tested
+
+    @property
+    def is_member(self) -> np.ndarray:
+        """Which samples take part."""
+        return np.isin(np.arange(self.members.shape[1]), self.members.indices)
 
     @property
     def columns(self) -> np.ndarray:
@@ -144,6 +155,10 @@ class Design:
         """The model for fitting what varies within the patients."""
         return _for_fitting(self.members, self.patients, self.columns.T)
 
+    def without_random(self) -> "Design":
+        """The model whose residuals hold no random intercept: each patient then has a fixed one."""
+        return self if self.random is None else self.within_patients()
+
     def between_patients(self) -> "Design":
         """The model for fitting the patients' means. Its "samples" are the units of this design."""
         members = membership(self.patients, np.arange(self.n_units), self.n_units)
@@ -169,6 +184,15 @@ class Design:
             values -= basis @ (basis.T @ values)
         return values
 
+    def tested_basis(self) -> np.ndarray:
+        """Orthonormal columns that span the tested ones, free of the nuisance."""
+        return np.linalg.qr(self.residuals(self.tested))[0]
+
+    def permuted_tested(self, orders: np.ndarray) -> np.ndarray:
+        """Orders x units x columns: the standardised tested columns in each order, then freed of the nuisance."""
+        side_by_side = standardised(self.tested)[orders.T].reshape(self.n_units, -1)
+        return self.residuals(side_by_side).reshape(self.n_units, len(orders), -1).transpose(1, 0, 2)
+
 
 def shuffles_within(groups: np.ndarray, n_shuffles: int, rng: np.random.Generator) -> np.ndarray:
     """Random orders of the units, as rows, that leave each unit in its group."""
@@ -189,6 +213,11 @@ def demeaned(values: np.ndarray, groups: np.ndarray) -> np.ndarray:
     if not groups.any():
         return values - values.mean(axis=0)
     return values - group_means(values, groups)[groups]
+
+
+def standardised(columns: np.ndarray) -> np.ndarray:
+    """No column may be constant."""
+    return (columns - columns.mean(axis=0)) / columns.std(axis=0)
 
 
 def _is_symmetric(columns: np.ndarray, groups: np.ndarray) -> bool:

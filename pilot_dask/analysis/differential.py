@@ -39,7 +39,7 @@ class Contrasts:
     def test(self, hypothesis: Hypothesis) -> pd.DataFrame:
         """A row for each gene, whose `feature` is its column. `p` is not yet adjusted."""
         design = hypothesis.design(usable_samples(self.profile, self.reading))
-        taking_part = np.isin(np.arange(len(self.profile.sizes)), design.members.indices)
+        taking_part = design.is_member
         if hypothesis.compared is not None:
             taking_part &= hypothesis.compared
         n_cells = require_cells(self.profile, taking_part)

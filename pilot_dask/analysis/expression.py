@@ -64,7 +64,7 @@ def voom(counts: np.ndarray, design: Design, sizes: np.ndarray) -> tuple[np.ndar
     if len(counts) < FEWEST_FOR_TREND:
         return values, None
     # A patient's random intercept is no part of what the weights describe.
-    design = design if design.random is None else design.within_patients()
+    design = design.without_random()
     fit = linear_fit(values, design)
     level = values.mean(axis=1) + offsets.mean()
     root_sd = (fit.residual / design.residual_df) ** 0.25

@@ -13,6 +13,7 @@ import numpy as np
 from scipy import special
 from scipy.cluster import hierarchy
 
+from pilot_dask.analysis.design import standardised
 from pilot_dask.analysis.distances import correlation
 
 # A group needs this many patients, and this share of the cohort's.
@@ -146,15 +147,11 @@ class EvenCloud:
         # A cloud that is narrower than a half circle cannot turn as far as one.
         width = min(self.spreads[1] / self.spreads[0] / HALF_CIRCLE_WIDTH, 1)
         angles = max(np.sqrt(self.bend) * width, LEAST_BEND) * np.pi * (even[:, 0] - 0.5)
-        arc = _standardised(np.column_stack([np.sin(angles), np.cos(angles)]))
-        points = _standardised(even)
+        arc = standardised(np.column_stack([np.sin(angles), np.cos(angles)]))
+        points = standardised(even)
         points[:, 0] = arc[:, 0]
         points[:, 1] = np.sqrt(self.bend) * arc[:, 1] + np.sqrt(1 - self.bend) * points[:, 1]
         return Scatter(points * self.spreads, self.patients)
-
-
-def _standardised(values: np.ndarray) -> np.ndarray:
-    return (values - values.mean(axis=0)) / values.std(axis=0)
 
 
 def _patient_shares(scatter: Scatter) -> np.ndarray:

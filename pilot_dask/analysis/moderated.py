@@ -192,7 +192,7 @@ def precision_weights(values: np.ndarray, sampling: np.ndarray, design: Design) 
     Each row's weights are scaled to leave its residual variance as it is, which is what gets moderated.
     """
     # A patient's random intercept is no part of what the weights describe.
-    design = design if design.random is None else design.within_patients()
+    design = design.without_random()
     total = linear_fit(values, design).residual[:, None] / design.residual_df
     least = LEAST_BETWEEN * np.median(sampling, axis=1, keepdims=True)
     between = np.maximum(total - sampling.mean(axis=1, keepdims=True), least)

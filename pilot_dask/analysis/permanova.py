@@ -152,7 +152,7 @@ def _noise_inflation(inner: _Gram | _Factors, design: Design, n_cells: np.ndarra
 
     Those scatter more, which is no difference in location. Their scatter is fitted as a + b / cells.
     """
-    basis = np.linalg.qr(design.residuals(design.tested))[0]
+    basis = design.tested_basis()
     mapped = inner.times(basis)
     # Each unit's squared distance from what the design expects of it.
     scatter = inner.diagonal() + (basis * (basis @ (basis.T @ mapped) - 2 * mapped)).sum(axis=1)
@@ -174,7 +174,6 @@ def _explainer(inner: _Gram | _Factors, design: Design) -> Callable[[np.ndarray]
         bounds = np.append(0, np.bincount(levels).cumsum())
         return lambda orders: inner.between_groups(orders[:, members], bounds)
 
-    columns = (design.tested - design.tested.mean(axis=0)) / design.tested.std(axis=0)
     # The ridge is for permutations that happen to repeat a nuisance column.
     ridge = 1e-13 * design.n_units * np.eye(design.n_tested)
     # Ties between permutations need double precision, and a large cohort has none.
@@ -182,7 +181,7 @@ def _explainer(inner: _Gram | _Factors, design: Design) -> Callable[[np.ndarray]
     quick = type(inner)(inner.matrix.astype(np.float32)) if is_rough else inner
 
     def explain(orders: np.ndarray) -> np.ndarray:
-        shuffled = _stacked(design.residuals(columns[orders.T].reshape(design.n_units, -1)), len(orders))
+        shuffled = design.permuted_tested(orders)
         chosen = inner if len(orders) == 1 else quick
         squares = chosen.squares(shuffled.astype(chosen.matrix.dtype, copy=False))
         return np.linalg.solve(shuffled.mT @ shuffled + ridge, squares).trace(axis1=1, axis2=2)

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse, special
 
-from pilot_dask.analysis.design import shuffles_within
+from pilot_dask.analysis.design import shuffles_within, standardised
 
 # With fewer patients or events the chi-squared p-values are too small, so permutations give them.
 FEWEST_PATIENTS, FEWEST_EVENTS, PERMUTATIONS = 20, 10, 999
@@ -161,7 +161,7 @@ def _log_rank_sums(follow_up: FollowUp, members: np.ndarray) -> tuple[np.ndarray
 
 def cox_test(follow_up: FollowUp, tested: np.ndarray, nuisance: np.ndarray, seed: int) -> ChiSquared:
     """The likelihood ratio of the `tested` columns, given the `nuisance`."""
-    tested, nuisance = _standardised(tested), _standardised(nuisance)
+    tested, nuisance = standardised(tested), standardised(nuisance)
     null = _fit_cox(follow_up, nuisance[None]).log_likelihood
 
     def statistics(orders: np.ndarray) -> np.ndarray:
@@ -176,7 +176,7 @@ def cox_test(follow_up: FollowUp, tested: np.ndarray, nuisance: np.ndarray, seed
 
 def hazard_ratio(follow_up: FollowUp, columns: np.ndarray) -> HazardRatio:
     """For one unit of the last of these columns, given the others."""
-    x = _standardised(columns)[None]
+    x = standardised(columns)[None]
     unit = 1 / columns[:, -1].std()
     fit = _fit_cox(follow_up, x)
     means = _mean_at_risk(follow_up, x, fit)
@@ -265,10 +265,6 @@ def _score_and_information(follow_up: FollowUp, x: np.ndarray, fit: _CoxFit) -> 
     score = x.mT @ (follow_up.event - expected_events)[..., None]
     information = (x.mT * expected_events[:, None]) @ x - means.mT @ means
     return score, information + TOLERANCE * np.eye(x.shape[2])
-
-
-def _standardised(columns: np.ndarray) -> np.ndarray:
-    return (columns - columns.mean(axis=0)) / columns.std(axis=0)
 
 
 def _apply(matrix: sparse.spmatrix, values: np.ndarray) -> np.ndarray:

@@ -66,10 +66,11 @@ def course_of(pseudotime: pd.Series, adjustment: Adjustment, usable: np.ndarray 
         raise UntestableError("Cannot fit a trend: all samples, or all but one, lie at nearly the same pseudotime.")
 
     has_gap = np.diff(times).max() > WIDEST_STEP * np.ptp(times)
-    if not has_gap and np.histogram(times, 3)[0].min() >= FEWEST_IN_THIRD:
-        is_member = np.isin(np.arange(len(terms)), design.members.indices)
-        curved = adjustment.design(terms, "pseudotime", is_member) if design.residual_df > MIN_RESIDUAL_DF else design
-        design = curved if curved.residual_df >= MIN_RESIDUAL_DF else design
+    is_covered = not has_gap and np.histogram(times, 3)[0].min() >= FEWEST_IN_THIRD
+    if is_covered and design.residual_df > MIN_RESIDUAL_DF:
+        curved = adjustment.design(terms, "pseudotime", design.is_member)
+        if curved.residual_df >= MIN_RESIDUAL_DF:
+            design = curved
     rows = np.sort(design.members.indices)
     return Course(design, rows, pseudotime.to_numpy(float)[rows])
 

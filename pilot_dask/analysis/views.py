@@ -67,7 +67,7 @@ class _Squares:
     def of(cls, coordinates: np.ndarray, design: Design) -> "_Squares":
         means = design.mean(coordinates)
         free = design.residuals(means)
-        explained = np.square(_basis(design).T @ free).sum(axis=0)
+        explained = np.square(design.tested_basis().T @ free).sum(axis=0)
         unexplained = np.einsum("ij,ij->j", free, free) - explained
         by_chance = unexplained * design.n_tested / design.residual_df
         return cls(means.var(axis=0) * len(means), explained, explained - by_chance)
@@ -118,7 +118,7 @@ def even_shares(n_cells: np.ndarray, design: Design) -> np.ndarray | None:
     None if it hardly does. The views allow for a sample's size, but only to first order, and a test of hundreds of
     samples would find what is left.
     """
-    basis = _basis(design)
+    basis = design.tested_basis()
     logs = design.mean(np.log(n_cells)[:, None])
     fitted = (basis @ (basis.T @ logs)).ravel()
     if np.ptp(fitted) < np.log(UNEVEN_YIELD):
@@ -180,17 +180,11 @@ def _permuted_statistics(
 
 def _permuted_bases(design: Design, orders: np.ndarray) -> np.ndarray:
     """Permutations x tested columns x units: orthonormal rows that span each permuted term, free of the nuisance."""
-    columns = (design.tested - design.tested.mean(axis=0)) / design.tested.std(axis=0)
-    side_by_side = design.residuals(columns[orders.T].reshape(design.n_units, -1))
-    rows = side_by_side.reshape(design.n_units, len(orders), -1).transpose(1, 2, 0)
+    rows = design.permuted_tested(orders).mT
     squares, axes = np.linalg.eigh(rows @ rows.mT)
     # A permutation may happen to repeat a nuisance column. That direction then explains nothing.
     lengths = np.sqrt(np.where(squares > NEGLIGIBLE * design.n_units, squares, np.inf))
     return axes.mT @ rows / lengths[:, :, None]
-
-
-def _basis(design: Design) -> np.ndarray:
-    return np.linalg.qr(design.residuals(design.tested))[0]
 
 
 def _p_values(statistics: np.ndarray, design: Design) -> np.ndarray:
@@ -217,7 +211,7 @@ def _surprises(statistics: np.ndarray, is_whole: np.ndarray) -> np.ndarray:
 
 def _without_most_influential(coordinates: np.ndarray, hypothesis: Hypothesis, design: Design) -> tuple[int, float]:
     """A sample of the patient who adds most to the effect, and the share of the effect that the others show."""
-    basis = _basis(design)
+    basis = design.tested_basis()
     free = design.residuals(design.mean(coordinates))
     fitted = basis @ (basis.T @ free)
     patient = np.bincount(design.patients, (fitted * free).sum(axis=1)).argmax()
