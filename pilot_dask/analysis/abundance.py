@@ -11,7 +11,7 @@ from pilot_dask.analysis.design import Design, UntestableError, shuffles_within
 from pilot_dask.analysis.hypotheses import Hypothesis
 from pilot_dask.analysis.moderated import effect_without_one, moderated_test, precision_weights
 from pilot_dask.analysis.negative_binomial import negative_binomial_model
-from pilot_dask.analysis.p_values import benjamini_hochberg, with_p_values
+from pilot_dask.analysis.p_values import LEAST_P, benjamini_hochberg, two_sided_p, with_p_values
 from pilot_dask.analysis.shares import fold_change_curves
 from pilot_dask.errors import InputError, listing
 from pilot_dask.kernels.thinning import expected_logits
@@ -198,7 +198,7 @@ def _moderated(counts: np.ndarray, design: Design) -> _Tested:
     )
 
     def p_against(log2_fc: float) -> np.ndarray:
-        return 2 * special.stdtr(df, -np.abs(effect - curves.effect(log2_fc)) / np.maximum(se, 1e-100))
+        return two_sided_p((effect - curves.effect(log2_fc)) / np.maximum(se, 1e-100), df)
 
     return _Tested(columns, p_against)
 
@@ -225,7 +225,7 @@ def _with_relative(tested: _Tested) -> pd.DataFrame:
         return columns
     errors = (columns["high"] - columns["low"]).to_numpy() / INTERVAL_WIDTH
     typical = _mode(columns["log2_fc"].to_numpy(), errors)
-    p = np.maximum(tested.p_against(typical), np.finfo(float).tiny)
+    p = np.maximum(tested.p_against(typical), LEAST_P)
     return columns.assign(relative_log2_fc=columns["log2_fc"] - typical, relative_p=p)
 
 

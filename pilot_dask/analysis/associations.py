@@ -12,7 +12,7 @@ from pilot_dask import schema
 from pilot_dask.analysis.adjustment import Adjustment, encode
 from pilot_dask.analysis.design import Design, UntestableError
 from pilot_dask.analysis.geometry import Geometry
-from pilot_dask.analysis.p_values import benjamini_hochberg
+from pilot_dask.analysis.p_values import LEAST_P, benjamini_hochberg
 from pilot_dask.analysis.permanova import permanova_of_factors
 from pilot_dask.engine import Engine, share, task
 from pilot_dask.labels import is_categorical
@@ -89,7 +89,7 @@ def associations(
         is_chosen = (table["covariate"] == name) & (table["against"] == schema.PSEUDOTIME)
         # The least of n uniform numbers has a beta distribution.
         table.loc[is_chosen, "p"] = special.betainc(1, n_choices, table.loc[is_chosen, "p"])
-    table["p"] = table["p"].clip(np.finfo(float).tiny, 1)
+    table["p"] = table["p"].clip(LEAST_P, 1)
     table["p_adj"] = table.groupby("against")["p"].transform(benjamini_hochberg)
     return table.sort_values(["against", "adjusted_r2"], ascending=[True, False], kind="stable", ignore_index=True)
 

@@ -4,13 +4,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
-from scipy import special
 
 from pilot_dask.analysis.adjustment import Adjustment
 from pilot_dask.analysis.design import Design, UntestableError
 from pilot_dask.analysis.expression import effective_sizes, linearised_logs, trend_test, voom, without_depth_bias
 from pilot_dask.analysis.hypotheses import Hypothesis
 from pilot_dask.analysis.moderated import effect_without_one, linear_fit, moderated_test, precision_weights
+from pilot_dask.analysis.p_values import two_sided_p
 from pilot_dask.analysis.pseudobulk import has_enough_counts, require_cells, usable_samples
 from pilot_dask.cells.profiles import Profile, Reading
 from pilot_dask.schema import ALPHA
@@ -133,7 +133,8 @@ def _p_without_one(found: pd.DataFrame, values: np.ndarray, design: Design) -> n
     if is_low.any():
         effect, statistic, df = found.loc[is_low, ["effect", "statistic", "df"]].to_numpy().T
         added = linear_fit(values[is_low], design).effect - effect_without_one(values[is_low], design)
-        p[is_low] = 2 * special.stdtr(df, -np.abs(statistic) * (1 - added / effect).clip(0, 1))
+        share_left = (1 - added / effect).clip(0, 1)
+        p[is_low] = two_sided_p(statistic * share_left, df)
     return p
 
 

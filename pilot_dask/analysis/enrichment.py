@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from pilot_dask.analysis.p_values import benjamini_hochberg
+from pilot_dask.analysis.p_values import LEAST_P, benjamini_hochberg
 
 SMALLEST_SET = 3
 
@@ -34,7 +34,7 @@ class GeneSets:
         # Many sets share their two counts, and SciPy's tail is slow.
         pairs, which = np.unique(table[["overlap", "set_size"]].to_numpy(), axis=0, return_inverse=True)
         p = hypergeom.sf(pairs[:, 0] - 1, len(background), pairs[:, 1], len(chosen))[which.ravel()]
-        p = np.maximum(p, np.finfo(float).tiny)
+        p = np.maximum(p, LEAST_P)
         table = table.assign(p=p, p_adj=benjamini_hochberg(p))[table["overlap"] > 0]
 
         hits = self.members[table.index][:, is_chosen].tolil().rows

@@ -1,7 +1,16 @@
-"""Correcting p-values for the number of tests."""
+"""P-values, and their correction for the number of tests."""
 
 import numpy as np
 import pandas as pd
+from scipy import special
+
+# No p-value is reported as 0, whose logarithm could not be drawn.
+LEAST_P = float(np.finfo(float).tiny)
+
+
+def two_sided_p(t: np.ndarray, df: np.ndarray) -> np.ndarray:
+    """Of Student's t."""
+    return 2 * special.stdtr(df, -np.abs(t))
 
 
 def benjamini_hochberg(p: np.ndarray | pd.Series) -> np.ndarray:
@@ -17,7 +26,7 @@ def benjamini_hochberg(p: np.ndarray | pd.Series) -> np.ndarray:
 
 def with_p_values(table: pd.DataFrame, p: np.ndarray, is_circular: bool = False) -> pd.DataFrame:
     """Add `p` and `p_adj`; or, for a test of what the ordering or grouping was learnt from, `p_descriptive`."""
-    p = np.maximum(p, np.finfo(float).tiny)
+    p = np.maximum(p, LEAST_P)
     if is_circular:
         return table.assign(p=np.nan, p_adj=np.nan, p_descriptive=p)
     return table.assign(p=p, p_adj=benjamini_hochberg(p), p_descriptive=np.nan)

@@ -12,6 +12,7 @@ import pandas as pd
 from scipy import sparse, special
 
 from pilot_dask.analysis.design import shuffles_within, standardised
+from pilot_dask.analysis.p_values import LEAST_P
 
 # With fewer patients or events the chi-squared p-values are too small, so permutations give them.
 FEWEST_PATIENTS, FEWEST_EVENTS, PERMUTATIONS = 20, 10, 999
@@ -213,7 +214,7 @@ def _chi_squared(
     if not df:
         return ChiSquared(0.0, 0, 1.0)
     if not follow_up.is_small:
-        return ChiSquared(float(statistic), int(df), max(float(special.chdtrc(df, statistic)), np.finfo(float).tiny))
+        return ChiSquared(float(statistic), int(df), max(float(special.chdtrc(df, statistic)), LEAST_P))
 
     rng = np.random.default_rng(seed)
     batch = max(MAX_BATCH_SIZE // (len(strata) * (df + 1)), 1)

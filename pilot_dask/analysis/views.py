@@ -15,7 +15,7 @@ from scipy import sparse, special
 
 from pilot_dask.analysis.design import NEGLIGIBLE, Design, UntestableError, shuffles_within
 from pilot_dask.analysis.hypotheses import Hypothesis
-from pilot_dask.analysis.p_values import benjamini_hochberg
+from pilot_dask.analysis.p_values import LEAST_P, benjamini_hochberg
 from pilot_dask.schema import ALL_CELLS
 from pilot_dask.views import NO_STATE, Views
 
@@ -206,7 +206,7 @@ def _surprises(statistics: np.ndarray, is_whole: np.ndarray) -> np.ndarray:
     tails = np.ones(statistics.shape)
     tails[:, varies] = special.gammaincc(means[varies] * rates, statistics[:, varies] * rates)
     n_alike = np.where(is_whole, is_whole.sum(), (~is_whole).sum())
-    return -np.log(np.maximum(tails, np.finfo(float).tiny) * n_alike)
+    return -np.log(np.maximum(tails, LEAST_P) * n_alike)
 
 
 def _without_most_influential(coordinates: np.ndarray, hypothesis: Hypothesis, design: Design) -> tuple[int, float]:

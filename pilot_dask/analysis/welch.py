@@ -4,9 +4,8 @@ from itertools import combinations
 
 import numpy as np
 import pandas as pd
-from scipy import special
 
-from pilot_dask.analysis.p_values import with_p_values
+from pilot_dask.analysis.p_values import two_sided_p, with_p_values
 
 COLUMNS = ["feature", "contrast", "mean", "baseline_mean", "t", "df"]
 
@@ -37,5 +36,5 @@ def welch_tests(values: pd.DataFrame, subgroup: pd.Series) -> pd.DataFrame:
         tables.append(pd.DataFrame(columns)[variance > 0])
 
     table = pd.concat(tables, ignore_index=True) if tables else pd.DataFrame(columns=COLUMNS)
-    p = 2 * special.stdtr(table["df"].to_numpy(float), -np.abs(table["t"].to_numpy(float)))
+    p = two_sided_p(table["t"].to_numpy(float), table["df"].to_numpy(float))
     return with_p_values(table, p, is_circular=True)
