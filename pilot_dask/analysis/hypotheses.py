@@ -14,7 +14,8 @@ from pilot_dask.errors import InputError, listing, require_known
 from pilot_dask.labels import as_labels, is_categorical
 from pilot_dask.study import Study
 
-# A term with more columns than this is only tested as a whole, unless a contrast is asked for.
+# Unless a contrast is asked for, only so many levels are compared with the reference, and an interaction with more
+# columns is only tested as a whole.
 MAX_CONTRASTS = 12
 
 Kind = Literal["contrast", "joint", "slope", "trend", "interaction"]
@@ -105,7 +106,7 @@ def plan_tests(covariates: pd.DataFrame, study: Study, learnt: Collection[str] =
 
 def tested_term(formula: Formula, study: Study) -> Term:
     """The one that the study names, or else the last."""
-    wanted = study.contrast[0] if study.contrast else study.term
+    wanted = _named_term(study)
     return formula.terms[-1] if wanted is None else formula.term_called(wanted)
 
 
@@ -159,6 +160,11 @@ def trend_over(column: pd.Series, order: Sequence[str], adjustment: Adjustment) 
     return Hypothesis(name, label, "trend", steps.to_frame(), _no_columns(column), adjustment)
 
 
+def _named_term(study: Study) -> str | None:
+    """What `--contrast` or `--term` asks to have tested."""
+    return study.contrast[0] if study.contrast else study.term
+
+
 def _column_hypotheses(column: pd.Series, study: Study, adjustment: Adjustment) -> list[Hypothesis]:
     if study.contrast:
         _, level, baseline = study.contrast
@@ -172,7 +178,7 @@ def _column_hypotheses(column: pd.Series, study: Study, adjustment: Adjustment) 
 
 
 def _require_condition_is_tested(study: Study) -> None:
-    wanted = study.contrast[0] if study.contrast else study.term
+    wanted = _named_term(study)
     if wanted is not None and wanted.casefold() != str(study.condition).casefold():
         raise InputError(
             f"Without --design only the condition {study.condition!r} is tested, not {wanted!r}. "

@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 
 from pilot_dask.analysis.adjustment import encode
+from pilot_dask.analysis.distances import correlation, ranks
 from pilot_dask.analysis.pseudobulk import deviations
 from pilot_dask.cells.profiles import Profile, Reading
 from pilot_dask.views import leading_axes
@@ -146,14 +147,15 @@ def _as_view(values: np.ndarray, removed: pd.Series | None) -> np.ndarray:
 def _orderings(source: Source, views: list[np.ndarray], folds: np.ndarray, pseudotime: pd.Series) -> Orderings:
     """Each view's first principal component orders the samples, which then take the pseudotime's values in turn."""
     steps = np.sort(pseudotime.to_numpy(float))
-    own_ranks = pseudotime.rank().to_numpy() - (len(steps) + 1) / 2
+    own_ranks = ranks(pseudotime.to_numpy(float))
     times = []
     agreements = []
     for view in views:
         scores = (view @ leading_axes(view, 1)).sum(axis=1)
-        ranks = pd.Series(scores.round(12)).rank().to_numpy() - (len(steps) + 1) / 2
-        correlation = ranks @ own_ranks / (np.linalg.norm(ranks) * np.linalg.norm(own_ranks) or 1)
-        places = np.copysign(1, correlation) * ranks + (len(steps) - 1) / 2
+        places = ranks(scores.round(12))
+        spearman = correlation(places, own_ranks)
+        if spearman < 0:
+            places = len(steps) - 1 - places
         times.append(np.interp(places, np.arange(len(steps)), steps))
-        agreements.append(abs(correlation))
+        agreements.append(abs(spearman))
     return Orderings(source, np.array(times), folds, float(np.mean(agreements)))

@@ -12,6 +12,7 @@ from pilot_dask.options import Options
 from pilot_dask.samples.method import OF_COUNTS, Cells, Measured, Method
 from pilot_dask.samples.phate import phate, place_on_phate
 from pilot_dask.samples.pilot import smoothed
+from pilot_dask.views import directions_of
 
 PSEUDOCOUNT = 0.5
 SECONDS_PER_PAIR, SECONDS_PER_COLUMN = 1e-8, 1e-9
@@ -33,12 +34,7 @@ def _tile(left: Arrays, right: Arrays, upper: bool, metric: str) -> np.ndarray:
     if metric == "euclidean":
         return cdist(left["points"], right["points"])
     # As half the squared distance of unit vectors, equal samples are at exactly 0.
-    return cdist(_unit_vectors(left["points"]), _unit_vectors(right["points"]), "sqeuclidean") / 2
-
-
-def _unit_vectors(points: np.ndarray) -> np.ndarray:
-    lengths = np.linalg.norm(points, axis=1, keepdims=True)
-    return points / np.where(lengths > 0, lengths, 1)
+    return cdist(directions_of(left["points"]), directions_of(right["points"]), "sqeuclidean") / 2
 
 
 def measure_proportions(cells: Cells, options: Options, engine: Engine, model: Arrays | None) -> Measured:
