@@ -25,6 +25,7 @@ from pilot_dask.kernels.profiles import thinned_cells
 from pilot_dask.kernels.regression import HUBER_DELTA, MEAN_TO_SD
 from pilot_dask.kernels.trends import fit_cells
 
+# What a task holds for each stored value, and the share of a sparse matrix that is stored. They size the runs of genes.
 BYTES_PER_VALUE = 40
 TYPICAL_DENSITY = 0.25
 

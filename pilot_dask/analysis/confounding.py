@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 from contextlib import suppress
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, fields, replace
 
 import numpy as np
 import pandas as pd
@@ -110,9 +110,7 @@ def confounders(
         adjusted_p = benjamini_hochberg(np.array([row.overlap_p for row in rows]))
         rows = [_with_effect(row, p < ALPHA, covariates[row.covariate], check) for row, p in zip(rows, adjusted_p)]
     rows.sort(key=lambda row: (list(Concern).index(row.concern), -np.nan_to_num(row.overlap)))
-    table = pd.DataFrame([asdict(row) for row in rows], columns=list(Confounder.__annotations__))
-    texts = {"concern": [row.concern.value for row in rows], "term": [row.term for row in rows]}
-    return table.assign(**{name: pd.Series([text or np.nan for text in texts[name]], dtype=object) for name in texts})
+    return _as_table(rows)
 
 
 def unheeded_patients(covariates: pd.DataFrame, term: str, adjustment: Adjustment) -> pd.Series | None:
@@ -126,6 +124,14 @@ def unheeded_patients(covariates: pd.DataFrame, term: str, adjustment: Adjustmen
         if names_patients and (owners.groupby(column.array, observed=True).nunique() > 1).any():
             return column
     return None
+
+
+def _as_table(rows: list[Confounder]) -> pd.DataFrame:
+    table = pd.DataFrame([asdict(row) for row in rows], columns=[field.name for field in fields(Confounder)])
+    # Empty text is missing, as it reads back from a file.
+    table["concern"] = pd.Series([row.concern.value or np.nan for row in rows], dtype=object)
+    table["term"] = pd.Series([row.term or np.nan for row in rows], dtype=object)
+    return table
 
 
 def _in_model(term: str, adjustment: Adjustment) -> list[str]:

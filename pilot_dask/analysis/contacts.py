@@ -72,6 +72,8 @@ def compare_contacts(contacts: Contacts, hypothesis: Hypothesis) -> pd.DataFrame
         goes_with = moderated_test(design.mean(covariates).T, design)["p"].to_numpy() < GOES_WITH
 
     ratios, usual = contacts.log2_ratios, contacts.usual
+    log_sizes = covariates[:, -1]
+    size_goes_with = goes_with[-1]
     rows: dict[int, pd.Series] = {}
     for pair, states in enumerate(zip(contacts.first, contacts.second)):
         held = [at for at in sorted(set(states)) if goes_with[at]]
@@ -80,8 +82,8 @@ def compare_contacts(contacts: Contacts, hypothesis: Hypothesis) -> pd.DataFrame
             # A pair that only the adjustment makes untestable keeps its row, without values.
             hypothesis.design(np.isfinite(ratios[:, pair]))
             rows[pair] = pd.Series(np.nan, EFFECT_COLUMNS)
-            if goes_with[-1]:
-                rows[pair] = _test_beyond_size(ratios[:, pair], usual[:, pair], adjusted, covariates[:, -1])
+            if size_goes_with:
+                rows[pair] = _test_beyond_size(ratios[:, pair], usual[:, pair], adjusted, log_sizes)
             else:
                 rows[pair] = _test(ratios[:, pair], usual[:, pair], adjusted)
     found = pd.DataFrame(list(rows.values()), list(rows), EFFECT_COLUMNS, dtype=float)

@@ -184,7 +184,10 @@ def _split_random(formula: str) -> tuple[str, str | None]:
 def _unwrapped(factor: str) -> str:
     """The column's name, without `C()` or backticks."""
     wrapped = AS_LEVELS.fullmatch(factor)
-    return wrapped[1] or wrapped[2] if wrapped else factor.strip("`")
+    if wrapped is None:
+        return factor.strip("`")
+    quoted, plain = wrapped.groups()
+    return quoted or plain
 
 
 def _distinct(terms: Iterable[Term]) -> list[Term]:

@@ -22,6 +22,8 @@ TRENDS = "trends"
 SPECIFICITY = "specificity"
 EXPRESSION = "expression"
 N_PLOTTED = 6
+# A table starts with those of these columns that it has.
+LEADING = ["state", "contrast", "feature", "log2_fc", "low", "high", "t", "model", "r2", "p", "p_adj", "p_descriptive"]
 # How many of the samples' values are kept, over all states, for looking genes up.
 MOST_VALUES = 2**25
 
@@ -71,7 +73,7 @@ def analyse_pool(profile: Profile, name: str, study: GeneStudy, orderings: Order
     untested = []
 
     def attempt(kind: str, test: Callable[[], pd.DataFrame], label: str | None = None) -> None:
-        """Only a test with a `label` is missed."""
+        """A test that cannot be made is listed as untested if it has a `label`."""
         try:
             table = test().assign(state=name)
         except UntestableError:
@@ -115,21 +117,7 @@ def corrected(table: pd.DataFrame) -> pd.DataFrame:
     if "p_without_one" in table:
         parts = [_adjusted_without_one(rows) for rows in parts]
     table = pd.concat(parts).sort_index().sort_values(["p", "p_descriptive"], kind="stable", ignore_index=True)
-    order = [
-        "state",
-        "contrast",
-        "feature",
-        "log2_fc",
-        "low",
-        "high",
-        "t",
-        "model",
-        "r2",
-        "p",
-        "p_adj",
-        "p_descriptive",
-    ]
-    first = [name for name in order if name in table]
+    first = [name for name in LEADING if name in table]
     return table[[*first, *table.columns.drop([*first, "is_circular"])]]
 
 

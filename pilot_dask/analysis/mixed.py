@@ -66,11 +66,14 @@ def mixed_fit(
     The `priors` are of the variance within patients, and of that of a patient's mean times `typical_weights`.
     """
     weights = np.ones(values.shape) if weights is None else weights
+    # A prior counts as imagined data: degrees of freedom and a sum of squares, within patients and then between them.
     imagined = np.zeros((len(values), 4))
     if priors is not None:
-        for at, prior in zip((0, 2), priors):
-            imagined[:, at] = prior.df
-            imagined[:, at + 1] = prior.df * prior.variance
+        within, between = priors
+        imagined[:, 0] = within.df
+        imagined[:, 1] = within.df * within.variance
+        imagined[:, 2] = between.df
+        imagined[:, 3] = between.df * between.variance
 
     # An orthonormal basis keeps the cross-products well conditioned, whatever the covariates' units.
     basis, triangle = np.linalg.qr(np.column_stack([np.ones(design.n_units), design.columns.T]))

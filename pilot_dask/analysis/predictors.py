@@ -62,11 +62,8 @@ def assess_predictor(predictor: Predictor, outcomes: pd.DataFrame, covariates: p
 
     def cox_row(tested: pd.DataFrame, held: pd.DataFrame | None = None) -> dict[str, Any]:
         design = adjustment.design(tested, predictor.name, held=held)
-        row = (
-            about
-            | {"test": COX, "term": predictor.name}
-            | asdict(cox_test(follow_up, design.tested, design.nuisance, seed))
-        )
+        test = cox_test(follow_up, design.tested, design.nuisance, seed)
+        row = about | {"test": COX, "term": predictor.name} | asdict(test)
         if tested.shape[1] == 1 and isinstance(values, pd.Series):
             row |= asdict(hazard_ratio(follow_up, design.columns.T))
         return row

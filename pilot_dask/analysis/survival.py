@@ -67,7 +67,9 @@ class FollowUp:
     @cached_property
     def _ties(self) -> tuple[sparse.csr_matrix, sparse.csr_matrix]:
         """Distinct times x patients: who had the event then. Events x times: the share of those already gone."""
-        times, first, which, n_tied = np.unique(self.event_times, True, True, True)
+        times, first, which, n_tied = np.unique(
+            self.event_times, return_index=True, return_inverse=True, return_counts=True
+        )
         patients = np.flatnonzero(self.event)
         places = np.searchsorted(times, self.time[patients]), patients
         by_time = sparse.csr_matrix((np.ones(len(patients)), places), (len(times), len(self.time)))
@@ -240,6 +242,7 @@ def _fit_cox(follow_up: FollowUp, x: np.ndarray, tolerance: float = TOLERANCE) -
             is_worse = fit.log_likelihood < before.log_likelihood - TOLERANCE
             if not is_worse.any():
                 break
+            # A step that no halving mends is not taken.
             step[is_worse] *= 0.5 if halving < MAX_HALVINGS else 0
         if (fit.log_likelihood - before.log_likelihood).max() < tolerance:
             break

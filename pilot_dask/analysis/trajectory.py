@@ -136,8 +136,9 @@ def starting_samples(ids: pd.Index, controls: Iterable[object] | None, root: obj
         controls = [root]
     names = pd.Index([as_text(name) for name in ids])
     starts = [] if controls is None else [as_text(name) for name in controls]
-    for name in sorted(set(starts) - set(names)):
-        require_known(name, names, "sample")
+    unknown = set(starts) - set(names)
+    if unknown:
+        require_known(min(unknown), names, "sample")
     return names.isin(starts)
 
 

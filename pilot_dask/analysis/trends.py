@@ -100,8 +100,9 @@ def trend_statistics(values: Values, course: Course) -> pd.DataFrame:
 
 def describe_curves(models: np.ndarray, r2: np.ndarray, coefficients: np.ndarray, course: Course) -> pd.DataFrame:
     """The `pattern` and the `change` are those from the first sample to the last."""
-    first, last, _ = landmarks = _at_landmarks(coefficients, course)[1].T
-    pattern = patterns_of(first, landmarks.min(axis=0), landmarks.max(axis=0), last)
+    _, heights = _at_ends_and_turn(coefficients, course)
+    first, last, _ = heights.T
+    pattern = patterns_of(first, heights.min(axis=1), heights.max(axis=1), last)
     summary = {"model": models, "r2": r2.clip(0, 1), "pattern": pattern, "change": last - first}
     span = {"start": course.start, "end": course.end}
     return pd.DataFrame({**summary, **dict(zip(COEFFICIENTS, coefficients.T)), **span})
@@ -119,7 +120,7 @@ def within_bounds(
         rows = np.flatnonzero(models == model)
         # Moving the worst point onto the bound shifts a parabola's turn, so this takes a few steps.
         for _ in range(4):
-            times, heights = _at_landmarks(coefficients[rows], course)
+            times, heights = _at_ends_and_turn(coefficients[rows], course)
             excess = heights - heights.clip(*bounds)
             is_out = excess.any(axis=1)
             worst = is_out, np.abs(excess[is_out]).argmax(axis=1)
@@ -129,7 +130,7 @@ def within_bounds(
             coefficients[rows] -= direction * (excess[worst] / (direction * at).sum(axis=1))[:, None]
 
     # What is still out is flattened towards the curve's mean.
-    heights = _at_landmarks(coefficients, course)[1]
+    heights = _at_ends_and_turn(coefficients, course)[1]
     mean = heights.mean(axis=1, keepdims=True)
     level = mean.clip(*bounds)
     is_out = heights != heights.clip(*bounds)
@@ -140,7 +141,7 @@ def within_bounds(
     return coefficients
 
 
-def _at_landmarks(coefficients: np.ndarray, course: Course) -> tuple[np.ndarray, np.ndarray]:
+def _at_ends_and_turn(coefficients: np.ndarray, course: Course) -> tuple[np.ndarray, np.ndarray]:
     """Each curve's start, end and turn, and its heights there. Its lowest and its highest point are among them."""
     _, linear, quadratic = coefficients.T
     turn = np.divide(-linear, 2 * quadratic, out=np.zeros(len(linear)), where=quadratic != 0)

@@ -189,9 +189,9 @@ def _permuted_bases(design: Design, orders: np.ndarray) -> np.ndarray:
 
 def _p_values(statistics: np.ndarray, design: Design) -> np.ndarray:
     """The share of the arrangements, along the first axis, that reach the first one."""
-    return np.maximum(
-        (statistics >= statistics[0] - NEGLIGIBLE * np.abs(statistics[0])).mean(axis=0), design.smallest_p
-    )
+    observed = statistics[0]
+    reaches = statistics >= observed - NEGLIGIBLE * np.abs(observed)
+    return np.maximum(reaches.mean(axis=0), design.smallest_p)
 
 
 def _surprises(statistics: np.ndarray, is_whole: np.ndarray) -> np.ndarray:
@@ -235,7 +235,7 @@ def _jackknife_margin(coordinates: np.ndarray, hypothesis: Hypothesis, design: D
 def _adjusted_r2_without(
     is_left_out: np.ndarray, coordinates: np.ndarray, hypothesis: Hypothesis, design: Design
 ) -> float:
-    usable = design.members.T @ ~is_left_out > 0
+    usable = (design.members.T @ ~is_left_out) > 0
     with suppress(UntestableError):
         return _Squares.of(coordinates, hypothesis.exchangeable_design(usable)).adjusted_r2
     return np.nan

@@ -187,9 +187,8 @@ class Survival(Target):
         return np.column_stack([1 / (left_out.std(axis=0) + 1e-300), np.zeros(encoded.shape[1])])
 
     def score(self, labellings: np.ndarray, predictions: Predictions, weights: np.ndarray) -> np.ndarray:
-        return concordance(predictions.values[:, :, 0], self.times[labellings], self.events[labellings], weights)[
-            :, None
-        ]
+        risks = predictions.values[:, :, 0]
+        return concordance(risks, self.times[labellings], self.events[labellings], weights)[:, None]
 
     def effective_size(self, patients: np.ndarray) -> float:
         return 2 * len(np.unique(patients[self.events]))

@@ -119,9 +119,8 @@ def cross_validate(
 
     scatter_if_fixed = _score_fixed(labelled.target, predictions, shuffles).std(axis=0)
     widening = np.clip(null.std(axis=0) / (scatter_if_fixed + 1e-300), 1, MAX_WIDENING)
-    return Validation(
-        predictions, _metrics(labelled, predictions, null, widening, rng), _smallest_p(labelled, shuffles)
-    )
+    metrics = _metrics(labelled, predictions, null, widening, rng)
+    return Validation(predictions, metrics, _smallest_p(labelled, shuffles))
 
 
 def validate_fixed(predictions: Predictions, labelled: Labelled, n_shuffles: int, seed: int) -> Validation:
