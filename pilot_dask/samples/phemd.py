@@ -1,6 +1,7 @@
 """PhEMD: transport between frequencies of states, along a tree through the states."""
 
 import numpy as np
+from scipy import sparse
 from scipy.sparse import csgraph
 from scipy.spatial.distance import pdist, squareform
 
@@ -17,9 +18,9 @@ from pilot_dask.views import View
 def measure(cells: Cells, options: Options, engine: Engine, model: Arrays | None) -> Measured:
     if model is None:
         centres, _ = grouped_means(cells.embedding, cells.states, cells.counts.shape[1], engine)
-        # SciPy takes a length of zero for no edge.
-        lengths = squareform(pdist(centres) + np.finfo(float).tiny)
-        tree = csgraph.minimum_spanning_tree(csgraph.csgraph_from_dense(lengths))
+        # SciPy takes a length of zero for no edge, and in a dense matrix any length under 1e-8.
+        lengths = sparse.csr_matrix(squareform(pdist(centres) + np.finfo(float).tiny))
+        tree = csgraph.minimum_spanning_tree(lengths)
         model = {"cost": csgraph.shortest_path(tree, directed=False)}
     return Measured({"proportions": smoothed(cells.counts)}, model)
 

@@ -85,6 +85,12 @@ def test_phemd_moves_mass_along_the_tree(make_atlas):
     np.testing.assert_allclose(found.iloc[0], [0, 7, 10 / 3])
 
 
+def test_phemd_moves_mass_for_free_between_states_with_one_mean(make_atlas):
+    corners, states = np.array([[1.0, 0], [1, 0], [4, 4]]), [np.full(9, state) for state in range(3)]
+    found = sample_distances(make_atlas([corners[each] for each in states], states), "phemd", **KEYS)
+    np.testing.assert_allclose(found.iloc[0], [0, 0, 5], atol=1e-12)
+
+
 def test_pseudobulk_is_wittens_distance_or_a_cosine(adata):
     found = sample_distances(adata, "pseudobulk", sample_key="sample")
     sums = np.array(
