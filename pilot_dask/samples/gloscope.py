@@ -16,6 +16,7 @@ from pilot_dask.samples.gaussians import fit_samples, one_mixture
 from pilot_dask.samples.method import EMBEDDING, OF_CELLS, Cells, Measured, Method
 from pilot_dask.samples.units import in_common_units
 
+FEWEST_CELLS = 2
 N_COMPONENTS = 9
 N_DRAWS = 2_000
 N_NEIGHBOURS = 50
@@ -53,10 +54,9 @@ class Densities:
 @in_common_units
 def measure(cells: Cells, options: GloscopeOptions, engine: Engine, model: Arrays | None) -> Measured:
     sizes = cells.counts.sum(axis=1)
-    if (sizes < 2).any():
-        raise InputError(
-            f"A density needs two cells or more, unlike {listing(sizes.index[sizes < 2])}. Use --min-cells."
-        )
+    too_small = sizes.index[sizes < FEWEST_CELLS]
+    if len(too_small):
+        raise InputError(f"A density needs two cells or more, unlike {listing(too_small)}. Use --min-cells.")
     if options.estimator == "gmm":
         return Measured(fit_samples(one_mixture, cells, options.k or N_COMPONENTS, options, engine), {})
     n_kept = min(sizes.max(), MAX_CELLS)
@@ -150,4 +150,5 @@ GLOSCOPE = Method(
     views=OF_CELLS,
     measures=EMBEDDING,
     states="optional",
+    fewest_cells=FEWEST_CELLS,
 )

@@ -84,6 +84,8 @@ class Method(Generic[Own]):
     adapts
         Whether it suits itself to the atlas: it finds states where none are annotated, does without features where
         there are none, and has a PCA of counts made at an even depth.
+    fewest_cells
+        How many cells it needs of a sample.
     """
 
     description: str
@@ -96,6 +98,7 @@ class Method(Generic[Own]):
     learns_from: frozenset[Matrix] = frozenset()
     states: Literal["needed", "gmvae", "counted", "optional"] = "needed"
     adapts: bool = False
+    fewest_cells: int = 1
 
     @property
     def only_counts(self) -> bool:

@@ -38,7 +38,7 @@ class Resampler:
             counts = self._whole_counts[rows]
             thinned = rng.binomial(counts, 0.5)
             return [(self._of_counts(thinned), self._of_counts(counts - thinned))]
-        first, second = _dealt_in_two(self.cells.samples, rows, rng)
+        first, second = _dealt_in_two(self.cells.samples, rows, self.method.fewest_cells, rng)
         return [(self._of_cells(first, rows), self._of_cells(second, rows))]
 
     def resample(self, order: np.ndarray, rng: np.random.Generator) -> Arrays:
@@ -101,13 +101,15 @@ def of_samples(measures: Arrays, rows: np.ndarray) -> Arrays:
     return {name: values[rows] for name, values in measures.items()}
 
 
-def _dealt_in_two(samples: np.ndarray, rows: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-    """Each cell's copies in either half of the samples `rows`. A sample's only cell is in both, so none is empty."""
+def _dealt_in_two(
+    samples: np.ndarray, rows: np.ndarray, fewest_cells: int, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each cell's copies in either half of the samples `rows`. A sample too small to halve is whole in both."""
     shuffled = rng.permutation(np.flatnonzero(np.isin(samples, rows)))
     by_sample = shuffled[np.argsort(samples[shuffled], kind="stable")]
-    only_cells = by_sample[np.bincount(samples)[samples[by_sample]] == 1]
-    first = np.bincount(np.union1d(by_sample[0::2], only_cells), minlength=len(samples))
-    second = np.bincount(np.union1d(by_sample[1::2], only_cells), minlength=len(samples))
+    in_both = by_sample[np.bincount(samples)[samples[by_sample]] < 2 * fewest_cells]
+    first = np.bincount(np.union1d(by_sample[0::2], in_both), minlength=len(samples))
+    second = np.bincount(np.union1d(by_sample[1::2], in_both), minlength=len(samples))
     return first, second
 
 

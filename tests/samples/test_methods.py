@@ -121,6 +121,14 @@ def test_gloscope_approaches_the_divergence_of_two_gaussians(make_atlas, options
     assert 0 <= found[0, 2] < 0.06
 
 
+@pytest.mark.parametrize("estimator", ["gmm", "knn"])
+def test_gloscope_runs_with_samples_too_small_to_halve(make_atlas, estimator):
+    rng = np.random.default_rng(0)
+    atlas = make_atlas([rng.normal(shift, size=(size, 2)) for shift, size in enumerate([2, 3, 40, 40, 40, 40])])
+    results = pilot_dask.run(atlas, method="gloscope", estimator=estimator, sample_key="sample")
+    assert np.isfinite(results.facts.trajectory.check.halves)
+
+
 @pytest.mark.parametrize(("method", "expected"), [("bures", 5), ("pilot-gm", 5), ("qot", 25)])
 def test_a_shifted_copy_is_as_far_as_its_shift(make_atlas, method, expected):
     states = np.arange(400) % 2
