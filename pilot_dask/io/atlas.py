@@ -27,7 +27,7 @@ from pilot_dask.io.tables.grid import TableLike
 from pilot_dask.io.tables.matrices import read_counts
 from pilot_dask.options import AtlasOptions, as_list, with_keywords
 
-__all__ = ["FOR_DISPLAY", "FROM_COLUMNS", "NARROW", "Atlas", "AtlasLike", "Expression", "open_atlas", "open_counts"]
+__all__ = ["FOR_DISPLAY", "FROM_COLUMNS", "Atlas", "AtlasLike", "Expression", "open_atlas", "open_counts"]
 
 FROM_COLUMNS = "obs/"
 # The share of the workers' memory that a matrix of counts may take, so as to be read only once.
@@ -125,7 +125,7 @@ class Atlas:
 
     def default_obsm(self) -> str | None:
         """An integrated embedding, else the principal components."""
-        keys = [key for key in self._obsm_keys() if not NO_EMBEDDING.search(key)]
+        keys = [key for key in self.source.obsm_keys if not NO_EMBEDDING.search(key)]
         fitting = (key for pattern in EMBEDDINGS for key in keys if re.fullmatch(pattern, key, re.IGNORECASE))
         return next((f"obsm/{key}" for key in fitting), None)
 
@@ -140,23 +140,20 @@ class Atlas:
 
     @cached_property
     def _expression(self) -> Expression | None:
-        layers = {layer_name(name): name for name in self.source.matrices if not name.startswith("obsm/")}
+        layers = {layer_name(name): name for name in self.source.feature_matrices}
         wanted = self.options.layer
         matrix = None if wanted is None else layers[require_known(wanted, layers, "layer")]
         return choose_expression(self.source, matrix, cast(Scale | None, self.options.scale))
 
     def _check_features(self) -> None:
-        matrices = [name for name in self.source.matrices if not name.startswith("obsm/")]
+        matrices = self.source.feature_matrices
         if not matrices:
             raise InputError("--features chooses among the markers or genes of X, and the atlas has none.")
         widest = max(matrices, key=lambda name: self.source.matrices[name].n_features)
         chosen_features(self.source.features(widest), self.options.features)
 
-    def _obsm_keys(self) -> list[str]:
-        return [name.removeprefix("obsm/") for name in self.source.matrices if name.startswith("obsm/")]
-
     def _named_embedding(self, wanted: str) -> str:
-        keys = self._obsm_keys()
+        keys = self.source.obsm_keys
         if wanted in keys:
             return f"obsm/{wanted}"
         if "," in wanted or wanted in self.source.columns:
@@ -198,6 +195,7 @@ def open_atlas(source: AtlasLike, *, options: AtlasOptions) -> Atlas:
 
 
 def open_counts(table: TableLike, **options: Any) -> Atlas:
+    """A table of counts by sample and state, as an atlas without matrices."""
     notes: list[str] = []
     try:
         counts = read_counts(table, notes)
@@ -211,6 +209,4 @@ def open_counts(table: TableLike, **options: Any) -> Atlas:
     key = options.get("sample_key") or "sample"
     location = None if isinstance(table, pd.DataFrame) else os.path.realpath(table)
     chosen = AtlasOptions.parse(options | {"sample_key": key, "cell_type_key": STATE_COLUMN})
-    source = CountSource(counts, key, location)
-    source.notes = notes
-    return Atlas(source, chosen)
+    return Atlas(CountSource(counts, key, location, notes), chosen)

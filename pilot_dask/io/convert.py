@@ -85,7 +85,7 @@ def convert(
     # The sheet, and the output of an earlier try, may lie among the inputs.
     skipped = [Path(path) for path in (samples, output) if isinstance(path, str | os.PathLike) and Path(path).exists()]
     with new_atlas(os.fspath(output), overwrite) as root:
-        parts = open_parts(source if isinstance(source, list | tuple) else [source], reading, skipped)  # type: ignore[list-item]
+        parts = open_parts(source, reading, skipped)
         _check_columns(list(parts.values()), reading)
         opened = _as_one(parts, sample_key, inner)
         notes += opened.notes

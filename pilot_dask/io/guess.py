@@ -169,7 +169,7 @@ class Guess:
         """What to give as `--embedding`, where `run` would find nothing by itself."""
         if self.atlas.options.embedding or self._has_default_space:
             return self.atlas.options.embedding
-        for key in self._obsm_keys:
+        for key in self.source.obsm_keys:
             if not NO_EMBEDDING.search(key) and not words.fits(key, words.POSITIONS, words.OTHER_MATRIX):
                 return key
         axes = [name for name in self._numeric if words.fits(name, words.COMPONENT)]
@@ -178,7 +178,7 @@ class Guess:
     @cached_property
     def spatial(self) -> str | None:
         """The cells' positions, as `--spatial` takes them."""
-        keys = words.ranks(self._obsm_keys, words.POSITIONS)
+        keys = words.ranks(self.source.obsm_keys, words.POSITIONS)
         planes = [key for key in keys if self.source.matrices[f"obsm/{key}"].n_features in (2, 3)]
         if self.atlas.options.spatial or planes:
             return self.atlas.options.spatial or planes[0]
@@ -214,10 +214,6 @@ class Guess:
             "image_key": self.image_key,
         }
         return self.atlas.options.changed() | {name: value for name, value in guessed.items() if value is not None}
-
-    @property
-    def _obsm_keys(self) -> list[str]:
-        return [name.removeprefix("obsm/") for name in self.source.matrices if name.startswith("obsm/")]
 
     @property
     def _numeric(self) -> list[str]:

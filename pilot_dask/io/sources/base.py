@@ -16,6 +16,8 @@ from pilot_dask.io.streaming import Streamed, Streamer
 
 Scale: TypeAlias = Literal["counts", "linear", "log", "log2", "as-is"]
 EVERY: slice = slice(None)
+# Where a reader that finds the cells' positions puts them.
+SPATIAL = "obsm/spatial"
 CELLS_PER_PEEK = 100
 VALUES_PER_PEEK = 10_000
 
@@ -42,6 +44,15 @@ class Source(ABC):
     sample_key: str | None = None
     # In a count table, how many cells each row stands for. `n_cells` is still the number of rows.
     weights: np.ndarray | None = None
+
+    @property
+    def obsm_keys(self) -> list[str]:
+        return [name.removeprefix("obsm/") for name in self.matrices if name.startswith("obsm/")]
+
+    @property
+    def feature_matrices(self) -> list[str]:
+        """X, raw/X and the layers: those whose columns are genes or markers."""
+        return [name for name in self.matrices if not name.startswith("obsm/")]
 
     def count_cells(self, is_counted: np.ndarray) -> int:
         return int(is_counted.sum() if self.weights is None else self.weights[is_counted].sum())

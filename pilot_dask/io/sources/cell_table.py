@@ -12,7 +12,7 @@ from pilot_dask.engine import Blocks, as_blocks
 from pilot_dask.errors import InputError
 from pilot_dask.io import vocabulary as words
 from pilot_dask.io.digest import digest
-from pilot_dask.io.sources.base import EVERY, MatrixInfo, Source
+from pilot_dask.io.sources.base import EVERY, SPATIAL, MatrixInfo, Source
 from pilot_dask.io.sources.fingerprint import fingerprint_of
 from pilot_dask.io.sources.reading import Reading
 from pilot_dask.io.streaming import Streamer
@@ -30,7 +30,6 @@ MAX_STRAY_SHARE = 0.25
 QUPATH_POSITIONS = ("Centroid X µm", "Centroid X px")
 QUPATH_CLASSES = ("Class", "Classification")
 UNCLASSIFIED = "Unclassified"
-SPATIAL = "obsm/spatial"
 NO_MEASUREMENTS = (words.PLACE, words.BOOKKEEPING, words.QUALITY, words.COMPONENT, words.CELL_ID)
 LABELS = (words.CELL_ID, words.SAMPLE, words.CELL_TYPE, words.CONDITION, words.CODE)
 

@@ -15,7 +15,7 @@ STATE_COLUMN = "cell type"
 class CountSource(Source):
     """One row for each sample and state that has cells, weighted by their number, so that no total is too large."""
 
-    def __init__(self, counts: pd.DataFrame, sample_key: str, location: str | None, notes: Sequence[str] = ()) -> None:
+    def __init__(self, counts: pd.DataFrame, sample_key: str, location: str | None, notes: Sequence[str]) -> None:
         self.counts = counts
         self.location = location
         self.notes = notes
@@ -44,6 +44,3 @@ class CountSource(Source):
     @property
     def fingerprint(self) -> str:
         return digest(self.counts)
-
-    def version(self, matrix: str) -> str:
-        return self.fingerprint

@@ -20,7 +20,7 @@ from pilot_dask.errors import InputError, listing
 from pilot_dask.io import vocabulary as words
 from pilot_dask.io.digest import digest
 from pilot_dask.io.sources import tenx
-from pilot_dask.io.sources.base import EVERY, MatrixInfo, Source
+from pilot_dask.io.sources.base import EVERY, SPATIAL, MatrixInfo, Source
 from pilot_dask.io.sources.fingerprint import fingerprint_of
 from pilot_dask.io.sources.reading import Reading
 from pilot_dask.io.sources.sections import COSMX, XENIUM, Platform, Section
@@ -29,7 +29,6 @@ from pilot_dask.io.streaming import MAX_SCATTERED_VALUES, Streamer
 from pilot_dask.labels import as_labels, as_text
 from pilot_dask.schema import SAMPLE
 
-SPATIAL = "obsm/spatial"
 BLOCK_BYTES = 2**23
 
 
@@ -90,7 +89,9 @@ class ImagingSource(Source):
         if matrix == SPATIAL:
             return as_blocks(self._positions, chunk_rows)
         blocks = self._counts.blocks(matrix, chunk_rows).select(self._is_cell)
-        return blocks.map(_genes, self._is_gene, n_features=self.matrices["X"].n_features) if matrix == "X" else blocks
+        if matrix != "X":
+            return blocks
+        return blocks.map(tenx.wanted_columns, self._is_gene, n_features=self.matrices["X"].n_features)
 
     def peek(self, matrix: str) -> np.ndarray:
         return self._positions.ravel() if matrix == SPATIAL else self._counts.peek(matrix)
@@ -108,7 +109,7 @@ class ImagingSource(Source):
             return
         start = 0
         for block in self._counts.stream(matrix, streamer):
-            yield _genes(block[self._is_cell[start : start + block.shape[0]]], self._is_gene)
+            yield tenx.wanted_columns(block[self._is_cell[start : start + block.shape[0]]], self._is_gene)
             start += block.shape[0]
 
 
@@ -123,7 +124,9 @@ class FlatCounts(Source):
         self._genes = [name for name in header if name not in (*ids, "cell", "cell_id")]
         options = csv.ConvertOptions(include_columns=ids, column_types=dict.fromkeys(ids, pa.string()))
         with _reading(path):
-            self._names = _cell_names(csv.open_csv(self.location, _blocks(), convert_options=options).read_pandas())
+            self._names = _cell_names(
+                csv.open_csv(self.location, _read_options(), convert_options=options).read_pandas()
+            )
         self.n_cells = len(self._names)
         self.columns = []
         self.matrices = {"X": MatrixInfo(len(self._genes), True, np.dtype(np.float32))}
@@ -209,26 +212,22 @@ def _cell_names(ids: pd.DataFrame) -> pd.Index:
 
 def _header(path: Path) -> list[str]:
     with _reading(path):
-        return csv.open_csv(str(path), _blocks()).schema.names
+        return csv.open_csv(str(path), _read_options()).schema.names
 
 
-def _blocks() -> csv.ReadOptions:
+def _read_options() -> csv.ReadOptions:
     return csv.ReadOptions(block_size=BLOCK_BYTES, use_threads=False)
 
 
 def _count_batches(path: str, genes: list[str]) -> Iterator[sparse.csr_matrix]:
     options = csv.ConvertOptions(include_columns=genes, column_types=dict.fromkeys(genes, pa.float32()))
     with _reading(path):
-        for batch in csv.open_csv(path, _blocks(), convert_options=options):
+        for batch in csv.open_csv(path, _read_options(), convert_options=options):
             yield sparse.csr_matrix(batch.to_tensor(null_to_nan=True).to_numpy())
 
 
 def _all_counts(path: str, genes: list[str]) -> sparse.csr_matrix:
     return as_block(sparse.vstack(list(_count_batches(path, genes)), format="csr"))
-
-
-def _genes(block: sparse.csr_matrix, is_gene: np.ndarray) -> sparse.csr_matrix:
-    return block if is_gene.all() else block[:, is_gene]
 
 
 @contextmanager

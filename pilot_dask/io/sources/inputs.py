@@ -26,7 +26,7 @@ OTHER_FILES = (".pkl", ".pickle", ".loom")
 
 def open_source(source: Input | Sequence[Input], reading: Reading) -> Source:
     """One input as it is; a folder or a list of several is joined."""
-    parts = open_parts(source if isinstance(source, list | tuple) else [source], reading)  # type: ignore[list-item]
+    parts = open_parts(source, reading)
     is_local_folder = isinstance(source, str | os.PathLike) and is_folder(Path(source))
     folder = str(Path(source).resolve()) if is_local_folder else None  # type: ignore[arg-type]
     if len(parts) > 1:
@@ -40,11 +40,12 @@ def open_source(source: Input | Sequence[Input], reading: Reading) -> Source:
     return opened
 
 
-def open_parts(inputs: Sequence[Input], reading: Reading, skipped: Sequence[Path] = ()) -> dict[str, Source]:
+def open_parts(source: Input | Sequence[Input], reading: Reading, skipped: Sequence[Path] = ()) -> dict[str, Source]:
     """Every input, and every one in a folder but the `skipped`, under the name that its sample would have.
 
     FCS files are one part together, because their panels decide which channels are read.
     """
+    inputs = source if isinstance(source, list | tuple) else [source]
     notes: list[str] = []
     found: list[tuple[str, Any]] = []
     tables: list[Path] = []
@@ -58,7 +59,8 @@ def open_parts(inputs: Sequence[Input], reading: Reading, skipped: Sequence[Path
         else:
             path = Path(os.path.abspath(given))  # noqa: PTH100  (a link keeps its own name)
             found += [(each.name, each) for each in inputs_at(path, skipped, notes)]
-            tables += tables_in(path, skipped) if is_folder(path) else []
+            if is_folder(path):
+                tables += tables_in(path, skipped)
     if not found:
         raise InputError("No input was given.")
 

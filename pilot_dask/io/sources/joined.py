@@ -16,7 +16,7 @@ from pilot_dask.io import vocabulary
 from pilot_dask.io.digest import digest
 from pilot_dask.io.scale import verdicts
 from pilot_dask.io.sources.alignment import N_INPUTS, Alignment, align
-from pilot_dask.io.sources.base import EVERY, VALUES_PER_PEEK, MatrixInfo, Scale, Source
+from pilot_dask.io.sources.base import EVERY, SPATIAL, VALUES_PER_PEEK, MatrixInfo, Scale, Source
 from pilot_dask.io.sources.namesakes import Namesakes, find_namesakes
 from pilot_dask.io.streaming import Streamer
 from pilot_dask.labels import as_labels
@@ -175,7 +175,7 @@ class JoinedSource(Source):
 
     def _notes_on_other_matrices(self) -> Iterator[str]:
         dense = [name for name, info in self.matrices.items() if not info.is_sparse]
-        if embeddings := [name for name in dense if name.startswith("obsm/") and name != "obsm/spatial"]:
+        if embeddings := [name for name in dense if name.startswith("obsm/") and name != SPATIAL]:
             yield f"Joined {listing(embeddings)} as stored. An embedding made for each input alone is not comparable."
         if apart := {name for part in self.parts.values() for name in part.matrices} - self.matrices.keys():
             yield f"{listing(sorted(apart))} could not be joined across all inputs; `convert` keeps them in uns."

@@ -68,7 +68,7 @@ class TenxSource(Source):
 
     def blocks(self, matrix: str, chunk_rows: int | None = None) -> Blocks:
         width = self.matrices[matrix].n_features
-        return self._all_features(chunk_rows).map(_columns, self._wanted[matrix], n_features=width).map(as_block)
+        return self._all_features(chunk_rows).map(wanted_columns, self._wanted[matrix], n_features=width).map(as_block)
 
     @property
     def fingerprint(self) -> str:
@@ -145,7 +145,7 @@ class MtxSource(TenxSource):
     def stream(self, matrix: str, streamer: Streamer) -> Iterator[Any]:
         whole = self.matrix
         blocks = streamer.by_rows(whole.entries(), whole.shape, whole.n_values, whole.dtype)
-        return (_columns(block, self._wanted[matrix]) for block in blocks)
+        return (wanted_columns(block, self._wanted[matrix]) for block in blocks)
 
 
 def matrix_groups(store: Store) -> list[str]:
@@ -170,7 +170,7 @@ def _read_cells(store: Store, groups: list[str], rows: slice) -> sparse.csr_matr
     return parts[0] if len(parts) == 1 else sparse.hstack(parts, format="csr")
 
 
-def _columns(block: sparse.csr_matrix, wanted: np.ndarray) -> sparse.csr_matrix:
+def wanted_columns(block: sparse.csr_matrix, wanted: np.ndarray) -> sparse.csr_matrix:
     return block if wanted.all() else block[:, wanted]
 
 

@@ -39,6 +39,10 @@ class Channel:
         marked = COMPENSATED.fullmatch(self.name)
         return self.name if marked is None else marked[1] or marked[2]
 
+    @property
+    def is_compensated(self) -> bool:
+        return self.name != self.detector
+
 
 @dataclass(frozen=True)
 class Spillover:
@@ -65,7 +69,7 @@ class FcsFile:
 
     @property
     def is_compensated_already(self) -> bool:
-        return any(channel.name != channel.detector for channel in self.channels)
+        return any(channel.is_compensated for channel in self.channels)
 
     @property
     def event_bytes(self) -> int:
@@ -179,7 +183,7 @@ def _data_start(flow: FlowData, path: Path, size: int) -> int:
 def _spillover(keywords: Mapping[str, str], channels: list[Channel], path: Path) -> Spillover | None:
     """None if the file has no matrix, or if its channels were compensated before it was written."""
     text = keywords.get("spillover") or keywords.get("spill")
-    if not text or any(channel.name != channel.detector for channel in channels):
+    if not text or any(channel.is_compensated for channel in channels):
         return None
 
     def refusal(cause: str) -> InputError:

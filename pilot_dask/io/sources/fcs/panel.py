@@ -62,7 +62,8 @@ def _kind(channel: Channel, marker: str, channels: Sequence[Channel]) -> str:
     for kind, patterns in words.DETECTORS.items():
         if words.fits(channel.detector, patterns):
             return kind
-    if channel.name == channel.detector and any(each.detector == channel.name != each.name for each in channels):
+    has_compensated_twin = any(each.is_compensated and each.detector == channel.name for each in channels)
+    if has_compensated_twin and not channel.is_compensated:
         return "uncompensated"
     pulse = PULSE.fullmatch(channel.name)
     if pulse and pulse[2] != "A":
