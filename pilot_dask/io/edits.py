@@ -10,7 +10,7 @@ import pandas as pd
 
 from pilot_dask.errors import InputError
 from pilot_dask.io import export
-from pilot_dask.io.record import MANIFEST, SAMPLES, Record
+from pilot_dask.io.record import MANIFEST, SAMPLES, TABLES, Record
 from pilot_dask.io.sources.fingerprint import LITTER
 
 # The files of a folder that was copied or unpacked differ in age by less than this.
@@ -41,7 +41,7 @@ def checksums_as_written(folder: Path, record: Record) -> dict[str, str]:
         files = _files_of(path)
         if files and max(file.stat().st_mtime for file in files) <= finished:
             checksums[name] = checksum(path)
-        if name.startswith("tables/") and (name in checksums or path.stem not in record.tables):
+        if name.startswith(f"{TABLES}/") and (name in checksums or path.stem not in record.tables):
             checksums[name] = _checksum_if_rewritten(path, record)
     return checksums
 

@@ -21,13 +21,13 @@ from pilot_dask.errors import InputError, listing
 from pilot_dask.io.atomic import remove, replacing
 from pilot_dask.io.edits import checksum, checksums_as_written, name_for_edited
 from pilot_dask.io.export import RESTATED
-from pilot_dask.io.record import CELLS, MANIFEST, MODEL, REPORT, SAMPLES, Record, read_record
+from pilot_dask.io.record import CELLS, MANIFEST, MODEL, REPORT, SAMPLES, TABLES, Record, read_record, table_file
 from pilot_dask.schema import PRODUCT
 
 STAGES = ".stages"
 RESERVED = (MANIFEST, SAMPLES, CELLS, MODEL, REPORT)
 # Users may keep files of their own in these, beside ours.
-SHARED_FOLDERS = ("tables", "figures")
+SHARED_FOLDERS = (TABLES, "figures")
 # Within STAGES
 LOCK = "lock"
 READY = ".ready"
@@ -113,7 +113,7 @@ class Folder:
 
     def _move_in(self, name: str, old_checksum: str | None, new_checksum: str) -> None:
         path = self.path / name
-        is_restated = name in (f"tables/{table}.csv" for table in RESTATED)
+        is_restated = name in map(table_file, RESTATED)
         if is_restated and old_checksum == new_checksum and path.exists():
             # We have nothing new to say there, and the user may have made a sample sheet of it.
             return

@@ -21,6 +21,7 @@ SAMPLES = "samples.zarr"
 CELLS = "cells.zarr"
 MODEL = "model.npz"
 REPORT = "report.html"
+TABLES = "tables"
 # A table with one of these columns holds tests.
 P_VALUES = {"p", "p_after"}
 
@@ -104,6 +105,11 @@ class Record:
     def as_stored(self) -> Self:
         """The record as it reads back, so that results in memory and from their folder are the same."""
         return from_plain(type(self), json.loads(self.to_json()))
+
+
+def table_file(table: str) -> str:
+    """As `Record.files` names it."""
+    return f"{TABLES}/{table}.csv"
 
 
 def read_record(folder: Path) -> Record | None:

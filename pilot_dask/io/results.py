@@ -1,6 +1,7 @@
 """The results of a command, in memory and as a folder."""
 
 import json
+import logging
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -19,11 +20,13 @@ from pilot_dask.facts import Facts
 from pilot_dask.io import export
 from pilot_dask.io.arrays import load_arrays, save_arrays
 from pilot_dask.io.edits import has_other_values
-from pilot_dask.io.folder import finished_record, log
+from pilot_dask.io.folder import finished_record
 from pilot_dask.io.lending import LentAnnData, Shelf, frozen
-from pilot_dask.io.record import CELLS, MODEL, REPORT, SAMPLES, Record
+from pilot_dask.io.record import CELLS, MODEL, REPORT, SAMPLES, TABLES, Record, table_file
 from pilot_dask.schema import tables
 from pilot_dask.study import Study
+
+log = logging.getLogger("pilot_dask")
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -147,16 +150,16 @@ def open_results(path: ResultsLike) -> Results:
         return path
     folder = Path(path)
     record = finished_record(folder)
+    needed = {SAMPLES, CELLS, MODEL, *map(table_file, record.tables)}
     for name in record.files:
-        is_read = name in (SAMPLES, CELLS, MODEL) or (name.startswith("tables/") and Path(name).stem in record.tables)
-        if is_read and not (folder / name).exists():
+        if name in needed and not (folder / name).exists():
             raise InputError(f"{folder / name} is missing. Give the `{record.command}` command again to restore it.")
-    read = {name: export.read_csv(_table_path(folder, name), kinds) for name, kinds in record.tables.items()}
+    read = {name: export.read_csv(folder / table_file(name), kinds) for name, kinds in record.tables.items()}
     edits = [
-        f"tables/{name}.csv was edited after it was made, and is taken as it stands. "
+        f"{table_file(name)} was edited after it was made, and is taken as it stands. "
         f"`{record.command} --overwrite` makes the tables anew."
         for name, table in read.items()
-        if has_other_values(folder, f"tables/{name}.csv", table, record)
+        if has_other_values(folder, table_file(name), table, record)
     ]
     for note in edits:
         log.warning(note)
@@ -177,9 +180,9 @@ def write_data(results: Results, folder: Path) -> None:
             export.write_anndata(adata, folder / name)
     if results.model:
         save_arrays(folder / MODEL, results.model)
-    (folder / "tables").mkdir()
+    (folder / TABLES).mkdir()
     for name, table in results.tables.items():
-        export.write_csv(table, _table_path(folder, name))
+        export.write_csv(table, folder / table_file(name))
 
 
 def with_table_kinds(results: Results) -> Results:
@@ -187,7 +190,3 @@ def with_table_kinds(results: Results) -> Results:
     names = [name for name in results.tables if name not in export.RESTATED]
     kinds = {name: export.column_kinds(results.tables[name]) for name in names}
     return replace(results, record=replace(results.record, tables=kinds).as_stored())
-
-
-def _table_path(folder: Path, name: str) -> Path:
-    return folder / "tables" / f"{name}.csv"

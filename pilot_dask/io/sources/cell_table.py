@@ -16,6 +16,7 @@ from pilot_dask.io.sources.base import EVERY, SPATIAL, MatrixInfo, Source
 from pilot_dask.io.sources.fingerprint import fingerprint_of
 from pilot_dask.io.sources.reading import Reading
 from pilot_dask.io.streaming import Streamer
+from pilot_dask.io.tables.grid import TableLike
 from pilot_dask.io.tables.numbers import MISSING, PADDED, decimal_mark
 from pilot_dask.io.tables.rows import as_floats, open_rows
 from pilot_dask.labels import as_labels, per_sample
@@ -40,7 +41,7 @@ class TableSource(Source):
     The positions are also the matrix obsm/spatial.
     """
 
-    def __init__(self, table: pd.DataFrame | str | os.PathLike[str], reading: Reading) -> None:
+    def __init__(self, table: TableLike, reading: Reading) -> None:
         self.rows = open_rows(table)
         self.location = None if isinstance(table, pd.DataFrame) else os.path.realpath(table)
         head = next(self.rows.batches(), None)

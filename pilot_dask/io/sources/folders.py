@@ -10,12 +10,14 @@ from pathlib import Path
 from natsort import natsorted
 
 from pilot_dask.errors import InputError, listing
+from pilot_dask.io.record import CELLS, MANIFEST, SAMPLES, TABLES
 from pilot_dask.io.sources.sections import Section, sections_in
-from pilot_dask.io.tables.grid import TABLE_SUFFIXES
+from pilot_dask.io.sources.store import ZARR_MARKS
+from pilot_dask.io.tables.grid import PARQUET, TABLE_SUFFIXES
 from pilot_dask.io.tables.ids import FCS_SUFFIXES
 from pilot_dask.schema import PRODUCT
 
-CELL_TABLES = (*TABLE_SUFFIXES, ".parquet", ".pq")
+CELL_TABLES = (*TABLE_SUFFIXES, *PARQUET)
 MATRIX_MARKET = (".mtx", ".mtx.gz")
 ATLASES = (".h5ad", ".h5mu", ".h5", ".zarr", ".zarr.zip", *MATRIX_MARKET)
 RDS = (".rds",)
@@ -72,7 +74,7 @@ def tables_in(folder: Path, skipped: Sequence[Path]) -> list[Path]:
 
 def is_folder(path: Path) -> bool:
     """A folder to search, rather than a zarr store."""
-    is_store = path.suffix.lower() == ".zarr" or any((path / mark).exists() for mark in (".zgroup", "zarr.json"))
+    is_store = path.suffix.lower() == ".zarr" or any((path / mark).exists() for mark in ZARR_MARKS)
     return path.is_dir() and not is_store
 
 
@@ -141,15 +143,11 @@ def _without_controls(files: list[Found], notes: list[str]) -> list[Found]:
 
 def _result_names(folder: Path) -> set[str]:
     """What a command of ours has written into this folder."""
-    manifest = _json(folder / "manifest.json")
+    manifest = _json(folder / MANIFEST)
     if manifest.get("product") != PRODUCT:
         return set()
-    return {
-        "samples.zarr",
-        "cells.zarr",
-        "tables",
-        *(str(name).partition("/")[0] for name in manifest.get("files", ())),
-    }
+    listed = {str(name).partition("/")[0] for name in manifest.get("files", ())}
+    return {SAMPLES, CELLS, TABLES, *listed}
 
 
 def _is_converted(path: Path) -> bool:

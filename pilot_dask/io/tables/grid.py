@@ -22,6 +22,7 @@ from pilot_dask.labels import as_text, plain_text
 TableLike: TypeAlias = pd.DataFrame | str | os.PathLike[str]
 SEPARATORS = "\t;,| "
 WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
+PARQUET = (".parquet", ".pq")
 TABLE_SUFFIXES = (*(name + ending for name in (".csv", ".tsv", ".txt") for ending in ("", ".gz")), *WORKBOOKS)
 TOTAL = re.compile(r"(grand )?(total|sum)s?:?", re.IGNORECASE)
 

@@ -1,6 +1,5 @@
 """The rows of a table too long to hold as text, in Arrow batches."""
 
-import os
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import reduce
@@ -16,13 +15,12 @@ from pyarrow import csv, parquet
 
 from pilot_dask.engine.blocks import VALUES_PER_BLOCK
 from pilot_dask.errors import InputError
-from pilot_dask.io.tables.grid import TOTAL, WORKBOOKS, read_grid, text_rows
+from pilot_dask.io.tables.grid import PARQUET, TOTAL, WORKBOOKS, TableLike, read_grid, text_rows
 from pilot_dask.io.tables.header import HEAD_ROWS, has_content, require_distinct, split_header
 from pilot_dask.io.tables.numbers import MISSING_NUMBER, to_floats
 from pilot_dask.labels import as_labels
 
 HEAD_BYTES = 2**22
-PARQUET = (".parquet", ".pq")
 # Narrow tables would otherwise come in batches of millions of rows.
 LEAST_WIDTH = 16
 
@@ -50,7 +48,7 @@ class Rows:
             raise InputError(f"Cannot read {self.origin} as a table ({error}).") from None
 
 
-def open_rows(table: pd.DataFrame | str | os.PathLike[str]) -> Rows:
+def open_rows(table: TableLike) -> Rows:
     if isinstance(table, pd.DataFrame):
         return _frame_rows(table, "the table of cells", is_text=False)
     path = Path(table)
@@ -60,7 +58,7 @@ def open_rows(table: pd.DataFrame | str | os.PathLike[str]) -> Rows:
     return _parquet_rows(path) if path.suffix.lower() in PARQUET else _text_rows(path)
 
 
-def lists_cells(table: pd.DataFrame | str | os.PathLike[str], sample_key: str | None) -> bool:
+def lists_cells(table: TableLike, sample_key: str | None) -> bool:
     """Whether a table has a row for each cell. A count table has each sample once, where this has it many times."""
     if sample_key is None:
         return False
