@@ -25,12 +25,13 @@ def chosen_features(var: pd.DataFrame, wanted: Sequence[str]) -> np.ndarray:
 
 def _places(pattern: str, namings: list[pd.Series]) -> np.ndarray:
     is_pattern = any(mark in pattern for mark in "*?[")
-    for spell in (str, str.casefold):
+    for ignores_case in (False, True):
+        wanted = pattern.casefold() if ignores_case else pattern
         for naming in namings:
-            names = naming if spell is str else naming.str.casefold()
-            fits = names == spell(pattern)
+            names = naming.str.casefold() if ignores_case else naming
+            fits = names == wanted
             if is_pattern and not fits.any():
-                fits = np.array([words.matches(name, [spell(pattern)]) for name in names])
+                fits = np.array([words.matches(name, [wanted]) for name in names])
             if fits.any():
                 return np.flatnonzero(fits)
     near = get_close_matches(pattern, pd.concat(namings).unique())

@@ -136,7 +136,8 @@ class Guess:
             rank = words.rank(name, words.CONDITION)
             is_named = rank is not None and not words.fits(name, words.BYSTANDER)
             has_control = self.control_of(name) is not None
-            if (is_named or has_control) if is_constant else (is_named and has_control):
+            is_evident = is_named and has_control
+            if is_evident or (is_constant and (is_named or has_control)):
                 order = len(words.CONDITION) if rank is None else rank
                 ranks[name] = (not is_constant, not has_control, order, self.columns[name].n_missing)
         return min(ranks, key=lambda name: ranks[name], default=None)
@@ -178,10 +179,12 @@ class Guess:
     @cached_property
     def spatial(self) -> str | None:
         """The cells' positions, as `--spatial` takes them."""
+        if self.atlas.options.spatial:
+            return self.atlas.options.spatial
         keys = words.ranks(self.source.obsm_keys, words.POSITIONS)
         planes = [key for key in keys if self.source.matrices[f"obsm/{key}"].n_features in (2, 3)]
-        if self.atlas.options.spatial or planes:
-            return self.atlas.options.spatial or planes[0]
+        if planes:
+            return planes[0]
         axes = words.position_columns(self._numeric)
         return ",".join(axes) if axes else None
 

@@ -8,9 +8,9 @@ _NUMBERED = r"(_?(id|ids|uuid|name|no|nr|num|number|code|label))?"
 _SUBJECT = rf"(.*_)?(donor|patient|subject|individual|indiv|ind|participant|case|mouse|animal|pt){_NUMBERED}|pid"
 
 SUBJECT = (_SUBJECT,)
+SPECIMEN = (rf"(bio)?(sample|specimen|biopsy){_NUMBERED}", rf".*_(sample|specimen|biopsy){_NUMBERED}")
 SAMPLE = (
-    rf"(bio)?(sample|specimen|biopsy){_NUMBERED}",
-    rf".*_(sample|specimen|biopsy){_NUMBERED}",
+    *SPECIMEN,
     _SUBJECT,
     rf"(.*_)?(orig_ident|image|slide|core|roi|fov|library|file|input|well){_NUMBERED}",
 )

@@ -24,8 +24,10 @@ from pilot_dask.labels import as_labels, per_sample
 # A wider table holds genes, many of which are constant by chance and none of which describes a sample.
 MAX_WIDTH_WITH_COVARIATES = 1_000
 MAX_VALUES_IN_MEMORY = 2**28
-# The rows from which a column's kind, the decimal mark and the matrix's scale are told.
-JUDGED_ROWS, JUDGED_VALUES, PEEKED_ROWS = 1_000, 20_000, 200
+# How much is looked at to tell, in turn, a column's kind, the decimal mark and the matrix's scale.
+JUDGED_ROWS = 1_000
+JUDGED_VALUES = 20_000
+PEEKED_ROWS = 200
 # With more words than this for each number, a column holds labels rather than typing slips.
 MAX_STRAY_SHARE = 0.25
 QUPATH_POSITIONS = ("Centroid X µm", "Centroid X px")
@@ -53,16 +55,8 @@ class TableSource(Source):
         self._key = reading.sample_key if reading.sample_key in names else likely_key
         self._mark = self._decimal_mark()
 
-        free = [name for name in names if name != reading.sample_key and not words.matches(name, reading.obs_columns)]
-        if reading.feature_columns:
-            features = chosen = [name for name in free if words.matches(name, reading.feature_columns)]
-        else:
-            # A pattern such as 'Cell*' is not meant to bring in 'Cell ID' or 'Cell X Position'.
-            chosen = [name for name in free if name in reading.features]
-            features = [name for name in free if name in chosen or self._is_measurement(name)]
-        steady: list[str] = []
-        if len(names) <= MAX_WIDTH_WITH_COVARIATES:
-            steady = self._steady(pa.table(head), [name for name in features if name not in chosen])
+        features, guessed = self._likely_features(reading)
+        steady = self._steady(pa.table(head), guessed) if len(names) <= MAX_WIDTH_WITH_COVARIATES else []
         # What is constant within the first samples is kept at hand, to be judged on all.
         streamed = set(features) - set(steady)
         kept = [name for name in names if name not in streamed]
@@ -104,8 +98,18 @@ class TableSource(Source):
         content = fingerprint_of(self.location).version if self.location else self.fingerprint
         return digest([content, self._features])
 
-    def stream(self, matrix: str, streamer: Streamer | None = None) -> Iterator[np.ndarray]:
+    def stream(self, matrix: str, streamer: Streamer) -> Iterator[np.ndarray]:
         return iter([self._positions]) if matrix == SPATIAL else map(self._matrix, self.rows.batches())
+
+    def _likely_features(self, reading: Reading) -> tuple[list[str], list[str]]:
+        """The columns that may make X, and those of them that the user did not name."""
+        free = [name for name in self.rows.names if name != reading.sample_key]
+        free = [name for name in free if not words.matches(name, reading.obs_columns)]
+        if reading.feature_columns:
+            return [name for name in free if words.matches(name, reading.feature_columns)], []
+        # Only whole names count: a pattern such as 'Cell*' is not meant to bring in 'Cell ID' or 'Cell X Position'.
+        features = [name for name in free if name in reading.features or self._is_measurement(name)]
+        return features, [name for name in features if name not in reading.features]
 
     def _describe_matrices(self) -> dict[str, MatrixInfo]:
         matrices = {}
@@ -126,7 +130,7 @@ class TableSource(Source):
                 f"{self.rows.origin} is too large to hold in memory. "
                 f"Run `pilot-dask convert {self.location} -o atlas.zarr` first."
             )
-        return np.concatenate(list(self.stream("X")))
+        return np.concatenate([self._matrix(batch) for batch in self.rows.batches()])
 
     def _matrix(self, batch: pa.RecordBatch) -> np.ndarray:
         matrix = np.empty((len(batch), len(self._features)), self.matrices["X"].dtype)

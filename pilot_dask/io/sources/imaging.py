@@ -30,6 +30,7 @@ from pilot_dask.labels import as_labels, as_text
 from pilot_dask.schema import SAMPLE
 
 BLOCK_BYTES = 2**23
+CONTROL_TYPE = re.compile("control|codeword")
 
 
 class ImagingSource(Source):
@@ -61,12 +62,14 @@ class ImagingSource(Source):
             [not words.fits(each, words.CONTROL_PROBE) for each in self._counts.features("X").index]
         )
         # Xenium's controls are features of other types, which the 10x reader keeps apart.
-        others = {name: info for name, info in self._counts.matrices.items() if name != "X"}
-        controls = [name for name in others if re.search("control|codeword", name)]
-        if n_controls := int((~self._is_gene).sum()) + sum(others.pop(name).n_features for name in controls):
+        counted = self._counts.matrices
+        controls = [matrix for matrix in counted if CONTROL_TYPE.search(matrix)]
+        others = {matrix: info for matrix, info in counted.items() if matrix not in ("X", *controls)}
+        n_controls = int((~self._is_gene).sum()) + sum(counted[matrix].n_features for matrix in controls)
+        if n_controls:
             notes.append(f"Left {section.platform.name}'s {n_controls:,} control probes and blanks out of the genes.")
         self.matrices = {
-            "X": MatrixInfo(int(self._is_gene.sum()), True, self._counts.matrices["X"].dtype),
+            "X": MatrixInfo(int(self._is_gene.sum()), True, counted["X"].dtype),
             SPATIAL: MatrixInfo(len(axes), False, np.dtype(float)),
             **others,
         }

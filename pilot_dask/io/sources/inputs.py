@@ -79,9 +79,10 @@ def open_parts(source: Input | Sequence[Input], reading: Reading, skipped: Seque
 def _with_distinct_names(found: list[tuple[str, Any]]) -> dict[str, Any]:
     """Files of one name are told apart by their folders."""
     names = [name for name, _ in found]
-    if len(set(names)) == 1 < len(names):
+    n_distinct = len(set(names))
+    if n_distinct == 1 and len(names) > 1:
         names = [given.path.parent.name if isinstance(given, Found) else name for name, given in found]
-    elif len(set(names)) < len(names) and all(_is_fcs(given) for _, given in found):
+    elif n_distinct < len(names) and all(_is_fcs(given) for _, given in found):
         names = [f"{given.path.parent.name}_{name}" for name, given in found]
     name, count = Counter(names).most_common(1)[0]
     if count > 1:

@@ -136,7 +136,7 @@ class JoinedSource(Source):
         return {name: found for name in columns if (found := find_namesakes(self.parts, name)).ids}
 
     def _names_people(self, column: str) -> bool:
-        return column == self._key or vocabulary.fits(column, vocabulary.SUBJECT, vocabulary.SAMPLE[:2])
+        return column == self._key or vocabulary.fits(column, vocabulary.SUBJECT, vocabulary.SPECIMEN)
 
     def _told_apart(self, values: pd.Series, column: str, label: str) -> pd.Series:
         """One input's column, with the input's name before each id that another study gave to someone else."""

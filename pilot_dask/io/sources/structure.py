@@ -22,7 +22,8 @@ def check_indptr(indptr: Any, n_rows: int, n_columns: int, n_values: int) -> Non
         if (lengths < 0).any() or is_after_gap.any():
             raise ValueError("its indptr is out of order, or partly lost")
     first, last = int(indptr[:1][0]), int(indptr[n_rows:][0])
-    if first != 0 or last > n_values or last == 0 < n_values:
+    is_lost = last == 0 and n_values > 0
+    if first != 0 or last > n_values or is_lost:
         raise ValueError(f"its indptr runs from {first:,} to {last:,}, but there are {n_values:,} values")
 
 

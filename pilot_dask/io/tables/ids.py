@@ -72,6 +72,7 @@ def _by_loose_spelling(ids: pd.Index, places: np.ndarray) -> pd.Series:
 
 
 def spelt_as(table: pd.DataFrame, names: Sequence[str | None]) -> pd.DataFrame:
+    """The table, with each column that differs from one of the `names` only in letter case renamed to it."""
     spelling = {name.casefold(): name for name in names if name and name not in table.columns}
     return table.rename(columns=lambda column: spelling.get(column.casefold(), column))
 
@@ -116,6 +117,7 @@ def ids_of(grid: Grid) -> pd.Index:
 
 
 def indexed_by_id(table: pd.DataFrame, key: str | None, what: str) -> pd.DataFrame:
+    """A DataFrame under ids as text: the column `key`, else its own index, else a first column that names the rows."""
     if key not in table.columns and isinstance(table.index, pd.RangeIndex) and table.shape[1]:
         first = table.iloc[:, 0]
         names_rows = str(first.name).casefold() == "sample" or (first.dtype.kind not in "fiu" and first.is_unique)

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from pilot_dask.errors import InputError, listing
-from pilot_dask.io.tables.grid import TableLike, read_grid
+from pilot_dask.io.tables.grid import Grid, TableLike, read_grid
 from pilot_dask.io.tables.ids import ids_of, indexed_by_id, match_samples, names_in_part, spelt_as, with_ids_first
 from pilot_dask.io.tables.numbers import MISSING, is_number, is_numeric, parse_numbers
 from pilot_dask.labels import as_covariate, in_order_of
@@ -30,15 +30,20 @@ def read_sheet(
     The columns `as_levels` are read as text. Those and the `named` ones are found whatever their letter case.
     What is left out of a file is added to `notes`.
     """
+    sought = [key, *as_levels, *named]
     if isinstance(sheet, pd.DataFrame):
-        table = indexed_by_id(spelt_as(sheet.rename(columns=str), [key, *as_levels, *named]), key, "the sample sheet")
+        table = indexed_by_id(spelt_as(sheet.rename(columns=str), sought), key, "the sample sheet")
         columns = {name: in_order_of(as_covariate(column), column) for name, column in table.items()}
         return pd.DataFrame(columns, table.index)
     grid = with_ids_first(read_grid(Path(sheet)), key)
     if notes is not None:
         notes += grid.notes
-    cells = spelt_as(grid.cells, [key, *as_levels, *named]).set_axis(ids_of(grid))
-    cells = cells.iloc[:, 1:].loc[:, lambda table: table.columns != ""]
+    cells = spelt_as(grid.cells, sought).set_axis(ids_of(grid)).iloc[:, 1:]
+    return _covariates(cells.loc[:, cells.columns != ""], grid, as_levels)
+
+
+def _covariates(cells: pd.DataFrame, grid: Grid, as_levels: Sequence[str | None]) -> pd.DataFrame:
+    """Each column of text as numbers or as levels."""
     numeric = [name for name, column in cells.items() if name not in as_levels and is_numeric(column)]
     table = cells.mask(cells.isin(MISSING))
     for name in table.columns.difference(numeric, sort=False):

@@ -28,7 +28,8 @@ def read_experiment(experiment: Value, modality: str | None, notes: list[str]) -
     obs = experiment["colData"].table(n_cells).set_axis(_names(cells, n_cells))
     adata = AnnData(values, obs, _feature_table(measured, assays[name], n_features))
     adata.uns["assay"] = name
-    for other in [] if name == modality else [other for other in assays if other != name]:
+    layers = [] if name == modality else [other for other in assays if other != name]
+    for other in layers:
         try:
             adata.layers[other] = assays[other].matrix().T
         except InputError as error:

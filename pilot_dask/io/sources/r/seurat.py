@@ -54,7 +54,7 @@ def _usual_assay(seurat: Value) -> str:
     assays = seurat["assays"].items()
     active = seurat["active.assay"].texts()[0]
     original = [name for name, assay in assays.items() if name not in DERIVED and assay.kind != "SCTAssay"]
-    return next(name for name in (active, "RNA", *original, active) if name in original or not original)
+    return next((name for name in (active, "RNA", *original) if name in original), active)
 
 
 def _names(texts: list[str]) -> pd.Index:
