@@ -205,3 +205,10 @@ def test_a_sheet_of_files(file):
     assert "'P2' for 'P2_pre'" in notes[0]
     with pytest.raises(InputError, match="'P1' is the start of more than one"):
         join_sheet(sheet, pd.Index(["P1_pre"]), [], known=pd.Index(["P1_pre", "P1_post"]))
+
+
+def test_numbers_beyond_the_integers_keep_their_value(tmp_path):
+    (tmp_path / "sheet.csv").write_text("sample,particles,age\na,2e19,30\nb,5e20,41\n")
+    sheet = read_sheet(tmp_path / "sheet.csv")
+    assert list(sheet["particles"]) == [2e19, 5e20]
+    assert sheet["age"].dtype == np.int64

@@ -17,7 +17,7 @@ from pilot_dask.io.sources.fingerprint import fingerprint_of
 from pilot_dask.io.sources.reading import Reading
 from pilot_dask.io.streaming import Streamer
 from pilot_dask.io.tables.grid import TableLike
-from pilot_dask.io.tables.numbers import MISSING, PADDED, decimal_mark
+from pilot_dask.io.tables.numbers import MISSING, PADDED, decimal_mark, whole_if_possible
 from pilot_dask.io.tables.rows import as_floats, open_rows
 from pilot_dask.labels import as_labels, per_sample
 
@@ -198,7 +198,7 @@ class TableSource(Source):
         if not is_id and not words.fits(name, words.CELL_TYPE) and not _is_padded(column[:JUDGED_ROWS]):
             values = as_floats(column.combine_chunks(), self._mark)
             if not np.isinf(values).any():
-                return pd.Series(values if (values % 1 != 0).any() else values.astype(np.int64), name=name)
+                return pd.Series(whole_if_possible(values), name=name)
         labels = as_labels(column.dictionary_encode().to_pandas())
         gaps = [] if is_id else labels.categories.intersection(MISSING)
         return pd.Series(labels.remove_categories(gaps) if len(gaps) else labels, name=name)

@@ -56,6 +56,12 @@ def to_floats(texts: Iterable[str], mark: str) -> np.ndarray:
     return np.array([value(_plain(text)) for text in texts])
 
 
+def whole_if_possible(values: np.ndarray) -> np.ndarray:
+    """Floats as integers, unless one is missing, has a fraction or is too large."""
+    are_whole = (values % 1 == 0).all() and (np.abs(values) < 2**63).all()
+    return values.astype(np.int64) if are_whole else values
+
+
 def is_number(text: str) -> bool:
     return any(spelling.fullmatch(_plain(text)) for spelling in SPELLINGS.values())
 

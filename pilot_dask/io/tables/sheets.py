@@ -10,7 +10,7 @@ import pandas as pd
 from pilot_dask.errors import InputError, listing
 from pilot_dask.io.tables.grid import Grid, TableLike, read_grid
 from pilot_dask.io.tables.ids import ids_of, indexed_by_id, match_samples, names_in_part, spelt_as, with_ids_first
-from pilot_dask.io.tables.numbers import MISSING, is_number, is_numeric, parse_numbers
+from pilot_dask.io.tables.numbers import MISSING, is_number, is_numeric, parse_numbers, whole_if_possible
 from pilot_dask.labels import as_covariate, in_order_of
 
 # Enough to find why a sheet does not fit, without comparing every row with every sample.
@@ -51,7 +51,7 @@ def _covariates(cells: pd.DataFrame, grid: Grid, as_levels: Sequence[str | None]
     for name, column in parse_numbers(cells[numeric], grid).items():
         if np.isinf(column).any():
             raise InputError(f"{grid.name}, column {name!r} mixes decimal points and decimal commas. Use one.")
-        table[name] = column if (column % 1 != 0).any() else column.astype(np.int64)
+        table[name] = whole_if_possible(column.to_numpy())
     return pd.DataFrame({name: as_covariate(column) for name, column in table.items()}, table.index)
 
 
