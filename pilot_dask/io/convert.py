@@ -81,7 +81,7 @@ def convert(
         feature_columns=as_list(feature_columns),
         **options.values(),
     )
-    sheet = None if samples is None else read_sheet(samples, sample_key or SAMPLE)
+    sheet = None if samples is None else read_sheet(samples, sample_key or SAMPLE, notes=notes)
     # The sheet, and the output of an earlier try, may lie among the inputs.
     skipped = [Path(path) for path in (samples, output) if isinstance(path, str | os.PathLike) and Path(path).exists()]
     with new_atlas(os.fspath(output), overwrite) as root:

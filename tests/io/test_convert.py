@@ -270,3 +270,16 @@ def test_memory_is_a_fraction_of_any_matrix(save, tmp_path, small_blocks, monkey
     tracemalloc.stop()
     assert peak < values.nbytes / 2
     assert_same(anndata.read_zarr(tmp_path / "o.zarr"), adata)
+
+
+def test_what_is_left_out_of_the_sheet_is_told(tmp_path, caplog):
+    (tmp_path / "sheet.csv").write_text("Cohort 2\nsample,age,site\na,30,x\nb,41,y\n")
+    cells = pd.DataFrame({"sample": list("aabb"), "area": [41.5, 38.2, 52.9, 47.1]})
+    convert(cells, tmp_path / "o.zarr", samples=tmp_path / "sheet.csv")
+    assert "In sheet.csv, left out line 1 ('Cohort 2')" in caplog.text
+
+
+@pytest.mark.parametrize("name", ["cells.csv", "matrix.mtx.gz"])
+def test_a_url_of_what_needs_a_disk_is_refused_as_such(name):
+    with pytest.raises(InputError, match=f"memory://study/{name} is a URL.*Download it"):
+        open_atlas(f"memory://study/{name}")

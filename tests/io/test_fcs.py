@@ -146,3 +146,10 @@ def test_how_a_sheet_may_name_a_file():
     files = ["P1_basal", "P10_basal", "P2 stim", "P3_a", "P3_b", "P4.1", "P55"]
     offered = ["p2", "P10_basal.FCS", "P1", "P3", "C:\\data\\P4.1.fcs", "P5"]
     assert match_samples(files, offered).tolist() == [2, 1, 0, -1, -1, 4, -1]
+
+
+def test_what_is_left_out_of_the_sheet_beside_the_files_is_told(write, tmp_path):
+    write("a.fcs")
+    write("b.fcs")
+    (tmp_path / "sheet.csv").write_text("Cohort 2\nfile,age,site\na.fcs,30,x\nb.fcs,41,y\n")
+    assert any("left out line 1 ('Cohort 2')" in note for note in open_atlas(tmp_path).source.notes)

@@ -114,6 +114,8 @@ def _open(name: str, given: Any, reading: Reading) -> Source:
         location = os.fspath(given)
         if location.lower().endswith((*FCS_SUFFIXES, *RDS)):
             raise InputError(f"{location} is a URL, but FCS and .rds files are read from a disk. Download it first.")
+        if location.lower().endswith((*CELL_TABLES, *MATRIX_MARKET)):
+            raise InputError(f"{location} is a URL, but tables and .mtx files are read from a disk. Download it first.")
         return _open_file(location, reading)
     if given.section is None:
         return _open_file(str(given.path), reading)

@@ -30,7 +30,7 @@ def sheet_among(tables: Sequence[Path], files: pd.Index, key: str | None, notes:
         return pd.DataFrame(index=files)
     path, column = sheets.popitem()
     notes.append(f"Took {path.name}, beside the FCS files, as their sample sheet, by its column {column!r}.")
-    sheet = read_sheet(path, column)
+    sheet = read_sheet(path, column, notes=notes)
     rows = match_samples(files, sheet.index)
     if len(sheet) > len(files):
         notes.append(f"{path.name} has rows for {listing(sheet.index.delete(rows))}, but no such file is there.")
