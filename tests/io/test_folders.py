@@ -38,3 +38,12 @@ def test_only_the_samples_are_inputs(tmp_path, files, expected):
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(content)
     assert [found.name for found in inputs_at(tmp_path, [], [])] == expected
+
+
+def test_only_a_sections_counts_have_their_folder_listed(tmp_path, monkeypatch):
+    for name in ("a.h5ad", "B_exprMat_file.csv", "B_metadata_file.csv"):
+        (tmp_path / name).touch()
+    (found,) = inputs_at(tmp_path / "B_exprMat_file.csv", [], [])
+    assert found.section.cells == tmp_path / "B_metadata_file.csv"
+    monkeypatch.setattr("pilot_dask.io.sources.folders.sections_in", None)
+    assert [found.name for found in inputs_at(tmp_path / "a.h5ad", [], [])] == ["a"]

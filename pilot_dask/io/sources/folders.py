@@ -11,7 +11,7 @@ from natsort import natsorted
 
 from pilot_dask.errors import InputError, listing
 from pilot_dask.io.record import CELLS, MANIFEST, SAMPLES, TABLES
-from pilot_dask.io.sources.sections import Section, sections_in
+from pilot_dask.io.sources.sections import COUNTS_ENDINGS, Section, sections_in
 from pilot_dask.io.sources.store import ZARR_MARKS
 from pilot_dask.io.tables.grid import PARQUET, TABLE_SUFFIXES
 from pilot_dask.io.tables.ids import FCS_SUFFIXES
@@ -47,8 +47,7 @@ def inputs_at(path: Path, skipped: Sequence[Path], notes: list[str]) -> list[Fou
     if not path.exists():
         raise InputError(f"There is no file or folder {path}.")
     if not is_folder(path):
-        sections = [each for each in _sections(path.parent, strict=False) if each.path == path]
-        return sections or [Found(name_of(path), path)]
+        return [_single(path)]
 
     def search(suffixes: tuple[str, ...], depth: int = MAX_DEPTH) -> list[Found]:
         found = _search(path, lambda file: file.name.lower().endswith(suffixes), depth)
@@ -89,6 +88,12 @@ def name_of(path: Path) -> str:
 def stem(name: str) -> str:
     suffixes = [each for each in (*ATLASES, *CELL_TABLES, *FCS_SUFFIXES, *RDS) if name.lower().endswith(each)]
     return name[: len(name) - max(map(len, suffixes), default=0)]
+
+
+def _single(path: Path) -> Found:
+    """A file or store that was named. Only a section's counts need a look at the folder, which may be large."""
+    beside = _sections(path.parent, strict=False) if path.name.endswith(COUNTS_ENDINGS) else []
+    return next((each for each in beside if each.path == path), Found(name_of(path), path))
 
 
 def _search(folder: Path, is_wanted: Callable[[Path], bool], depth: int) -> list[Found]:

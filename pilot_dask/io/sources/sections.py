@@ -36,6 +36,8 @@ COSMX = Platform(
 MERSCOPE = Platform(
     "MERSCOPE", tuple(f"cell_by_gene{ending}" for ending in CSV), tuple(f"cell_metadata{ending}" for ending in CSV), ()
 )
+PLATFORMS = (XENIUM, COSMX, MERSCOPE)
+COUNTS_ENDINGS = tuple(ending for platform in PLATFORMS for ending in platform.counts)
 
 
 @dataclass(frozen=True)
@@ -52,7 +54,7 @@ def sections_in(folder: Path, strict: bool) -> list[Section]:
     """If `strict`, counts without their table of cells are refused."""
     names = sorted(child.name for child in folder.iterdir() if not child.name.startswith("."))
     found: dict[str, Section] = {}
-    for platform in (XENIUM, COSMX, MERSCOPE):
+    for platform in PLATFORMS:
         for ending in platform.counts:
             top = ending.partition("/")[0]
             for prefix in (name.removesuffix(top) for name in names if name.endswith(top)):
