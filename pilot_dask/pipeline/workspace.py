@@ -114,8 +114,9 @@ class Workspace:
 
         old = self.folder.record
         if old and old.key == results.record.key and self.folder.is_whole() and not self.overwrite:
-            # The files stand as they are, with whatever later commands added.
-            record = replace(old, stages={**old.stages, **self.stages})
+            # The files stand as they are, with whatever later commands added. The atlas may have moved, or have been
+            # edited where the results do not look, and those commands must find it as it is now.
+            record = replace(old, input=record.input, stages={**old.stages, **self.stages})
             self.folder.write_record(record)
             return replace(results, record=record, path=self.folder.path)
         if old and old.additions:

@@ -2,7 +2,9 @@ import json
 import shutil
 from pathlib import Path
 
+import anndata
 import pytest
+import zarr
 
 import pilot_dask
 from pilot_dask import InputError
@@ -53,6 +55,16 @@ def test_an_edited_atlas_or_sheet_is_noticed(adata, roles, tmp_path, no_report):
     adata.obsm["X_pca"][:, 0] += 5
     adata.write_h5ad(tmp_path / "a.h5ad")
     assert not run().distances.equals(before.distances)
+
+
+def test_running_again_records_an_atlas_whose_edit_changes_no_result(adata, roles, tmp_path, no_report):
+    path = tmp_path / "a.zarr"
+    adata.write_zarr(path)
+    pilot_dask.run(path, output=tmp_path / "out", bootstrap=0, **roles)
+    anndata.io.write_elem(zarr.open_group(path, use_consolidated=False), "uns/remark", "seen")
+    assert recomputed(pilot_dask.run(path, output=tmp_path / "out", bootstrap=0, **roles)) == set()
+    found = pilot_dask.survival(tmp_path / "out", time_key="time", event_key="event", gene=adata.var_names[0])
+    assert f"gene {adata.var_names[0]}" in set(found.tables["survival"]["predictor"])
 
 
 def test_a_stopped_run_continues(simulated, roles, tmp_path, monkeypatch, finished, no_report):
