@@ -143,13 +143,14 @@ def _canonical(value: Any, declared: Declared) -> Any:
 
 def _as_repeated(value: Any) -> tuple[str, ...]:
     if isinstance(value, Mapping):
-        return tuple(_as_filter(column, levels) for column, levels in value.items())
+        return tuple(as_filter(column, levels) for column, levels in value.items())
     if isinstance(value, str | os.PathLike):
         return (str(value),)
     return tuple(str(item) for item in value)
 
 
-def _as_filter(column: str, levels: Any) -> str:
+def as_filter(column: str, levels: Any) -> str:
+    """As `--subset` and `--exclude` take it."""
     names = [levels] if isinstance(levels, str) else as_list(levels)
     quoted = ['"' + name.replace('"', '""') + '"' for name in names]
     return f"{column}={','.join(quoted)}"

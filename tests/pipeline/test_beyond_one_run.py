@@ -36,6 +36,15 @@ def test_a_cohorts_own_samples_are_placed_where_they_were(adata, roles, options)
     assert placed.samples.obs["nearest_sample"].tolist() == list(ids)
 
 
+@pytest.mark.parametrize(
+    ("filters", "kept"), [({"subset": ["grade=a,b", "grade=b,c"]}, ["b"]), ({"exclude": "grade=a,nan"}, ["b", "c"])]
+)
+def test_new_samples_cells_are_chosen_as_the_cohorts_were(adata, roles, filters, kept):
+    adata.obs["grade"] = pd.Categorical.from_codes(np.arange(adata.n_obs) % 4 - 1, ["a", "b", "c"])
+    cohort = pilot_dask.run(adata, method="clr", **roles, **filters)
+    assert pilot_dask.project(cohort, adata).samples.obs["n_cells"].sum() == adata.obs["grade"].isin(kept).sum()
+
+
 def test_project_flags_strangers_and_changes_nothing(finished, adata, cli, tmp_path):
     is_odd = (adata.obs["sample"] != "sample_2") & (adata.obs["cell_type"] == "type_7")
     adata.obs.loc[is_odd, "sample"] = "sample_1"

@@ -11,7 +11,8 @@ from pilot_dask.errors import InputError, require_known
 from pilot_dask.io.atlas import Atlas
 from pilot_dask.io.tables.ids import match_samples
 from pilot_dask.labels import NO_LABEL, as_labels, per_sample
-from pilot_dask.options import AtlasOptions, as_list
+from pilot_dask.options import as_list
+from pilot_dask.options.base import as_filter
 
 
 @dataclass(frozen=True)
@@ -61,25 +62,29 @@ def choose_cells(
 
 def with_filters_of(parameters: Mapping[str, Any], atlas: Atlas, samples: pd.Categorical) -> Atlas:
     """The atlas with another run's `--subset` and `--exclude` too, as far as those choose cells within samples."""
-    inherited = AtlasOptions.parse(
-        {kind: _rules_within_samples(parameters[kind], atlas, samples) for kind in ("subset", "exclude")}
-    )
-    subset = atlas.options.subset + inherited.subset
-    exclude = atlas.options.exclude + inherited.exclude
+    subset = atlas.options.subset + _rules_within_samples(parameters["subset"], atlas, samples)
+    exclude = atlas.options.exclude + _rules_within_samples(parameters["exclude"], atlas, samples)
     return Atlas(atlas.source, replace(atlas.options, subset=subset, exclude=exclude))
 
 
-def _rules_within_samples(rules: Sequence[str], atlas: Atlas, samples: pd.Categorical) -> dict[str, list[str]]:
-    levels: dict[str, list[str]] = {}
+def _rules_within_samples(rules: Sequence[str], atlas: Atlas, samples: pd.Categorical) -> tuple[str, ...]:
+    """Each without the levels that this atlas lacks, which would be refused as unknown."""
+    kept = []
     for rule in rules:
         name, text = _split_rule(rule, atlas.source.columns)
         if name not in atlas.source.columns:
             continue
         column = atlas.source.column(name)
         if per_sample(column, samples) is None:
-            present = as_labels(column).categories.intersection([text, *as_list(text)])
-            levels.setdefault(name, []).extend(present)
-    return levels
+            present = as_labels(column).categories
+            levels = [level for level in _levels_in(text, present) if level in present or level in NO_LABEL]
+            kept.append(as_filter(name, levels))
+    return tuple(kept)
+
+
+def _levels_in(text: str, known: pd.Index) -> tuple[str, ...]:
+    # A level may hold a comma itself.
+    return (text,) if text in known else as_list(text)
 
 
 def _split_rule(rule: str, columns: Sequence[str]) -> tuple[str, str]:
@@ -97,8 +102,7 @@ def _matches(atlas: Atlas, flag: str, rule: str, by_sheet: SheetOfCells | None) 
     name, text = _split_rule(rule, columns)
     require_known(name, columns, "column")
     values = by_sheet.column(name) if by_sheet and name in in_sheet else as_labels(atlas.source.column(name))
-    # A level may hold a comma itself.
-    levels = [text] if text in values.categories else as_list(text)
+    levels = _levels_in(text, values.categories)
     known = [require_known(level, values.categories, f"{name} level") for level in levels if level not in NO_LABEL]
     names_gaps = len(known) < len(levels)
     return values.isin(known) | (values.isna() & names_gaps)
