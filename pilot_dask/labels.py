@@ -104,5 +104,7 @@ def in_order_of(column: pd.Series, model: pd.Series | None) -> pd.Series:
     """The column with its levels in the model's order, which says what the baseline is; new levels come last."""
     if model is None or not (is_categorical(column) and is_categorical(model)):
         return column
-    known = [name for name in map(as_text, model.cat.categories) if name in column.cat.categories]
+    # Two of the model's levels may be one as text, as "a" and "a " are.
+    in_model = dict.fromkeys(map(as_text, model.cat.categories))
+    known = [name for name in in_model if name in column.cat.categories]
     return column.cat.reorder_categories(pd.Index([*known, *column.cat.categories.drop(known)], dtype=object))

@@ -1,5 +1,6 @@
 """The commands. Each imports what it calls, so that `--help` imports nothing heavy."""
 
+import shlex
 from typing import Annotated, Any
 
 import typer
@@ -158,8 +159,8 @@ def simulate(output: Output, overwrite: Overwrite = False, **options: Any) -> ob
     """Write a seeded atlas with known truth."""
     path = pilot_dask.simulate(output, overwrite=overwrite, **options)
     return (
-        f"Wrote {path}. To analyse it:\n  pilot-dask run {path} --sample-key sample --cell-type-key cell_type "
-        "--condition-key condition --condition-order healthy,mild,severe -o results"
+        f"Wrote {path}. To analyse it:\n  pilot-dask run {shlex.quote(str(path))} --sample-key sample "
+        "--cell-type-key cell_type --condition-key condition --condition-order healthy,mild,severe -o results"
     )
 
 

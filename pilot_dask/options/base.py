@@ -3,7 +3,7 @@
 import csv
 import math
 import os
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from inspect import get_annotations
 from typing import Any, Self
@@ -144,7 +144,7 @@ def _canonical(value: Any, declared: Declared) -> Any:
 def _as_repeated(value: Any) -> tuple[str, ...]:
     if isinstance(value, Mapping):
         return tuple(as_filter(column, levels) for column, levels in value.items())
-    if isinstance(value, str | os.PathLike):
+    if isinstance(value, str) or not isinstance(value, Iterable):
         return (str(value),)
     return tuple(str(item) for item in value)
 

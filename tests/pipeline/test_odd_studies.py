@@ -8,6 +8,8 @@ import pandas as pd
 import pytest
 
 import pilot_dask
+from pilot_dask.labels import as_levels
+from pilot_dask.options import GeneOptions
 
 KEYS = {"sample_key": "sample", "cell_type_key": "cell_type", "bootstrap": 0}
 
@@ -109,3 +111,20 @@ def test_a_cell_type_named_all_is_not_taken_for_all_cells(adata, roles):
     expected, found = trends("other"), trends("all")
     for ours, theirs in (("all", "all"), ("all (cell type)", "other")):
         np.testing.assert_allclose(found[ours].sort_index(), expected[theirs].sort_index(), atol=1e-6)
+
+
+def test_samples_lost_to_missing_values_leave_too_few_for_a_trajectory(make_atlas):
+    cells = np.random.default_rng(0).normal(size=(3, 40, 3))
+    cells[2] = np.nan
+    atlas = make_atlas(cells, [np.arange(40) % 2] * 3)
+    with pytest.raises(pilot_dask.InputError, match="A trajectory needs 3 samples"):
+        pilot_dask.run(atlas, sample_key="sample", cell_type_key="cell_type")
+
+
+def test_two_spellings_of_a_level_are_one_and_keep_their_place():
+    levels = as_levels(pd.Series(pd.Categorical(["a", "b ", "b"], ["b", "a", "b "])))
+    assert list(levels) == ["a", "b", "b"] and list(levels.cat.categories) == ["b", "a"]
+
+
+def test_a_numbered_state_may_be_given_as_a_number():
+    assert GeneOptions(state=3).state == ("3",)

@@ -141,7 +141,7 @@ def _usable_cohort(request: Request, workspace: Workspace) -> Cohort:
     if not requirements:
         return request.cohort
     cohort = load_cohort(request.atlas, request.choice, requirements)
-    require_samples(cohort.roster.ids, 2)
+    require_samples(cohort.roster.ids, request.fewest_samples)
     return cohort
 
 

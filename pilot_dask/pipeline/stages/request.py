@@ -34,6 +34,7 @@ class Request:
 
     settings: Settings
     choice: CohortChoice
+    fewest_samples: int
     cohort: Cohort
     states: StateOrigin
     embedding: Recipe | None
@@ -114,7 +115,7 @@ def check_request(
         raise InputError(
             f"--integrate corrects the cells' embedding, which --method {settings.method} does not read here."
         )
-    return Request(settings, choice, cohort, origin, embedding, state_space)
+    return Request(settings, choice, fewest_samples, cohort, origin, embedding, state_space)
 
 
 def refuse_idle(settings: Settings, idle: Collection[str], what: str) -> None:
