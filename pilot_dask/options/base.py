@@ -117,8 +117,12 @@ class Options:
             raise InputError(f"{', '.join(given)} would have no effect: {why}.")
 
     def in_use(self) -> dict[str, Any]:
-        """The values that take effect. A group in which one option makes another idle says so here."""
-        return self.values()
+        """The values that take effect."""
+        return {name: value for name, value in self.values().items() if name not in self._idle()}
+
+    def _idle(self) -> tuple[str, ...]:
+        """A group in which one option leaves others without effect names those here."""
+        return ()
 
 
 def _differs(value: Any, default: Any) -> bool:

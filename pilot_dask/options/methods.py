@@ -1,7 +1,6 @@
 """The options of the methods and of the states that they count. Each method names the group that it takes."""
 
 from dataclasses import dataclass
-from typing import Any
 
 from pilot_dask.options.atlas import MAX_STATES
 from pilot_dask.options.base import Options, option
@@ -116,9 +115,10 @@ class TransportOptions(CostOptions):
         1.0, "R", "Price of making or destroying mass in unbalanced, as a share of the largest cost.", least=0.001
     )
 
-    def in_use(self) -> dict[str, Any]:
-        idle = {"exact": ("regularization", "relaxation"), "sinkhorn": ("relaxation",)}.get(self.transport, ())
-        return {name: value for name, value in self.values().items() if name not in idle}
+    def _idle(self) -> tuple[str, ...]:
+        if self.transport == "exact":
+            return ("regularization", "relaxation")
+        return ("relaxation",) if self.transport == "sinkhorn" else ()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -140,9 +140,8 @@ class GloscopeOptions(MixtureOptions):
 
     estimator: str = option("gmm", "KIND", "The density estimate of `gloscope`.", choices=("gmm", "knn"))
 
-    def in_use(self) -> dict[str, Any]:
-        idle = ("k", "shrinkage") if self.estimator == "knn" else ()
-        return {name: value for name, value in self.values().items() if name not in idle}
+    def _idle(self) -> tuple[str, ...]:
+        return ("k", "shrinkage") if self.estimator == "knn" else ()
 
 
 @dataclass(frozen=True, kw_only=True)

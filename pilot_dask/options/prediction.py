@@ -35,9 +35,8 @@ class PredictionOptions(Options):
     def columns(self) -> tuple[str, ...]:
         return tuple(name for name in (self.target, self.time_key, self.event_key, self.hold_out) if name is not None)
 
-    def in_use(self) -> dict[str, object]:
-        idle = () if self.hold_out is None else ("folds", "repeats")
-        return {name: value for name, value in self.values().items() if name not in idle}
+    def _idle(self) -> tuple[str, ...]:
+        return () if self.hold_out is None else ("folds", "repeats")
 
 
 @dataclass(frozen=True, kw_only=True)
