@@ -1,6 +1,7 @@
 """The study: which of the samples' columns has which role in the tests."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,3 +55,6 @@ class Study:
         if self.removed is None or self.removed in self.adjust:
             return self.adjust
         return (*self.adjust, self.removed)
+
+    def without_formula(self) -> Self:
+        return replace(self, design=None, term=None, contrast=())

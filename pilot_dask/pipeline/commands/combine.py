@@ -93,7 +93,7 @@ def _shared_samples(modalities: Sequence[Results], notes: list[str]) -> pd.Index
 def _roster(modalities: Sequence[Results], ids: pd.Index, options: InterpretationOptions, notes: list[str]) -> Roster:
     leading = next((each for each in modalities if each.study.condition), modalities[0])
     # No test here takes a formula.
-    earlier = replace(leading.study, design=None, term=None, contrast=())
+    earlier = leading.study.without_formula()
     if options.remove is not None:
         earlier = replace(earlier, adjust=earlier.adjusted_for, removed=None)
     tables = [_user_columns(each, ids) for each in modalities]

@@ -22,7 +22,7 @@ from pilot_dask.analysis.genes import (
     plotted_points,
     stored_values,
 )
-from pilot_dask.analysis.hypotheses import Hypothesis, adjustment_of, plan_tests, whole_term
+from pilot_dask.analysis.hypotheses import Hypothesis, plan_tests, whole_term
 from pilot_dask.analysis.orderings import Orderings, Trajectory, independent_orderings
 from pilot_dask.cells.profiles import Pool, Reading, for_tests, profile_passes
 from pilot_dask.cells.space import feature_names
@@ -109,7 +109,7 @@ def _find_genes(results: Results, atlas: AtlasLike | None, options: GeneOptions,
     blocks = cells.blocks
     engine = engine_within_memory(engine, need_to_test_genes(results, len(wanted), blocks.n_features))
     reading = Reading(cells.expression.scale, blocks.n_features)
-    adjustment = adjustment_of(roster.covariates, roster.study)
+    adjustment = roster.adjustment
     most_genes = max(MOST_VALUES // (len(wanted) * len(roster.ids)), 1)
     study = GeneStudy(reading, adjustment, pseudotime, hypotheses, with_specificity=True, most_genes=most_genes)
     trajectory = None
@@ -148,7 +148,7 @@ def _hypotheses(roster: Roster, is_from_expression: bool) -> list[Hypothesis]:
     if schema.SUBGROUP not in obs or any(each.name == schema.SUBGROUP for each in planned):
         return planned
 
-    adjustment = adjustment_of(obs, roster.study)
+    adjustment = roster.adjustment
     groups = obs[schema.SUBGROUP].cat.categories
     between_groups = [whole_term(obs[schema.SUBGROUP], adjustment)] if len(groups) == 2 else []
     for group in groups if len(groups) > 2 else []:

@@ -64,7 +64,7 @@ def _analyse(results: Results, atlas: AtlasLike | None, options: SurvivalOptions
     keys = str(options.time_key), str(options.event_key)
     roster = revised_roster(results, options, keys) if options.cohort is None else _outside_cohort(options, keys)
     notes = list(roster.notes)
-    time, event = (roster.covariates[columns_called((key,), roster.covariates)[0]] for key in keys)
+    time, event = map(roster.column, keys)
     outcomes = outcomes_of(time, event, roster.patients)
     covariates = by_patient(roster.covariates[list(roster.study.adjusted_for)], roster.patients)
     lacking = outcomes.index[outcomes.isna().any(axis=1) | covariates.isna().any(axis=1)]

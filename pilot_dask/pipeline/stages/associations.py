@@ -8,7 +8,6 @@ from pilot_dask import schema
 from pilot_dask.analysis.associations import Shuffling, associations
 from pilot_dask.analysis.confounding import confounders
 from pilot_dask.analysis.geometry import geometry_of
-from pilot_dask.analysis.hypotheses import adjustment_of
 from pilot_dask.options import AnalysisOptions
 from pilot_dask.pipeline.parts import Part
 from pilot_dask.pipeline.stages.counts import Counted
@@ -39,7 +38,7 @@ def covariate_tests(
             covariates.drop(columns=[study.subject] if study.subject else []),
             interpretation.subgroup,
             interpretation.pseudotime,
-            adjustment_of(roster.covariates, study),
+            roster.adjustment,
             workspace.engine,
             options.permutations,
             options.seed,

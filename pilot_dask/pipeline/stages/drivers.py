@@ -10,7 +10,6 @@ import pandas as pd
 from pilot_dask import schema
 from pilot_dask.analysis.design import UntestableError
 from pilot_dask.analysis.genes import TRENDS, GeneStudy, analyse_pool, corrected, gathered, plotted_points
-from pilot_dask.analysis.hypotheses import adjustment_of
 from pilot_dask.analysis.orderings import independent_orderings
 from pilot_dask.analysis.pseudobulk import Values, levels
 from pilot_dask.analysis.trends import course_of, trends
@@ -51,9 +50,8 @@ def state_drivers(counted: Counted, interpretation: Interpretation, workspace: W
         return Part()
     differences = welch_tests(proportions, interpretation.subgroup).rename(columns={"feature": "state"})
     found = {tables.SUBGROUP_STATES: differences}
-    roster = interpretation.roster
     try:
-        course = course_of(interpretation.pseudotime, adjustment_of(roster.covariates, roster.study))
+        course = course_of(interpretation.pseudotime, interpretation.roster.adjustment)
     except UntestableError as error:
         workspace.note(str(error))
         return Part(tables=found)
@@ -128,7 +126,7 @@ def feature_drivers(comparison: Comparison, interpretation: Interpretation, work
     is_from_expression = are_computed or not comparison.request.method.only_counts
     trajectory = trajectory_of(pseudotime, roster, pools, is_from_expression, facts)
     orderings = independent_orderings(everyone, reading, names, trajectory)
-    study = GeneStudy(reading, adjustment_of(roster.covariates, roster.study), pseudotime)
+    study = GeneStudy(reading, roster.adjustment, pseudotime)
     tested = {
         name: analyse_pool(profile, name, study, pools.orderings_of(name, orderings))
         for name, profile in profiles.items()

@@ -53,8 +53,8 @@ def check_analysis(roster: Roster, options: AnalysisOptions) -> None:
     """What can be refused before the distances are computed."""
     if options.root is not None:
         require_known(str(options.root), roster.ids, "sample")
-    if roster.study.removed is not None:
-        check_removal(roster.covariates[roster.study.removed], roster.condition)
+    if roster.removed is not None:
+        check_removal(roster.removed, roster.condition)
     if options.n_subgroups is not None and options.n_subgroups > len(roster.ids):
         raise InputError(f"Cannot make {options.n_subgroups} subgroups of {len(roster.ids)} samples.")
 

@@ -13,7 +13,6 @@ from pilot_dask.options import PredictionOptions
 from pilot_dask.pipeline.stages.outcomes import outcomes_of
 from pilot_dask.pipeline.study import Roster
 from pilot_dask.pipeline.study.reading import Role, decide
-from pilot_dask.pipeline.study.roles import columns_called
 
 FEWEST_PATIENTS = 8
 FEWEST_EVENTS = 5
@@ -55,7 +54,7 @@ class Labels:
 def read_labels(roster: Roster, options: PredictionOptions) -> Labels:
     if options.target is None:
         return survival_labels(roster, str(options.time_key), str(options.event_key))
-    column = sample_column(roster, options.target)
+    column = roster.column(options.target)
     if column.name in roster.study.adjusted_for:
         raise InputError(f"--adjust or --remove names the target {column.name!r}. Leave it out.")
     if column.name not in (*roster.study.numeric, *roster.study.categorical):
@@ -64,16 +63,12 @@ def read_labels(roster: Roster, options: PredictionOptions) -> Labels:
 
 
 def survival_labels(roster: Roster, time_key: str, event_key: str) -> Labels:
-    time = sample_column(roster, time_key)
-    event = sample_column(roster, event_key)
+    time = roster.column(time_key)
+    event = roster.column(event_key)
     # The first call refuses a patient whose samples disagree.
     outcomes_of(time, event, roster.patients)
     outcomes = outcomes_of(time, event, None)
     return Labels("survival", outcomes["time"], outcomes["event"])
-
-
-def sample_column(roster: Roster, name: str) -> pd.Series:
-    return roster.covariates[columns_called((name,), roster.covariates)[0]]
 
 
 def require_learnable(labels: Labels, roster: Roster, sites: pd.Series | None) -> None:

@@ -50,8 +50,7 @@ class Origin:
 
     @classmethod
     def of_matrix(cls, distances: np.ndarray, roster: Roster, seed: int) -> Self:
-        removed = None if roster.study.removed is None else roster.covariates[roster.study.removed]
-        return cls(Cloud(distances, roster.ids, subjects=subject_codes(roster.patients)), removed, seed)
+        return cls(Cloud(distances, roster.ids, subjects=_subject_codes(roster.patients)), roster.removed, seed)
 
     @classmethod
     def of_cells(cls, comparison: Comparison, engine: Engine) -> Self:
@@ -134,7 +133,7 @@ class Origin:
         return straightened(distances, row_lengths, column_lengths)
 
 
-def subject_codes(patients: pd.Series | None) -> np.ndarray | None:
+def _subject_codes(patients: pd.Series | None) -> np.ndarray | None:
     """A sample whose patient is unknown counts as a patient of its own."""
     if patients is None:
         return None

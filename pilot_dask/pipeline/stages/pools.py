@@ -73,8 +73,7 @@ def pools_of(
 def trajectory_of(
     pseudotime: pd.Series, roster: Roster, pools: Pools, is_from_expression: bool, facts: Facts
 ) -> Trajectory:
-    removed = None if roster.study.removed is None else roster.covariates[roster.study.removed]
-    return Trajectory(pseudotime, is_from_expression, pools.composition, _is_above_noise(facts), removed)
+    return Trajectory(pseudotime, is_from_expression, pools.composition, _is_above_noise(facts), roster.removed)
 
 
 def expression_facts(reading: Reading, orderings: Orderings | None) -> ExpressionFacts:

@@ -21,14 +21,7 @@ from pilot_dask.io.results import Results
 from pilot_dask.labels import as_levels
 from pilot_dask.options import PredictionOptions, Settings
 from pilot_dask.pipeline.parts import Part
-from pilot_dask.pipeline.stages.labels import (
-    FEWEST_PATIENTS,
-    Labels,
-    read_labels,
-    require_learnable,
-    sample_column,
-    survival_labels,
-)
+from pilot_dask.pipeline.stages.labels import FEWEST_PATIENTS, Labels, read_labels, require_learnable, survival_labels
 from pilot_dask.pipeline.stages.whole_run import WholeRun
 from pilot_dask.pipeline.study import Roster
 from pilot_dask.pipeline.study.reading import as_numbers
@@ -70,7 +63,7 @@ class Learnt:
 
 def prediction_task(roster: Roster, options: PredictionOptions) -> Task:
     labels = read_labels(roster, options)
-    sites = None if options.hold_out is None else as_levels(sample_column(roster, options.hold_out))
+    sites = None if options.hold_out is None else as_levels(roster.column(options.hold_out))
     require_learnable(labels, roster, sites)
     return Task(roster, labels, sites, options)
 

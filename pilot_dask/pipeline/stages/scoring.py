@@ -6,7 +6,6 @@ from typing import cast
 import numpy as np
 
 from pilot_dask.analysis.adjustment import encode
-from pilot_dask.analysis.hypotheses import adjustment_of
 from pilot_dask.analysis.removal import without_covariate
 from pilot_dask.analysis.scores import Truth, f_scores, neighbour_scores, structure_scores
 from pilot_dask.analysis.trajectory import ShapeChoice
@@ -19,7 +18,7 @@ def score_comparison(comparison: Comparison, engine: Engine) -> dict[str, float]
     roster = comparison.cohort.roster
     study = roster.study
     condition = roster.covariates[study.condition]
-    adjustment = adjustment_of(roster.covariates, study)
+    adjustment = roster.adjustment
     raw = comparison.distances.value.matrix
     distances = raw
     cloud = Origin.of_cells(comparison, engine).cloud

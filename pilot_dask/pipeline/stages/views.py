@@ -34,7 +34,7 @@ def view_tests(comparison: Comparison, workspace: Workspace) -> Part:
     if roster.condition is None:
         return Part()
     # A formula shapes the tests of abundance and expression. This one is always of the condition.
-    study = replace(roster.study, design=None, term=None, contrast=())
+    study = roster.study.without_formula()
     try:
         hypothesis = plan_tests(roster.covariates, study)[0]
         design = hypothesis.exchangeable_design()

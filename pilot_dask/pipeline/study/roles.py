@@ -88,9 +88,7 @@ def _patient_in(design: str, covariates: pd.DataFrame) -> str | None:
 
 def _with_condition(study: Study, condition: str | None) -> Study:
     adjust = tuple(name for name in study.adjust if name != condition)
-    return replace(
-        study, condition=condition, control=None, order=(), adjust=adjust, design=None, term=None, contrast=()
-    )
+    return replace(study.without_formula(), condition=condition, control=None, order=(), adjust=adjust)
 
 
 def _with_reference(study: Study, options: StudyOptions, covariates: pd.DataFrame) -> Study:

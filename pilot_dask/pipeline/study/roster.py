@@ -6,8 +6,9 @@ from dataclasses import dataclass, replace
 import pandas as pd
 
 from pilot_dask import schema
+from pilot_dask.analysis.adjustment import Adjustment
 from pilot_dask.analysis.design import UntestableError
-from pilot_dask.analysis.hypotheses import plan_tests
+from pilot_dask.analysis.hypotheses import adjustment_of, plan_tests
 from pilot_dask.errors import InputError, listing, require_known
 from pilot_dask.io.results import Results
 from pilot_dask.labels import as_levels, is_categorical
@@ -40,10 +41,22 @@ class Roster:
         return None if self.study.subject is None else self.covariates[self.study.subject]
 
     @property
+    def removed(self) -> pd.Series | None:
+        return None if self.study.removed is None else self.covariates[self.study.removed]
+
+    @property
+    def adjustment(self) -> Adjustment:
+        return adjustment_of(self.covariates, self.study)
+
+    @property
     def controls(self) -> list[str]:
         if self.condition is None or self.study.control is None:
             return []
         return list(self.ids[self.condition == self.study.control])
+
+    def column(self, name: str) -> pd.Series:
+        """The column that the user means by this name."""
+        return self.covariates[columns_called((name,), self.covariates)[0]]
 
 
 def make_roster(
