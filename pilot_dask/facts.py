@@ -154,6 +154,10 @@ class Facts:
     subpopulations: SubpopulationFacts | None = None
     spatial: SpatialFacts | None = None
 
+    @property
+    def has_computed_states(self) -> bool:
+        return self.states is not None and self.states.are_computed
+
     def updated(self, newer: "Facts") -> Self:
         values = {each.name: getattr(newer, each.name) for each in fields(newer)}
         return replace(self, **{name: value for name, value in values.items() if value is not None})

@@ -34,7 +34,6 @@ from pilot_dask.facts import Facts
 from pilot_dask.io.atlas import AtlasLike
 from pilot_dask.io.results import Results, ResultsLike
 from pilot_dask.io.tables.gene_sets import keys_for, read_gene_sets, symbols
-from pilot_dask.labels import as_labels
 from pilot_dask.options import GeneOptions, with_keywords
 from pilot_dask.pipeline.amend import Addition, amend
 from pilot_dask.pipeline.parts import Part
@@ -136,8 +135,7 @@ def _find_genes(results: Results, atlas: AtlasLike | None, options: GeneOptions,
 def _is_from_expression(results: Results) -> bool:
     """Whether the genes had a part in the distances, and so in the trajectory and the subgroups."""
     facts = results.facts
-    has_computed_states = facts.states is not None and facts.states.are_computed
-    return has_computed_states or (facts.distance is not None and not facts.distance.only_counts)
+    return facts.has_computed_states or (facts.distance is not None and not facts.distance.only_counts)
 
 
 def _hypotheses(roster: Roster, is_from_expression: bool) -> list[Hypothesis]:
@@ -174,10 +172,9 @@ def _names(cells: Revisited, sets: Mapping[str, set[str]]) -> _Names:
 def _pools(results: Results, cells: Revisited) -> Pools:
     samples = results.require_samples()
     states = pd.Categorical.from_codes(cells.states, samples.var_names)
-    are_computed = results.facts.states is not None and results.facts.states.are_computed
-    cell_types = cell_types_of(cells.atlas) if are_computed else None
-    kept_types = None if cell_types is None else as_labels(cell_types[cells.keep])
-    return pools_of(cells.samples, samples.n_obs, states, are_computed, kept_types, _peers(results))
+    are_computed = results.facts.has_computed_states
+    cell_types = cell_types_of(cells.atlas, cells.keep) if are_computed else None
+    return pools_of(cells.samples, samples.n_obs, states, are_computed, cell_types, _peers(results))
 
 
 def _peers(results: Results) -> dict[int, tuple[int, ...]]:

@@ -12,7 +12,7 @@ from pilot_dask.errors import InputError
 from pilot_dask.facts import Facts
 from pilot_dask.io.atlas import Atlas, AtlasLike, open_atlas
 from pilot_dask.io.results import Results
-from pilot_dask.labels import as_labels, cross_count
+from pilot_dask.labels import cross_count
 from pilot_dask.options import (
     AtlasOptions,
     ClusterOptions,
@@ -98,10 +98,7 @@ def cluster_atlas(
         search = PamSearch(ks, PamOptions.taken_from(options), options.seed, silhouette_filter)
         clusters = pam_clusters(space, is_fitted, search, workspace)
         workspace.note(*clusters.notes)
-        cell_types = cell_types_of(opened)
-        states = computed_states(
-            clusters, "pam", space, None if cell_types is None else as_labels(cell_types[chosen.keep])
-        )
+        states = computed_states(clusters, "pam", space, cell_types_of(opened, chosen.keep))
         parts = [states.part, Part(facts=Facts(n_cells=len(states.labels)))]
         if chosen.cohort is None:
             return workspace.publish(None, Study(), parts)

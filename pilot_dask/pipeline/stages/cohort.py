@@ -73,7 +73,7 @@ def load_cohort(atlas: Atlas, choice: CohortChoice, requirements: Sequence[Requi
     notes = list(atlas.source.notes)
     labels = sample_labels(atlas)
     key = str(atlas.options.sample_key)
-    cell_types = cell_types_of(atlas)
+    cell_types = _cell_types(atlas)
     sheet = load_sheet(choice.options, key, notes, named=(choice.remove, *choice.named))
 
     needed = _labels_needed(atlas, labels, cell_types if choice.needs_cell_type else None, sheet)
@@ -108,7 +108,13 @@ def sample_labels(atlas: Atlas) -> SampleLabels:
     return SampleLabels(whole, _split(whole, as_labels(atlas.source.column(atlas.options.split_by))))
 
 
-def cell_types_of(atlas: Atlas) -> pd.Categorical | None:
+def cell_types_of(atlas: Atlas, keep: np.ndarray) -> pd.Categorical | None:
+    """Of the cells that `keep` marks. None without an annotation."""
+    cell_types = _cell_types(atlas)
+    return None if cell_types is None else _among(cell_types, keep)
+
+
+def _cell_types(atlas: Atlas) -> pd.Categorical | None:
     key = atlas.options.cell_type_key
     return as_labels(atlas.source.column(key)) if key else None
 

@@ -18,7 +18,7 @@ from pilot_dask.pipeline.stages.counts import Counted
 from pilot_dask.pipeline.stages.depth import at_even_depth
 from pilot_dask.pipeline.stages.integration import check_integration, integrated
 from pilot_dask.pipeline.stages.request import Request
-from pilot_dask.pipeline.stages.state_names import States, annotated_states
+from pilot_dask.pipeline.stages.state_names import States, annotation_of
 from pilot_dask.pipeline.stages.states import STATE_SOURCES
 from pilot_dask.pipeline.stages.tissue import Placed, place_cells
 from pilot_dask.pipeline.workspace import Stage, Workspace
@@ -130,9 +130,7 @@ def cells_of(cohort: Cohort, states: pd.Categorical, embedding: Coordinates | No
 
 def evened_for(request: Request, cohort: Cohort, embedding: Coordinates) -> Coordinates:
     """At an even depth within each annotated state. States that are found in the embedding can have no say."""
-    states = None
-    if request.states == "annotation":
-        states = annotated_states(cohort.cell_types, len(cohort.samples), cohort.atlas.options.cell_type_key).codes
+    states = annotation_of(cohort).codes if request.states == "annotation" else None
     return at_even_depth(embedding, cohort.samples.codes, states)
 
 

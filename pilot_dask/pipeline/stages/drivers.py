@@ -99,7 +99,7 @@ def feature_drivers(comparison: Comparison, interpretation: Interpretation, work
     reading = Reading(atlas.scale_of("X"), atlas.source.matrices["X"].n_features)
     roster = interpretation.roster
     facts = reduce(Facts.updated, [part.facts for part in (comparison.states.part, *interpretation.parts)])
-    are_computed = facts.states is not None and facts.states.are_computed
+    are_computed = facts.has_computed_states
     cells = comparison.cells
     pools = pools_of(
         cells.samples, len(roster.ids), comparison.states.labels, are_computed, comparison.cohort.cell_types

@@ -18,7 +18,7 @@ from pilot_dask.pipeline.stages.cohort import Cohort
 from pilot_dask.pipeline.stages.comparison import cells_of
 from pilot_dask.pipeline.stages.coordinates import Coordinates, Recipe, require_expression
 from pilot_dask.pipeline.stages.depth import at_even_depth
-from pilot_dask.pipeline.stages.state_names import annotated_states, as_states
+from pilot_dask.pipeline.stages.state_names import annotation_of, as_states
 from pilot_dask.pipeline.stages.states import STATE_SOURCES, uses_annotation
 from pilot_dask.pipeline.stages.tissue import place_cells
 from pilot_dask.pipeline.workspace import Workspace
@@ -61,8 +61,7 @@ class FrozenCohort:
         return self._recipe(atlas, models.STATE_SPACE) if self.states.are_computed else None
 
     def annotated_states(self, new: Cohort) -> pd.Categorical:
-        key = new.atlas.options.cell_type_key
-        labels = annotated_states(new.cell_types, len(new.samples), key)
+        labels = annotation_of(new)
         if not uses_annotation(self.settings):
             return labels
         states = self.results.require_samples().var_names
@@ -70,7 +69,7 @@ class FrozenCohort:
         if len(unknown):
             raise InputError(
                 f"The cohort has no states {listing(unknown)}; it knows {listing(states)}. Rename them, or leave "
-                f"those cells out with --exclude '{key}={unknown[0]}'."
+                f"those cells out with --exclude '{new.atlas.options.cell_type_key}={unknown[0]}'."
             )
         return labels.set_categories(states)
 
@@ -94,7 +93,7 @@ class FrozenCohort:
 
     def _recipe(self, atlas: Atlas, stored: ModelPart) -> Recipe:
         space = _found_in(atlas, Space.from_arrays(stored.read(self.results.model)))
-        return Recipe(space.matrix, f"space_{digest(space.to_arrays())}", lambda keep, engine: space)
+        return Recipe(space.matrix, f"space_{digest(space.to_arrays())}", lambda usable, engine: space)
 
 
 def _coordinates(recipe: Recipe, new: Cohort, states: pd.Categorical | None, workspace: Workspace) -> Coordinates:

@@ -14,7 +14,6 @@ from pilot_dask.io.results import Results
 from pilot_dask.io.sources.base import Source
 from pilot_dask.io.sources.fingerprint import fingerprint_of
 from pilot_dask.io.sources.stored import StoredSource
-from pilot_dask.labels import as_labels
 from pilot_dask.options import AtlasOptions, SeedOptions
 from pilot_dask.pipeline.stages.cohort import cell_types_of, sample_labels
 from pilot_dask.pipeline.stages.coordinates import (
@@ -138,12 +137,10 @@ def _changed(atlas: Atlas, how: str) -> InputError:
 
 
 def _states(results: Results, atlas: Atlas, keep: np.ndarray) -> pd.Categorical:
-    if results.facts.states is not None and results.facts.states.are_computed:
+    if results.facts.has_computed_states:
         assert results.cells is not None
         return results.cells.obs[schema.STATE].array[keep]
-    cell_types = cell_types_of(atlas)
-    kept_types = None if cell_types is None else as_labels(cell_types[keep])
-    return annotated_states(kept_types, int(keep.sum()), atlas.options.cell_type_key)
+    return annotated_states(cell_types_of(atlas, keep), int(keep.sum()), atlas.options.cell_type_key)
 
 
 def _places(labels: pd.Categorical, axis: pd.Index) -> np.ndarray:

@@ -12,6 +12,7 @@ from pilot_dask.facts import Facts, StateFacts, StateOrigin
 from pilot_dask.labels import cross_count
 from pilot_dask.options import MAX_STATES
 from pilot_dask.pipeline.parts import CellColumns, Part
+from pilot_dask.pipeline.stages.cohort import Cohort
 from pilot_dask.pipeline.stages.coordinates import Coordinates
 from pilot_dask.pipeline.stages.state_models import Clusters
 from pilot_dask.schema import models, tables
@@ -42,10 +43,14 @@ def annotated_states(cell_types: pd.Categorical | None, n_cells: int, key: str |
     return states.set_categories(states.categories.union([UNLABELLED], sort=False)).fillna(UNLABELLED)
 
 
+def annotation_of(cohort: Cohort) -> pd.Categorical:
+    return annotated_states(cohort.cell_types, len(cohort.samples), cohort.atlas.options.cell_type_key)
+
+
 def computed_states(
     clusters: Clusters, origin: StateOrigin, space: Coordinates, cell_types: pd.Categorical | None
 ) -> States:
-    names = cluster_names(clusters.codes, cell_types)
+    names = _cluster_names(clusters.codes, cell_types)
     labels = _as_named_states(clusters.codes, names)
     cell_names = space.atlas.source.cell_names()
 
@@ -61,7 +66,7 @@ def computed_states(
 
     columns = {schema.STATE: labels, **clusters.columns}
     for column, codes in clusters.other_codes.items():
-        columns[column] = _as_named_states(codes, cluster_names(codes, cell_types))
+        columns[column] = _as_named_states(codes, _cluster_names(codes, cell_types))
     part = Part(
         tables=found,
         facts=Facts(states=StateFacts(origin, space.space.describe(), clusters.n_fitted, agreement)),
@@ -74,7 +79,7 @@ def computed_states(
     return States(labels, part)
 
 
-def cluster_names(codes: np.ndarray, cell_types: pd.Categorical | None) -> np.ndarray:
+def _cluster_names(codes: np.ndarray, cell_types: pd.Categorical | None) -> np.ndarray:
     """Each code's name: its rank by size, with its main cell type if there is an annotation. Blank if it is unused."""
     names = np.full(codes.max() + 1, "", object)
     for rank, code in enumerate(_largest_first(codes), 1):

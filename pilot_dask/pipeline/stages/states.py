@@ -23,7 +23,7 @@ from pilot_dask.pipeline.stages.state_models import (
     gmvae_clusters,
     pam_clusters,
 )
-from pilot_dask.pipeline.stages.state_names import UNLABELLED, States, annotated_states, computed_states
+from pilot_dask.pipeline.stages.state_names import UNLABELLED, States, annotation_of, computed_states
 from pilot_dask.pipeline.workspace import Workspace
 from pilot_dask.samples.registry import METHODS
 
@@ -87,7 +87,7 @@ def uses_annotation(settings: Settings) -> bool:
 
 
 def _from_annotation(cohort: Cohort, space: Coordinates | None, settings: Settings, workspace: Workspace) -> States:
-    labels = annotated_states(cohort.cell_types, len(cohort.samples), cohort.atlas.options.cell_type_key)
+    labels = annotation_of(cohort)
     origin: StateOrigin = "none" if cohort.cell_types is None else "annotation"
     return States(labels, Part(facts=Facts(states=StateFacts(origin))))
 
@@ -134,8 +134,7 @@ def _by_gmvae(cohort: Cohort, space: Coordinates | None, settings: Settings, wor
 
 
 def _n_cell_types(cohort: Cohort) -> int:
-    states = annotated_states(cohort.cell_types, len(cohort.samples), cohort.atlas.options.cell_type_key)
-    return len(states.categories.drop(UNLABELLED, errors="ignore"))
+    return len(annotation_of(cohort).categories.drop(UNLABELLED, errors="ignore"))
 
 
 STATE_SOURCES: dict[StateOrigin, StateSource] = {
