@@ -14,18 +14,17 @@ from pilot_dask.cells.draw import draw_cells
 from pilot_dask.cells.landmarks import learn_landmarks
 from pilot_dask.cells.markers import find_markers
 from pilot_dask.cells.outlines import NO_REGION, cells_in_regions, shared_cells
-from pilot_dask.cells.space import feature_names
 from pilot_dask.engine import ClientLike, Engine
 from pilot_dask.engine.needs import engine_within_memory
 from pilot_dask.errors import InputError
 from pilot_dask.facts import Facts, SubpopulationFacts
 from pilot_dask.io.atlas import AtlasLike
 from pilot_dask.io.results import Results, ResultsLike
-from pilot_dask.io.tables.gene_sets import symbols
 from pilot_dask.labels import cross_count
 from pilot_dask.options import SubpopulationOptions, with_keywords
 from pilot_dask.pipeline.amend import Addition, amend
 from pilot_dask.pipeline.parts import CellColumns, Part
+from pilot_dask.pipeline.stages.markers import MARKER_VALUES, named_markers
 from pilot_dask.pipeline.stages.memory import need_to_find_subpopulations
 from pilot_dask.pipeline.stages.revisit import Revisited, coordinates_again, revisit
 from pilot_dask.pipeline.study import revised_roster
@@ -171,10 +170,10 @@ def _described(outlined: Outlined) -> pd.DataFrame:
 
 def _markers(outlined: Outlined, cells: Revisited, engine: Engine) -> pd.DataFrame:
     """Each subpopulation's cells of its main state, against the other cells of that state."""
-    columns = [schema.SUBPOPULATION, "feature", "symbol", "mean", "mean_elsewhere", "score"]
     n_found, n_states = outlined.by_state.shape
     if not n_found or cells.atlas.expression() is None:
-        return pd.DataFrame(columns=columns).astype(dict.fromkeys(columns[3:], float))
+        columns = list(tables.TABLES[tables.SUBPOPULATION_MARKERS].columns)
+        return pd.DataFrame(columns=columns).astype(dict.fromkeys(MARKER_VALUES, float))
     codes = outlined.labels.codes
     is_inside = (codes != NO_REGION) & (outlined.main_states[codes] == cells.states)
     groups = np.where(is_inside, codes, n_found + cells.states)
@@ -183,10 +182,5 @@ def _markers(outlined: Outlined, cells: Revisited, engine: Engine) -> pd.DataFra
     parents = np.append(outlined.main_states, np.arange(n_states))
     found = find_markers(cells.blocks, cells.expression.scale, groups, len(parents), engine, parents)
     found = found[found["group"] < n_found].reset_index(drop=True)
-    matrix = cells.expression.matrix
-    names = {
-        schema.SUBPOPULATION: outlined.by_state.index[found["group"]],
-        "feature": feature_names(cells.atlas, matrix).astype(object)[found["feature"]],
-        "symbol": symbols(cells.atlas.source.features(matrix))[found["feature"]],
-    }
-    return found.assign(**names)[columns]
+    names = outlined.by_state.index.rename(schema.SUBPOPULATION)
+    return named_markers(found, names, cells.atlas, cells.expression.matrix)

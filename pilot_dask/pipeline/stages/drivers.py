@@ -1,4 +1,4 @@
-"""What marks the states, and what changes along the trajectory and between the subgroups."""
+"""What changes along the trajectory and between the subgroups."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -33,11 +33,6 @@ from pilot_dask.schema import tables
 
 
 @dataclass(frozen=True)
-class Markers:
-    table: pd.DataFrame
-
-
-@dataclass(frozen=True)
 class FeatureSums:
     """The profiles of all cells and of each state; none if every cell misses a value."""
 
@@ -63,32 +58,6 @@ def state_drivers(counted: Counted, interpretation: Interpretation, workspace: W
     fits = fits.drop(columns="p_without_one").assign(state=proportions.columns, is_circular=True)
     found[tables.STATE_TRENDS] = corrected(fits)
     return Part(tables=found)
-
-
-def state_markers(comparison: Comparison, workspace: Workspace) -> Part:
-    atlas = comparison.cohort.atlas
-    keep = comparison.cohort.keep
-    states = comparison.states.labels
-    try:
-        expression = atlas.expression()
-    except InputError as error:
-        workspace.note(f"No markers. {error}")
-        return Part()
-    if expression is None:
-        return Part()
-
-    def compute() -> Markers:
-        blocks = atlas.blocks(expression.matrix).select(keep)
-        return Markers(find_markers(blocks, expression.scale, states.codes, len(states.categories), workspace.engine))
-
-    depends = [lambda: atlas.version(expression.matrix), expression.scale, np.packbits(keep), states.codes]
-    found = workspace.stage("markers", depends, Markers, compute).value.table
-    names = {
-        "state": np.asarray(states.categories, object)[found["group"]],
-        "feature": feature_names(atlas, expression.matrix).astype(object)[found["feature"]],
-        "symbol": symbols(atlas.source.features(expression.matrix))[found["feature"]],
-    }
-    return Part(tables={tables.MARKERS: pd.DataFrame(names).join(found[["mean", "mean_elsewhere", "score"]])})
 
 
 def feature_drivers(comparison: Comparison, interpretation: Interpretation, workspace: Workspace) -> Part:

@@ -12,9 +12,10 @@ from pilot_dask.pipeline.stages.cell_map import map_cells
 from pilot_dask.pipeline.stages.comparison import Comparison, compare_samples
 from pilot_dask.pipeline.stages.condition import abundance_tests
 from pilot_dask.pipeline.stages.counts import samples_of
-from pilot_dask.pipeline.stages.drivers import feature_drivers, state_drivers, state_markers
+from pilot_dask.pipeline.stages.drivers import feature_drivers, state_drivers
 from pilot_dask.pipeline.stages.factors import factors_of
 from pilot_dask.pipeline.stages.interpretation import Interpretation, interpret
+from pilot_dask.pipeline.stages.markers import state_markers
 from pilot_dask.pipeline.stages.origin import Origin
 from pilot_dask.pipeline.stages.plans import group_plans
 from pilot_dask.pipeline.stages.request import Request
