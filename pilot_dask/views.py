@@ -67,9 +67,6 @@ class Views:
         """The unit vectors, whose Euclidean distances are the multiview distance."""
         return directions_of(self.coordinates)
 
-    def factors(self, n_factors: int) -> "Factors":
-        return Factors.of(self.coordinates, n_factors)
-
 
 @dataclass(frozen=True)
 class Factors:

@@ -145,15 +145,23 @@ def _hypotheses(roster: Roster, is_from_expression: bool) -> list[Hypothesis]:
     planned = plan_tests(obs, roster.study, learnt)
     if schema.SUBGROUP not in obs or any(each.name == schema.SUBGROUP for each in planned):
         return planned
+    return planned + [replace(each, is_circular=is_from_expression) for each in _between_subgroups(roster)]
 
-    adjustment = roster.adjustment
+
+def _between_subgroups(roster: Roster) -> list[Hypothesis]:
+    """Two are compared with each other; of more, each with the rest."""
+    obs = roster.covariates
     groups = obs[schema.SUBGROUP].cat.categories
-    between_groups = [whole_term(obs[schema.SUBGROUP], adjustment)] if len(groups) == 2 else []
-    for group in groups if len(groups) > 2 else []:
+    if len(groups) < 2:
+        return []
+    if len(groups) == 2:
+        return [whole_term(obs[schema.SUBGROUP], roster.adjustment)]
+    hypotheses = []
+    for group in groups:
         is_member = (obs[[schema.SUBGROUP]] == group).astype(float)
         label = f"{schema.SUBGROUP}: {group} vs rest"
-        between_groups.append(Hypothesis(schema.SUBGROUP, label, "contrast", is_member, obs[[]], adjustment))
-    return planned + [replace(each, is_circular=is_from_expression) for each in between_groups]
+        hypotheses.append(Hypothesis(schema.SUBGROUP, label, "contrast", is_member, obs[[]], roster.adjustment))
+    return hypotheses
 
 
 def _names(cells: Revisited, sets: Mapping[str, set[str]]) -> _Names:

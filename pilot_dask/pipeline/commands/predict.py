@@ -48,9 +48,11 @@ def predict(
     ['auc', 'balanced_accuracy']
     """
     request = _request(atlas, atlas_options, settings, options)
+    # What cannot be learnt is refused now, before any matrix is read.
     prediction_task(request.cohort.roster, options)
     check_analysis(request.cohort.roster, settings)
-    source = replace(request.input, identity={**request.input.identity, "target": options.target or options.time_key})
+    source = request.input
+    source = replace(source, identity={**source.identity, "target": options.target or options.time_key})
     parameters = request.parameters() | options.in_use()
     engine = engine_within_memory(client, need_to_predict(request))
     with open_workspace("predict", source, parameters, output, overwrite, engine) as workspace:

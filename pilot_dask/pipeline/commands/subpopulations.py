@@ -36,6 +36,8 @@ N_DRAWN = 20_000
 CELLS_PER_LANDMARK = 25
 FEWEST_LANDMARKS = 30
 MOST_LANDMARKS = 600
+# Few cells give fewer landmarks than were asked for. Under this many, nothing can be outlined.
+FEWEST_LEARNT = 10
 
 
 @dataclass(frozen=True)
@@ -91,7 +93,7 @@ def _find(results: Results, atlas: AtlasLike | None, options: SubpopulationOptio
     drawn = draw_cells(blocks, cells.samples, None, N_DRAWN, engine)
     usual = int(np.clip(blocks.n_rows // CELLS_PER_LANDMARK, FEWEST_LANDMARKS, MOST_LANDMARKS))
     landmarks = learn_landmarks(drawn, options.landmarks or usual)
-    if len(landmarks.centres) < FEWEST_LANDMARKS // 3:
+    if len(landmarks.centres) < FEWEST_LEARNT:
         raise InputError(f"{blocks.n_rows:,} cells are too few to look for subpopulations among them.")
     counts = landmarks.soft_counts(blocks, cells.samples, samples.n_obs, engine)
     shared = shared_cells(landmarks, drawn.values)

@@ -100,6 +100,7 @@ def check_request(
     cohort = load_cohort(atlas, choice)
     origin = state_origin(atlas, settings)
     require_samples(cohort.roster.ids, fewest_samples)
+    # These three are called for what they refuse.
     cost_file(settings.cost)
     position_matrix(atlas)
     check_integration(cohort)
