@@ -14,15 +14,12 @@ from pilot_dask.analysis.orderings import independent_orderings
 from pilot_dask.analysis.pseudobulk import Values, levels
 from pilot_dask.analysis.trends import course_of, trends
 from pilot_dask.analysis.welch import welch_tests
-from pilot_dask.cells.markers import find_markers
 from pilot_dask.cells.moments import finite_rows
 from pilot_dask.cells.profiles import Profile, Reading, profile_passes
 from pilot_dask.cells.space import feature_names
 from pilot_dask.engine import task
-from pilot_dask.errors import InputError
 from pilot_dask.facts import Facts
 from pilot_dask.io.scale import NARROW
-from pilot_dask.io.tables.gene_sets import symbols
 from pilot_dask.pipeline.parts import Part
 from pilot_dask.pipeline.stages.comparison import Comparison
 from pilot_dask.pipeline.stages.counts import Counted
