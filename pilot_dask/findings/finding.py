@@ -49,10 +49,6 @@ class Finding:
     names: Sequence[str] = ()
 
 
-def verdict_of(is_found: bool) -> Verdict:
-    return Verdict.FOUND if is_found else Verdict.NOT_FOUND
-
-
 def as_table(findings: Sequence[Finding]) -> pd.DataFrame:
     rows = [
         asdict(finding)

@@ -1,6 +1,6 @@
 """The turns of phrase that the findings share."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
 from pilot_dask.study import Study
 
@@ -13,14 +13,6 @@ def some(names: Iterable[object], limit: int = 5, last: str = "and") -> str:
     if len(texts) < 2:
         return "".join(texts)
     return f"{', '.join(texts[:-1])} {last} {texts[-1]}"
-
-
-def states(names: Sequence[object]) -> str:
-    """Bare numbers need a noun before them."""
-    texts = [str(name) for name in names]
-    if not texts[0].isdigit():
-        return some(texts)
-    return f"state {texts[0]}" if len(texts) == 1 else f"states {some(texts)}"
 
 
 def count(n: int, noun: str) -> str:

@@ -1,6 +1,6 @@
 """What a figure shows, apart from how it is drawn.
 
-`charts` turns results into these values. `paper` draws them with matplotlib, and `web/chart.js` with Plotly.
+`charts` turns results into these values. `paper` draws them with matplotlib, and `web/traces.js` with Plotly.
 """
 
 from collections.abc import Mapping, Sequence
