@@ -1,51 +1,17 @@
 """The results in plain sentences, each with its verdict and its evidence. They read results and compute no test."""
 
-from collections.abc import Callable, Iterable
 from dataclasses import replace
 
-from pilot_dask.findings import (
-    abundance,
-    condition,
-    confounding,
-    expression,
-    prediction,
-    samples,
-    scores,
-    spatial,
-    states,
-    subgroups,
-    subpopulations,
-    survival,
-    trajectory,
-    trends,
-)
-from pilot_dask.findings.finding import Finding, as_table
+from pilot_dask.findings.finding import as_table
+from pilot_dask.findings.topics import FINDING_WRITERS
 from pilot_dask.findings.wording import count
 from pilot_dask.io.lending import Shelf
 from pilot_dask.io.results import Results
 from pilot_dask.schema import tables
 
-# In the order in which they are read. Each says nothing of results that lack its table.
-WRITERS: tuple[Callable[[Results], Iterable[Finding]], ...] = (
-    prediction.findings,
-    condition.findings,
-    confounding.findings,
-    trajectory.findings,
-    abundance.findings,
-    subpopulations.findings,
-    spatial.findings,
-    subgroups.findings,
-    samples.findings,
-    states.findings,
-    expression.findings,
-    trends.findings,
-    survival.findings,
-    scores.findings,
-)
-
 
 def with_findings(results: Results) -> Results:
-    found = [finding for write in WRITERS for finding in write(results)]
+    found = [finding for write in FINDING_WRITERS for finding in write(results)]
     record = replace(results.record, title=_title(results), findings=tuple(finding.text for finding in found))
     return replace(results, record=record, tables=Shelf(results.tables) | {tables.FINDINGS: as_table(found)})
 

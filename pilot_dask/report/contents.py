@@ -3,21 +3,8 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
-from pilot_dask.report import menus
+from pilot_dask.report import charts, menus
 from pilot_dask.report.chart import Chart
-from pilot_dask.report.charts import (
-    abundance,
-    differences,
-    genes,
-    prediction,
-    samples,
-    scores,
-    space,
-    states,
-    subpopulations,
-    survival,
-    trends,
-)
 from pilot_dask.report.menus import Menu
 from pilot_dask.schema import tables
 
@@ -59,20 +46,25 @@ SECTIONS = (
         "Scores",
         "How well each method's distances agree with the condition. Higher is better in every score.",
         (
-            Plot(scores.method_ranks, "Ranking", menus.of_values("Score", scores.ranked_scores), is_series=True),
-            Plot(scores.method_scores, "Every score", menus.of_column("Dataset", tables.SCORES, "dataset")),
+            Plot(
+                charts.scores.method_ranks,
+                "Ranking",
+                menus.of_values("Score", charts.scores.ranked_scores),
+                is_series=True,
+            ),
+            Plot(charts.scores.method_scores, "Every score", menus.of_column("Dataset", tables.SCORES, "dataset")),
         ),
         (tables.SCORES, tables.RANKS),
-        glossary=scores.SCORES,
+        glossary=charts.scores.SCORES,
     ),
     Section(
         "Prediction",
         "How well the cells predict a patient whom the model has not seen.",
         (
-            Plot(prediction.roc, "ROC curve"),
-            Plot(prediction.predictions, "Each sample's prediction"),
-            Plot(prediction.calibration, "Calibration"),
-            Plot(prediction.importance, "What it rests on"),
+            Plot(charts.prediction.roc, "ROC curve"),
+            Plot(charts.prediction.predictions, "Each sample's prediction"),
+            Plot(charts.prediction.calibration, "Calibration"),
+            Plot(charts.prediction.importance, "What it rests on"),
         ),
         (tables.PREDICTION, tables.PREDICTIONS, tables.IMPORTANCE),
         ("prediction",),
@@ -81,10 +73,10 @@ SECTIONS = (
         "Samples",
         "How alike the samples are, in which order they fall, and whether they form subgroups.",
         (
-            Plot(samples.trajectory, "Map of the samples", menus.COLORS),
-            Plot(samples.distances, "Distances"),
-            Plot(samples.pseudotime, "Pseudotime by condition"),
-            Plot(samples.condition_shares, "Conditions along the trajectory"),
+            Plot(charts.samples.trajectory, "Map of the samples", menus.COLORS),
+            Plot(charts.samples.distances, "Distances"),
+            Plot(charts.samples.pseudotime, "Pseudotime by condition"),
+            Plot(charts.samples.condition_shares, "Conditions along the trajectory"),
         ),
         (tables.SAMPLES, tables.NEAREST_SAMPLES),
         ("trajectory", "subgroups"),
@@ -93,7 +85,10 @@ SECTIONS = (
     Section(
         "What differs",
         "What goes with the distances between samples, and in which view and state the condition shows.",
-        (Plot(differences.views, "Where the difference lies"), Plot(differences.associations, "Covariates")),
+        (
+            Plot(charts.differences.views, "Where the difference lies"),
+            Plot(charts.differences.associations, "Covariates"),
+        ),
         (tables.ASSOCIATIONS, tables.VIEWS, tables.CONFOUNDERS),
         ("condition", "confounding"),
         checks=("condition",),
@@ -102,15 +97,15 @@ SECTIONS = (
         "Abundance",
         "Which states are more or less common. A log2 fold change of 1 is twice as common, and -1 half as common.",
         (
-            Plot(abundance.abundance, "Changes in abundance", menus.ABUNDANCE),
+            Plot(charts.abundance.abundance, "Changes in abundance", menus.ABUNDANCE),
             Plot(
-                abundance.cell_abundance,
+                charts.abundance.cell_abundance,
                 "Changes on the cells' map",
                 menus.of_column("Contrast", tables.ABUNDANCE, "term"),
             ),
-            Plot(abundance.state_shares, "Shares in each sample"),
+            Plot(charts.abundance.state_shares, "Shares in each sample"),
             Plot(
-                differences.transport_plan,
+                charts.differences.transport_plan,
                 "Where the shares go",
                 menus.of_column("Contrast", tables.TRANSPORT_PLANS, "contrast"),
             ),
@@ -122,9 +117,9 @@ SECTIONS = (
         "Subpopulations",
         "Regions, inside and across states, whose cells become more or less common.",
         (
-            Plot(subpopulations.subpopulations, "Changes", menus.of_terms(tables.SUBPOPULATIONS)),
-            Plot(subpopulations.subpopulation_markers, "What marks them"),
-            Plot(subpopulations.subpopulation_shares, "Shares in each sample"),
+            Plot(charts.subpopulations.subpopulations, "Changes", menus.of_terms(tables.SUBPOPULATIONS)),
+            Plot(charts.subpopulations.subpopulation_markers, "What marks them"),
+            Plot(charts.subpopulations.subpopulation_shares, "Shares in each sample"),
         ),
         (tables.SUBPOPULATIONS, tables.SUBPOPULATION_MARKERS, tables.SUBPOPULATION_SHARES),
         ("subpopulations",),
@@ -133,11 +128,15 @@ SECTIONS = (
         "Space",
         "Which cells are neighbours in the images, and which neighbourhoods recur.",
         (
-            Plot(space.contacts, "Changes in contacts", menus.of_terms(tables.CONTACTS)),
-            Plot(space.neighbours, "Who lies beside whom", menus.GROUPS, is_series=True),
-            Plot(space.niches, "What niches are made of"),
-            Plot(space.niche_abundance, "Changes in niches", menus.of_terms(tables.NICHE_ABUNDANCE)),
-            Plot(space.typical_images, "Typical images", menus.of_values("Colour by", lambda _: ["state", "niche"])),
+            Plot(charts.space.contacts, "Changes in contacts", menus.of_terms(tables.CONTACTS)),
+            Plot(charts.space.neighbours, "Who lies beside whom", menus.GROUPS, is_series=True),
+            Plot(charts.space.niches, "What niches are made of"),
+            Plot(charts.space.niche_abundance, "Changes in niches", menus.of_terms(tables.NICHE_ABUNDANCE)),
+            Plot(
+                charts.space.typical_images,
+                "Typical images",
+                menus.of_values("Colour by", lambda _: ["state", "niche"]),
+            ),
         ),
         (tables.CONTACTS, tables.CONTACT_VALUES, tables.NICHES, tables.NICHE_ABUNDANCE),
         ("spatial",),
@@ -145,14 +144,17 @@ SECTIONS = (
     Section(
         "Expression",
         "Which genes or features differ within a state, with patients as the replicates. " + DESCRIPTIVE,
-        (Plot(genes.volcano, "Volcano plot", menus.VOLCANOES), Plot(genes.gene_levels, "Values in each sample")),
+        (
+            Plot(charts.genes.volcano, "Volcano plot", menus.VOLCANOES),
+            Plot(charts.genes.gene_levels, "Values in each sample"),
+        ),
         (tables.DIFFERENTIAL_EXPRESSION,),
         ("expression", "confounding"),
     ),
     Section(
         "Gene sets",
         "Sets that hold more of the changed genes than chance would give, among the genes that were tested.",
-        (Plot(genes.enrichment, "Enriched sets"),),
+        (Plot(charts.genes.enrichment, "Enriched sets"),),
         (tables.ENRICHMENT,),
     ),
     Section(
@@ -160,12 +162,12 @@ SECTIONS = (
         "Whether the time to an event goes with pseudotime, a group or another predictor.",
         (
             Plot(
-                survival.kaplan_meier,
+                charts.survival.kaplan_meier,
                 "Survival curves",
                 menus.of_column("By", tables.KAPLAN_MEIER, "predictor"),
                 is_series=True,
             ),
-            Plot(survival.hazard_ratios, "Hazard ratios"),
+            Plot(charts.survival.hazard_ratios, "Hazard ratios"),
         ),
         (tables.SURVIVAL, tables.KAPLAN_MEIER),
         ("survival",),
@@ -174,10 +176,10 @@ SECTIONS = (
         "Along the trajectory",
         "What changes with pseudotime, and between subgroups. " + DESCRIPTIVE,
         (
-            Plot(trends.state_trends, "States"),
-            Plot(trends.feature_trends, "Features"),
-            Plot(trends.gene_trends, "Genes"),
-            Plot(trends.modules, "Modules of genes", menus.of_column("State", tables.GENE_MODULES, "state")),
+            Plot(charts.trends.state_trends, "States"),
+            Plot(charts.trends.feature_trends, "Features"),
+            Plot(charts.trends.gene_trends, "Genes"),
+            Plot(charts.trends.modules, "Modules of genes", menus.of_column("State", tables.GENE_MODULES, "state")),
         ),
         (
             tables.STATE_TRENDS,
@@ -195,11 +197,11 @@ SECTIONS = (
         "States",
         "What each state is. Computed states are named by their main cell type when the atlas is annotated.",
         (
-            Plot(states.markers, "Markers"),
-            Plot(states.state_types, "Cell types in each state"),
-            Plot(states.silhouette_by_k, "Number of states"),
-            Plot(states.medoids, "Map of the states"),
-            Plot(states.training_loss, "Training"),
+            Plot(charts.states.markers, "Markers"),
+            Plot(charts.states.state_types, "Cell types in each state"),
+            Plot(charts.states.silhouette_by_k, "Number of states"),
+            Plot(charts.states.medoids, "Map of the states"),
+            Plot(charts.states.training_loss, "Training"),
         ),
         (tables.MARKERS, tables.STATE_TYPES, tables.PAM, tables.MEDOIDS, tables.TRAINING),
     ),
