@@ -8,10 +8,10 @@ import pandas as pd
 from pilot_dask.facts import ConditionFacts
 from pilot_dask.findings.confounding import independence_doubt
 from pilot_dask.findings.finding import Finding, Verdict
+from pilot_dask.findings.reading import associations_with, marked_state
 from pilot_dask.findings.wording import count, p_value, replicates, some
 from pilot_dask.io.results import Results
 from pilot_dask.labels import is_categorical
-from pilot_dask.marking import state_label
 from pilot_dask.schema import ALL_CELLS, ALPHA, tables
 from pilot_dask.views import BETWEEN_STATES, WITHIN_STATES
 
@@ -66,16 +66,11 @@ def methods(results: Results) -> Iterator[str]:
         )
 
 
-def _against_distances(results: Results) -> pd.DataFrame:
-    table = results.table(tables.ASSOCIATIONS)
-    return table[table["against"] == "distances"].set_index("covariate")
-
-
 def _from_distances(results: Results) -> ConditionFacts | None:
     """Samples that are known only by their distances have no views, and PERMANOVA answers for them."""
     if results.study.condition is None or tables.ASSOCIATIONS not in results.tables:
         return None
-    tests = _against_distances(results)
+    tests = associations_with(results, "distances")
     if results.study.condition not in tests.index:
         return ConditionFacts(obstacle="It has no replicates, or is confounded with what was adjusted for.")
     row = tests.loc[results.study.condition]
@@ -209,11 +204,11 @@ def _leading_state(results: Results, rows: pd.DataFrame, must_be_clear: bool) ->
     state = by_state["share"].idxmax()
     if must_be_clear and not by_state.loc[state, "is_clear"]:
         return ""
-    return f", most in {state_label(results.tables.get(tables.MARKERS), state)}"
+    return f", most in {marked_state(results, state)}"
 
 
 def _other_covariates(results: Results) -> Iterator[Finding]:
-    tests = _against_distances(results)
+    tests = associations_with(results, "distances")
     others = tests[(tests["p_adj"] < ALPHA) & (tests.index != results.study.condition)]
     if len(others):
         shares = some(f"{name} ({r2:.1%})" for name, r2 in others["adjusted_r2"].items())

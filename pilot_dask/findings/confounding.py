@@ -9,6 +9,7 @@ import pandas as pd
 
 from pilot_dask.concerns import Concern
 from pilot_dask.findings.finding import Finding, Verdict
+from pilot_dask.findings.reading import associations_with
 from pilot_dask.findings.wording import p_value, some
 from pilot_dask.io.results import Results
 from pilot_dask.schema import ALPHA, tables
@@ -57,8 +58,7 @@ def _concerns(worrying: pd.DataFrame, adjusted_for: tuple[str, ...]) -> Iterator
 
 def _stronger_covariates(results: Results) -> Iterator[Finding]:
     """Those that explain more than the condition does, even once what their levels give by chance is taken off."""
-    table = results.table(tables.ASSOCIATIONS)
-    tests = table[table["against"] == "distances"].set_index("covariate")
+    tests = associations_with(results, "distances")
     condition = results.study.condition
     if condition not in tests.index:
         return

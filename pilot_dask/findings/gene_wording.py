@@ -8,9 +8,9 @@ import pandas as pd
 from pilot_dask import schema
 from pilot_dask.facts import ExpressionFacts
 from pilot_dask.findings.finding import Finding
+from pilot_dask.findings.reading import marked_state
 from pilot_dask.findings.wording import count, some
 from pilot_dask.io.results import Results
-from pilot_dask.marking import state_label
 from pilot_dask.schema import tables
 
 N_LEADING = 4
@@ -38,7 +38,7 @@ def place(results: Results, state: str) -> str:
         return "whole samples"
     if state not in results.require_samples().var_names:
         return f"cell type {state}" if state.isdigit() else state
-    return state_label(results.tables.get(tables.MARKERS), state)
+    return marked_state(results, state)
 
 
 def by_state(results: Results, hits: pd.DataFrame) -> pd.Series:

@@ -7,9 +7,9 @@ import pandas as pd
 from pilot_dask import schema
 from pilot_dask.facts import PredictionFacts
 from pilot_dask.findings.finding import Finding, Verdict
+from pilot_dask.findings.reading import marked_state
 from pilot_dask.findings.wording import count, p_value, some
 from pilot_dask.io.results import Results
-from pilot_dask.marking import state_label
 from pilot_dask.schema import ALPHA, tables
 
 TOPIC = "prediction"
@@ -101,7 +101,7 @@ def _basis(results: Results) -> Iterator[Finding]:
         return
     text = f"The prediction loses most without the {views['view'].iloc[0]} view"
     if len(states):
-        text += f" and, among the states, without {state_label(results.tables.get('markers'), states['state'].iloc[0])}"
+        text += f" and, among the states, without {marked_state(results, states['state'].iloc[0])}"
     yield Finding(TOPIC, None, f"{text}.", tables.IMPORTANCE)
 
 

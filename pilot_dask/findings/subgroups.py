@@ -6,8 +6,10 @@ import pandas as pd
 
 from pilot_dask import schema
 from pilot_dask.findings.finding import Finding, Verdict
+from pilot_dask.findings.reading import associations_with
 from pilot_dask.findings.wording import count, p_value, some
 from pilot_dask.io.results import Results
+from pilot_dask.labels import is_categorical
 from pilot_dask.schema import ALPHA, tables
 
 TOPIC = "subgroups"
@@ -72,8 +74,7 @@ def findings(results: Results) -> Iterator[Finding]:
 
 
 def _what_they_follow(results: Results, subgroup: pd.Series) -> Iterator[Finding]:
-    table = results.table(tables.ASSOCIATIONS)
-    tests = table[table["against"] == schema.SUBGROUP].set_index("covariate")
+    tests = associations_with(results, schema.SUBGROUP)
     condition = results.study.condition
     if condition in tests.index and tests.loc[condition, "p"] < ALPHA:
         makeup = _makeup(subgroup, results.require_samples().obs[condition])
@@ -87,7 +88,7 @@ def _what_they_follow(results: Results, subgroup: pd.Series) -> Iterator[Finding
 
 def _makeup(subgroup: pd.Series, condition: pd.Series) -> str:
     """Ends a sentence with the subgroups that are mostly of one level."""
-    if not isinstance(condition.dtype, pd.CategoricalDtype):
+    if not is_categorical(condition):
         return ""
     clauses = [
         f"subgroup {name} is {levels.idxmax()} in {levels.max()} of {levels.sum()} samples"

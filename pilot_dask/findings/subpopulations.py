@@ -9,9 +9,10 @@ from pilot_dask.facts import SubpopulationFacts
 from pilot_dask.findings.confounding import independence_doubt
 from pilot_dask.findings.effects import fold, interval, rests_on_one
 from pilot_dask.findings.finding import Finding, Verdict
+from pilot_dask.findings.reading import marked_state
 from pilot_dask.findings.wording import count, design, replicates, some
 from pilot_dask.io.results import Results
-from pilot_dask.marking import marks_of, state_label
+from pilot_dask.marking import marks_of
 from pilot_dask.schema import ALPHA, tables
 
 TOPIC = "subpopulations"
@@ -73,7 +74,7 @@ def _nothing_claimed(facts: SubpopulationFacts, doubt: str | None, has_frail: bo
 
 
 def _described(row: pd.Series, results: Results) -> Finding:
-    state = state_label(results.tables.get(tables.MARKERS), row["state"])
+    state = marked_state(results, row["state"])
     where = (
         f"in {state}" if row["share_in_state"] >= MOSTLY else f"across states, {row['share_in_state']:.0%} in {state}"
     )

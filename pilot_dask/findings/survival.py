@@ -9,11 +9,11 @@ import pandas as pd
 from pilot_dask import schema
 from pilot_dask.findings.effects import fold, interval, level_name, rests_on_one
 from pilot_dask.findings.finding import Finding, Verdict
+from pilot_dask.findings.reading import marked_state
 from pilot_dask.findings.subgroups import subgroups_doubt
 from pilot_dask.findings.trajectory import trajectory_doubt
 from pilot_dask.findings.wording import count, replicates, some
 from pilot_dask.io.results import Results
-from pilot_dask.marking import state_label
 from pilot_dask.schema import ALPHA, tables
 
 TOPIC = "survival"
@@ -126,9 +126,7 @@ def _extremes(effects: pd.DataFrame) -> str:
 
 def _name(results: Results, row: pd.Series) -> str:
     if row["kind"] == "state":
-        return (
-            f"the share of {state_label(results.tables.get(tables.MARKERS), row['predictor'].removeprefix('state '))}"
-        )
+        return f"the share of {marked_state(results, row['predictor'].removeprefix('state '))}"
     return {schema.SUBGROUP: "the subgroup", "features": "the samples' mean features"}.get(
         row["kind"], row["predictor"]
     )

@@ -7,9 +7,10 @@ import pandas as pd
 from pilot_dask import schema
 from pilot_dask.facts import TrajectoryFacts
 from pilot_dask.findings.finding import Finding, Verdict
+from pilot_dask.findings.reading import associations_with, marked_state
 from pilot_dask.findings.wording import p_value, some
 from pilot_dask.io.results import Results
-from pilot_dask.marking import state_label
+from pilot_dask.labels import is_categorical
 from pilot_dask.schema import ALPHA, tables
 from pilot_dask.verdicts import TrajectoryCheck
 
@@ -100,15 +101,13 @@ def _evidence(check: TrajectoryCheck) -> str:
 
 
 def _against_condition(results: Results) -> Iterator[Finding]:
-    table = results.table(tables.ASSOCIATIONS)
     condition = results.study.condition
-    tests = table[(table["against"] == schema.PSEUDOTIME) & (table["covariate"] == condition)]
-    if tests["p"].isna().all():
+    p = associations_with(results, schema.PSEUDOTIME)["p"].get(condition)
+    if pd.isna(p):
         return
-    p = tests["p"].iloc[0]
     obs = results.require_samples().obs
     time = obs[schema.PSEUDOTIME]
-    if isinstance(obs[condition].dtype, pd.CategoricalDtype):
+    if is_categorical(obs[condition]):
         text = _by_level(time, obs[condition], p)
     else:
         known = obs[condition].notna()
@@ -137,9 +136,8 @@ def _marking_states(results: Results) -> Iterator[Finding]:
         return
     trends = results.tables[tables.STATE_TRENDS]
     strong = trends[(trends["r2"] > MARKING_R2) & (trends["p_descriptive"] < ALPHA)].nlargest(MOST_MARKING, "r2")
-    markers = results.tables.get("markers")
     moves = [
-        f"a {MOVES[pattern]} {some((state_label(markers, state) for state in rows['state']), MOST_MARKING)}"
+        f"a {MOVES[pattern]} {some((marked_state(results, state) for state in rows['state']), MOST_MARKING)}"
         for pattern, rows in strong.groupby("pattern", sort=False, observed=True)
     ]
     if moves:
