@@ -62,7 +62,8 @@ def findings(results: Results) -> Iterator[Finding]:
         return
     claimed = table.claimed
     effects = claimed.dropna(subset="log2_fc")
-    for term in [term for term in rows["term"].unique() if (effects["term"] == term).any()][:MAX_TERMS]:
+    changed_terms = [term for term in rows["term"].unique() if (effects["term"] == term).any()]
+    for term in changed_terms[:MAX_TERMS]:
         yield _changes(table, effects[effects["term"] == term])
 
     unclaimed = table.rows[(table.rows["p_adj"] < ALPHA) & ~table.rows["state"].isin(claimed["state"])]
@@ -104,7 +105,9 @@ def _judged(rows: pd.DataFrame) -> pd.DataFrame:
 
     # The joint test and the trend each ask the whole question, so they share the level. Single levels only explain.
     asks_all = is_joint | (rows["kind"] == "trend") if is_joint.any() else pd.Series(True, rows.index)
-    is_decisive = asks_all & (rows["p_adj"] * rows["term"][asks_all].nunique() < ALPHA) & ~(rows["p_shuffled"] >= ALPHA)
+    n_questions = rows["term"][asks_all].nunique()
+    fails_shuffling = rows["p_shuffled"] >= ALPHA
+    is_decisive = asks_all & (rows["p_adj"] * n_questions < ALPHA) & ~fails_shuffling
     judged = rows.assign(doubt=doubt, is_own=stands_out | ~follows_typical, is_decisive=is_decisive)
     return judged.sort_values("p", kind="stable")
 

@@ -112,13 +112,13 @@ def _overall(results: Results, facts: ConditionFacts) -> Finding:
         verdict,
         text,
         table,
-        facts.adjusted_r2,
-        facts.low,
-        facts.high,
-        facts.n_patients,
-        facts.n_cells,
-        results.study.adjusted_for,
-        reason,
+        effect=facts.adjusted_r2,
+        low=facts.low,
+        high=facts.high,
+        n_patients=facts.n_patients,
+        n_cells=facts.n_cells,
+        adjusted_for=results.study.adjusted_for,
+        reason=reason,
     )
 
 

@@ -76,8 +76,8 @@ def _headline(row: pd.Series, facts: PredictionFacts, results: Results) -> Findi
     else:
         verdict = Verdict.NOT_FOUND
         text = f"The cells do not predict {facts.target} clearly better than chance: {evidence} in {who}."
-    limits = row["value"], row["low"], row["high"]
-    return Finding(TOPIC, verdict, text, tables.PREDICTION, *limits, facts.n_patients, reason=reason)
+    estimate = row["value"], row["low"], row["high"]
+    return Finding(TOPIC, verdict, text, tables.PREDICTION, *estimate, facts.n_patients, reason=reason)
 
 
 def _gain(row: pd.Series, results: Results) -> Finding:
@@ -88,8 +88,8 @@ def _gain(row: pd.Series, results: Results) -> Finding:
         f"{row['covariates_and_cells']:.2f} with them (a gain of {row['gain']:.2f}, 95% interval "
         f"{row['gain_low']:.2f} to {row['gain_high']:.2f})."
     )
-    limits = row["gain"], row["gain_low"], row["gain_high"]
-    return Finding(TOPIC, None, text, tables.PREDICTION, *limits, adjusted_for=results.study.adjust)
+    estimate = row["gain"], row["gain_low"], row["gain_high"]
+    return Finding(TOPIC, None, text, tables.PREDICTION, *estimate, adjusted_for=results.study.adjust)
 
 
 def _basis(results: Results) -> Iterator[Finding]:

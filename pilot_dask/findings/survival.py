@@ -21,6 +21,7 @@ TOPIC = "survival"
 FEWEST_EVENTS = 5
 FEW_EVENTS = "there are too few events"
 MAX_PREDICTORS = 4
+KIND_NAMES = {schema.SUBGROUP: "the subgroup", "features": "the samples' mean features"}
 
 
 def findings(results: Results) -> Iterator[Finding]:
@@ -89,9 +90,8 @@ def methods(results: Results) -> Iterator[str]:
 def _effects(results: Results, model: pd.Series) -> pd.DataFrame:
     """A predictor's rows with a hazard ratio, the clearest first: its own, or those of its levels."""
     table = results.table(tables.SURVIVAL)
-    return table[(table["predictor"] == model["predictor"]) & table["hazard_ratio"].notna()].sort_values(
-        "p", kind="stable"
-    )
+    own = table[table["predictor"] == model["predictor"]]
+    return own.dropna(subset="hazard_ratio").sort_values("p", kind="stable")
 
 
 def _doubt(results: Results, model: pd.Series) -> str | None:
@@ -99,14 +99,11 @@ def _doubt(results: Results, model: pd.Series) -> str | None:
     if model["n_events"] < FEWEST_EVENTS:
         return FEW_EVENTS
     trajectory, subgroups = results.facts.trajectory, results.facts.subgroups
-    if (
-        model["kind"] == schema.PSEUDOTIME
-        and trajectory
-        and trajectory.check
-        and trajectory.check.verdict == "not found"
-    ):
+    order_failed = trajectory and trajectory.check and trajectory.check.verdict == "not found"
+    if model["kind"] == schema.PSEUDOTIME and order_failed:
         return trajectory_doubt(results)
-    if model["kind"] == schema.SUBGROUP and subgroups and subgroups.check and subgroups.check.verdict != "found":
+    groups_unproven = subgroups and subgroups.check and subgroups.check.verdict != "found"
+    if model["kind"] == schema.SUBGROUP and groups_unproven:
         return subgroups_doubt(results)
 
     shown = _effects(results, model).loc[lambda rows: rows["p"] < ALPHA]
@@ -127,9 +124,7 @@ def _extremes(effects: pd.DataFrame) -> str:
 def _name(results: Results, row: pd.Series) -> str:
     if row["kind"] == "state":
         return f"the share of {marked_state(results, row['predictor'].removeprefix('state '))}"
-    return {schema.SUBGROUP: "the subgroup", "features": "the samples' mean features"}.get(
-        row["kind"], row["predictor"]
-    )
+    return KIND_NAMES.get(row["kind"], row["predictor"])
 
 
 def _direction(results: Results, row: pd.Series) -> str:
