@@ -10,7 +10,7 @@ from pilot_dask.curves import COEFFICIENTS
 from pilot_dask.io.results import Results
 from pilot_dask.report.expression import SampleValues
 from pilot_dask.report.packing import Precise, pack
-from pilot_dask.report.reading import has_table, p_values, stored_table
+from pilot_dask.report.reading import has_table, p_values, stored_table, strongest_first
 from pilot_dask.schema import tables
 
 # In values, each of which takes about two bytes of the page
@@ -98,6 +98,6 @@ def held_tables(results: Results, genes: pd.Index, held: pd.Index) -> Iterator[H
             yield HeldTable(name, len(table), table)
         else:
             # Of a table of tests, the strongest.
-            rows = table.iloc[np.argsort(p_values(table).to_numpy(), kind="stable")] if "p" in table else table
+            rows = table.iloc[strongest_first(table)] if "p" in table else table
             left_out = f"This page holds {most_rows:,} of {len(table):,} rows. {rest}"
             yield HeldTable(name, len(table), rows.head(most_rows), left_out)

@@ -121,6 +121,11 @@ def p_values(table: pd.DataFrame) -> pd.Series:
     return table["p"].fillna(table["p_descriptive"]) if "p_descriptive" in table else table["p"]
 
 
+def strongest_first(table: pd.DataFrame) -> np.ndarray:
+    """The positions of the rows, in the order of their p-values."""
+    return np.argsort(p_values(table).to_numpy(), kind="stable")
+
+
 def is_significant(table: pd.DataFrame) -> np.ndarray:
     return (table["p_adj"] < schema.ALPHA).to_numpy()
 

@@ -18,10 +18,10 @@ from pilot_dask.report.reading import (
     cell_map_axes,
     has_table,
     is_significant,
-    p_values,
     shares_of,
     state_titles,
     stored_table,
+    strongest_first,
     table_of,
     tested_column,
 )
@@ -93,7 +93,7 @@ def strongest(results: Results, table: str, column: str) -> list[str]:
     if not has_table(results, table):
         return []
     rows = stored_table(results, table)
-    return list(rows[column].iloc[np.argsort(p_values(rows).to_numpy(), kind="stable")].unique()[:N_PANELS])
+    return list(rows[column].iloc[strongest_first(rows)].unique()[:N_PANELS])
 
 
 def as_names(names: str | Sequence[str]) -> list[str]:

@@ -32,6 +32,11 @@ class Coloring:
     def details(self) -> dict[str, pd.Series]:
         return {self.name: self.values} if self.name else {}
 
+    @property
+    def by_level(self) -> dict[str, str]:
+        """Each level's colour."""
+        return dict(zip(self.levels or (), self.shades.palette))
+
 
 def main_grouping(results: Results) -> str | None:
     """What samples are coloured by unless another column is named."""

@@ -11,7 +11,13 @@ from pilot_dask.io.results import Results
 from pilot_dask.report import colors
 from pilot_dask.report.chart import Axis, Chart, Column, Key, Legend, Line, Lookup, Mark, Panel, Points, Rule, Symbol
 from pilot_dask.report.charts.coloring import color_samples
-from pilot_dask.report.reading import NothingToPlotError, is_significant, p_values, samples_of, state_titles
+from pilot_dask.report.reading import (
+    NothingToPlotError,
+    is_significant,
+    samples_of,
+    state_titles,
+    strongest_first,
+)
 
 MAX_ROWS, MAX_TERMS, MAX_POINTS = 30, 6, 90
 ROW_HEIGHT, TERM_HEIGHT = 0.19, 0.09
@@ -84,14 +90,10 @@ def changes_chart(
     terms = all_terms[:MAX_TERMS]
     rows = rows[rows["term"].isin(terms)]
     most = min(most, MAX_POINTS // len(terms))
-    strongest = rows["name"].iloc[np.argsort(p_values(rows).to_numpy(), kind="stable")].unique()
+    strongest = rows["name"].iloc[strongest_first(rows)].unique()
     rows = rows[rows["name"].isin(strongest[:most])]
-    order = (
-        rows.groupby("name", sort=False, observed=True)["log2_fc"]
-        .mean()
-        .sort_values(ascending=False, kind="stable")
-        .index
-    )
+    mean_changes = rows.groupby("name", sort=False, observed=True)["log2_fc"].mean()
+    order = mean_changes.sort_values(ascending=False, kind="stable").index
     rows = rows.assign(y=order.get_indexer(rows["name"]).astype(float))
 
     kinds = set(rows.get("kind", ()))
@@ -144,10 +146,7 @@ def stems(values: Column) -> Line:
 def _term_colors(results: Results, terms: Sequence[str]) -> list[str]:
     """A level against its reference has that level's colour, as in the other figures."""
     condition = results.study.condition
-    levels: dict[str, str] = {}
-    if condition in samples_of(results):
-        coloring = color_samples(results, condition)
-        levels = dict(zip(coloring.levels or (), coloring.shades.palette))
+    levels = color_samples(results, condition).by_level if condition in samples_of(results) else {}
     spare = (
         color for color in colors.unordered(len(terms) + len(levels), colors.TOL[1:]) if color not in levels.values()
     )

@@ -51,7 +51,7 @@ def volcano(results: Results, state: str | None = None, contrast: str | None = N
 def volcano_of(rows: pd.DataFrame, label: str, most: int | None = None) -> Chart:
     """One state and contrast. With `most`, genes are left out where they would only cover others."""
     n_genes, n_hits = len(rows), is_significant(rows).sum()
-    rows = rows.assign(height=-np.log10(p_values(rows).clip(lower=np.finfo(float).tiny))).dropna(subset="height")
+    rows = rows.assign(height=_minus_log(p_values(rows))).dropna(subset="height")
     rows = rows.sort_values("height", ascending=False, kind="stable")
     caption = f"Each dot is one of {n_genes:,} genes or features tested; {n_hits:,} have an {SIGNIFICANT}."
     if most is not None and len(rows) > most:
@@ -111,7 +111,7 @@ def enrichment(results: Results, state: str | None = None) -> Chart:
     is_of_subgroups = table["genes"].str.contains(f" in {schema.SUBGROUP}:", regex=False)
     if not is_of_subgroups.all():
         table = table[~is_of_subgroups]
-    table = table.assign(name=table["gene_set"], height=-np.log10(table["p_adj"].clip(lower=np.finfo(float).tiny)))
+    table = table.assign(name=table["gene_set"], height=_minus_log(table["p_adj"]))
     best = _distinct_sets(table.drop_duplicates("gene_set"))
     names = pd.Index(best["gene_set"])
     # Each set's best list, and the others in which it is significant.
@@ -153,6 +153,11 @@ def effects_of(results: Results, **equal: object) -> pd.DataFrame:
     if table.empty:
         raise NothingToPlotError("A joint test has no fold changes to plot.")
     return table
+
+
+def _minus_log(p: pd.Series) -> pd.Series:
+    """Finite even where p has underflowed to 0."""
+    return -np.log10(p.clip(lower=np.finfo(float).tiny))
 
 
 def _is_of_subgroups(contrasts: Column) -> np.ndarray:

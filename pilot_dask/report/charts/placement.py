@@ -74,7 +74,7 @@ def place_samples(results: Results, by: str | None = None) -> Placement:
     else:
         levels = position = np.where(along.shades.codes < len(along.levels), along.shades.codes, np.nan)
         # A patient keeps one offset in every level, so paired lines stay parallel.
-        x = levels + SPREAD * (patients * colors.GOLDEN_TURN % 1 - 0.5)
+        x = levels + jitter(patients)
         axis = Axis.of_columns(along.levels, along.name)
         caption += " Bars are medians."
     paths = _paths(patients, position)
@@ -96,6 +96,11 @@ def place_along_trajectory(results: Results) -> Placement:
     placement = place_samples(results, schema.PSEUDOTIME)
     points = replace(placement.points, x=samples_of(results)[schema.PSEUDOTIME].to_numpy())
     return Placement(points, TIME_AXIS, placement.legend, None, np.empty(0, int), "Each dot is a sample.")
+
+
+def jitter(numbers: np.ndarray) -> np.ndarray:
+    """An offset along x for each whole number. Consecutive numbers get offsets that lie far apart."""
+    return SPREAD * (numbers * colors.GOLDEN_TURN % 1 - 0.5)
 
 
 def dot_size(n_dots: int) -> float:

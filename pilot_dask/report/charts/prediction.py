@@ -5,13 +5,14 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from pilot_dask.findings.prediction import METRICS
 from pilot_dask.io.results import Results
 from pilot_dask.report import colors
 from pilot_dask.report.chart import Axis, Chart, Key, Legend, Line, Mark, Panel, Points, Rule, Shades
 from pilot_dask.report.charts.coloring import keys_of
 from pilot_dask.report.charts.differences import views_and_parts
 from pilot_dask.report.charts.effects import ROW_HEIGHT, Effect, stems
-from pilot_dask.report.charts.placement import SPREAD, dot_size
+from pilot_dask.report.charts.placement import dot_size, jitter
 from pilot_dask.report.reading import NothingToPlotError, has_table, stored_table, table_of, time_label
 from pilot_dask.schema import tables
 
@@ -64,7 +65,7 @@ def calibration(results: Results) -> Chart:
 
 def predictions(results: Results) -> Chart:
     table = table_of(results, tables.PREDICTIONS)
-    if any(name.startswith(PROBABILITY) for name in table):
+    if _levels_of(table):
         return _class_predictions(table)
     known = table.dropna(subset="observed")
     if known.empty:
@@ -101,12 +102,21 @@ def importance(results: Results) -> Chart:
     return Chart(caption, [Panel(marks, effect.axis, Axis.of_rows(names))], row_height=ROW_HEIGHT)
 
 
+def _levels_of(predictions: pd.DataFrame) -> list[str]:
+    """Empty unless a class was predicted."""
+    return [name.removeprefix(PROBABILITY) for name in predictions if name.startswith(PROBABILITY)]
+
+
+def _worth_showing(levels: list[str]) -> list[str]:
+    """Of two classes, one says it all."""
+    return levels[1:] if len(levels) == 2 else levels
+
+
 def _classes(results: Results, prefix: str) -> dict[str, tuple[np.ndarray, np.ndarray]]:
-    """Which labelled samples have each class, and their score or probability of it. Of two classes, one says it all."""
+    """Which labelled samples have each class, and their score or probability of it."""
     table = table_of(results, tables.PREDICTIONS).dropna(subset="observed")
-    levels = [name.removeprefix(PROBABILITY) for name in table if name.startswith(PROBABILITY)]
     classes = {}
-    for level in levels[1:] if len(levels) == 2 else levels:
+    for level in _worth_showing(_levels_of(table)):
         is_case = (table["observed"].astype(str) == level).to_numpy()
         if is_case.any() and not is_case.all():
             classes[level] = is_case, table[prefix + level].to_numpy(float)
@@ -116,14 +126,14 @@ def _classes(results: Results, prefix: str) -> dict[str, tuple[np.ndarray, np.nd
 
 
 def _class_predictions(table: pd.DataFrame) -> Chart:
-    levels = [name.removeprefix(PROBABILITY) for name in table if name.startswith(PROBABILITY)]
+    levels = _levels_of(table)
     observed = pd.Index(levels).get_indexer(table["observed"].astype(str))
     groups = [*levels, "no label"] if (observed < 0).any() else levels
     codes = np.where(observed < 0, len(levels), observed)
-    x = codes + SPREAD * (np.arange(len(table)) * colors.GOLDEN_TURN % 1 - 0.5)
+    x = codes + jitter(np.arange(len(table)))
     shades = Shades(codes, [*colors.unordered(len(levels)), colors.NEUTRAL])
     panels = []
-    for level in levels[1:] if len(levels) == 2 else levels:
+    for level in _worth_showing(levels):
         probability = table[PROBABILITY + level]
         details = {
             "observed": table["observed"],
@@ -151,7 +161,7 @@ def _metrics(results: Results) -> str:
     if not has_table(results, tables.PREDICTION):
         return ""
     row = stored_table(results, tables.PREDICTION).iloc[0]
-    metric = {"auc": "AUC", "r2": "R\N{SUPERSCRIPT TWO}"}.get(row["metric"], row["metric"])
+    metric = METRICS[row["metric"]]
     return f"{metric} {row['value']:.2f} ({row['low']:.2f} to {row['high']:.2f}), p = {row['p']:.2g}"
 
 

@@ -73,8 +73,8 @@ def typical_images(results: Results, color: str = "state") -> Chart:
     color = require_known(color, ["state", "niche"], "colouring of an image")
     # The most common get the clearest colours.
     levels = cells[color].value_counts().index
-    shades = Shades(levels.get_indexer(cells[color]), [*colors.unordered(len(levels)), colors.FAINT])
-    shades = Shades(np.where(shades.codes < 0, len(levels), shades.codes), shades.palette)
+    codes = levels.get_indexer(cells[color])
+    shades = Shades(np.where(codes < 0, len(levels), codes), [*colors.unordered(len(levels)), colors.FAINT])
     panels = []
     for group, rows in cells.groupby("group", sort=False, observed=True).indices.items():
         panels.append(_image(cells.iloc[rows], shades[rows], str(group)))

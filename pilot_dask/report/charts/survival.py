@@ -91,8 +91,7 @@ def _round_times(end: float) -> np.ndarray:
 def _group_colors(results: Results, predictor: str, groups: list[str]) -> list[str]:
     """The levels of a column keep their colours."""
     if predictor in samples_of(results):
-        coloring = color_samples(results, predictor)
-        own = dict(zip(coloring.levels or (), coloring.shades.palette))
+        own = color_samples(results, predictor).by_level
         if set(groups) <= set(own):
             return [own[group] for group in groups]
     return colors.unordered(len(groups))
