@@ -10,6 +10,7 @@ from pilot_dask import schema
 from pilot_dask.io.results import Results
 from pilot_dask.report.budget import GENE_TABLES, SHOWN_DIGITS
 from pilot_dask.report.charts import abundance
+from pilot_dask.report.charts.coloring import groups_of
 from pilot_dask.report.charts.placement import Placement, place_along_trajectory, place_samples
 from pilot_dask.report.expression import SampleValues
 from pilot_dask.report.menus import sample_columns
@@ -81,7 +82,7 @@ def lookup_packs(results: Results, values: SampleValues, left_out: pd.Index) -> 
         packs["neighbours"] = pack(_neighbours(results.samples.obsp[schema.DISTANCES]))
     with suppress(NothingToPlotError):
         packs["shares"] = pack(100 * shares_of(results).to_numpy(), digits=4)
-        groups = abundance.groups_of(results)
+        groups = groups_of(results)
         packs["groups"] = pack(
             [groups, {group: abundance.group_composition(results, group) for group in groups.unique()}]
         )

@@ -8,8 +8,8 @@ from typing import TypeAlias
 from pilot_dask import schema
 from pilot_dask.io.results import Results
 from pilot_dask.report.chart import Chart
-from pilot_dask.report.charts import abundance, genes
-from pilot_dask.report.charts.coloring import main_grouping
+from pilot_dask.report.charts import genes
+from pilot_dask.report.charts.coloring import group_names, main_grouping
 from pilot_dask.report.reading import NothingToPlotError, effect_label, samples_of, state_title, subject_of, table_of
 from pilot_dask.schema import tables
 
@@ -84,6 +84,6 @@ def _each(results: Results, prepare: Callable[..., Chart], values: Iterable[str]
 
 
 COLORS = of_values("Colour by", sample_columns)
-GROUPS = of_values("Group", abundance.group_names)
+GROUPS = of_values("Group", group_names)
 ABUNDANCE = Menu("Contrast", _abundance)
 VOLCANOES = Menu("State and contrast", _volcanoes)

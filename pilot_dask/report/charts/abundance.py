@@ -4,32 +4,29 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
-import pandas as pd
 
 from pilot_dask.errors import require_known
 from pilot_dask.io.results import Results
 from pilot_dask.report import colors
 from pilot_dask.report.chart import Axis, Chart, Key, Legend, Line, Mark, Panel, Points, Scale
-from pilot_dask.report.charts.coloring import color_samples
+from pilot_dask.report.charts.coloring import ALL_SAMPLES, groups_of
 from pilot_dask.report.charts.effects import MAX_ROWS, ROW_HEIGHT, changes_chart, with_effects
-from pilot_dask.report.charts.placement import place_samples
+from pilot_dask.report.charts.panels import (
+    N_PANELS,
+    SHARE,
+    as_names,
+    shares_chart,
+    strongest,
+)
 from pilot_dask.report.reading import (
-    NothingToPlotError,
     cell_map_axes,
-    has_table,
     is_significant,
     shares_of,
     state_titles,
-    stored_table,
-    strongest_first,
     table_of,
     tested_column,
 )
 from pilot_dask.schema import tables
-
-N_PANELS, PANEL_HEIGHT = 6, 1.55
-SHARE = "share of the cells (%)"
-ALL_SAMPLES = "all samples"
 
 
 def abundance(results: Results, term: str | None = None, relative: bool = False) -> Chart:
@@ -75,44 +72,7 @@ def state_shares(results: Results, states: Sequence[str] | None = None, by: str 
         states = strongest(results, tables.ABUNDANCE, "state") or list(shares.mean().nlargest(N_PANELS).index)
     states = [require_known(state, shares.columns, "state") for state in as_names(states)]
     shares = shares[states].set_axis(state_titles(results, states), axis=1)
-    return shares_chart(results, shares, SHARE, "states", by or tested_column(results, tables.ABUNDANCE))
-
-
-def shares_chart(results: Results, shares: pd.DataFrame, label: str, what: str, by: str | None = None) -> Chart:
-    """One panel for each column of `shares`, whose rows are the samples."""
-    if shares.empty:
-        raise NothingToPlotError(f"There are no {what} to plot.")
-    placement = place_samples(results, by)
-    panels = [placement.panel(100 * column, label, str(name)) for name, column in shares.items()]
-    caption = f"Each sample's share of some {what}. {placement.caption}"
-    return Chart(caption, panels, placement.legend, PANEL_HEIGHT)
-
-
-def strongest(results: Results, table: str, column: str) -> list[str]:
-    """The names that lead a table of tests, if there is one."""
-    if not has_table(results, table):
-        return []
-    rows = stored_table(results, table)
-    return list(rows[column].iloc[strongest_first(rows)].unique()[:N_PANELS])
-
-
-def as_names(names: str | Sequence[str]) -> list[str]:
-    return [names] if isinstance(names, str) else list(names)
-
-
-def groups_of(results: Results) -> pd.Series:
-    """The group that each sample is compared with: its condition, else its subgroup, else all samples."""
-    coloring = color_samples(results)
-    if not coloring.name or coloring.levels is None:
-        return pd.Series(ALL_SAMPLES, coloring.values.index)
-    names = np.array([*(f"{coloring.name} {level}" for level in coloring.levels), ALL_SAMPLES], object)
-    return pd.Series(names[coloring.shades.codes], coloring.values.index)
-
-
-def group_names(results: Results) -> list[str]:
-    """In the order of the levels."""
-    order = np.argsort(color_samples(results).shades.codes, kind="stable")
-    return list(groups_of(results).iloc[order].unique())
+    return shares_chart(results, shares, "states", by or tested_column(results, tables.ABUNDANCE))
 
 
 def group_composition(results: Results, group: str) -> Chart:

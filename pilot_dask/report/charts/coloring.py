@@ -1,4 +1,4 @@
-"""Colouring the samples by one of their columns."""
+"""Colouring and grouping the samples by one of their columns."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,6 +13,7 @@ from pilot_dask.report import colors
 from pilot_dask.report.chart import Key, Legend, Scale, Shades
 from pilot_dask.report.reading import samples_of
 
+ALL_SAMPLES = "all samples"
 MAX_KEYS = 20
 # A column with so few whole numbers, such as sex as 1 and 2, or a stage, gets a key for each.
 MAX_CODES = 6
@@ -52,7 +53,7 @@ def color_samples(results: Results, name: str | None = None) -> Coloring:
     name = name or main_grouping(results)
     if name is None:
         alike = Shades(np.zeros(len(samples), int), colors.unordered(1))
-        return Coloring("", pd.Series("all samples", samples.index), ["all samples"], alike, Legend())
+        return Coloring("", pd.Series(ALL_SAMPLES, samples.index), [ALL_SAMPLES], alike, Legend())
     column = samples[require_known(name, samples.columns, "sample column")]
     if column.dtype.kind not in "fiu":
         levels = column.astype("category").array
@@ -64,6 +65,21 @@ def color_samples(results: Results, name: str | None = None) -> Coloring:
         return _by_levels(column, codes, [int(number) for number in numbers], palette)
     scale = Scale(name, colors.SEQUENTIAL, float(numbers[0]), float(numbers[-1]))
     return Coloring(name, column, None, scale.shades(column, colors.NEUTRAL), Legend("", _missing_key(column), scale))
+
+
+def groups_of(results: Results) -> pd.Series:
+    """The group that each sample is compared with: its condition, else its subgroup, else all samples."""
+    coloring = color_samples(results)
+    if not coloring.name or coloring.levels is None:
+        return pd.Series(ALL_SAMPLES, coloring.values.index)
+    names = np.array([*(f"{coloring.name} {level}" for level in coloring.levels), ALL_SAMPLES], object)
+    return pd.Series(names[coloring.shades.codes], coloring.values.index)
+
+
+def group_names(results: Results) -> list[str]:
+    """In the order of the levels."""
+    order = np.argsort(color_samples(results).shades.codes, kind="stable")
+    return list(groups_of(results).iloc[order].unique())
 
 
 def level_colors(results: Results, name: str, n_levels: int) -> list[str]:

@@ -9,10 +9,13 @@ from pilot_dask import schema
 from pilot_dask.io.results import Results
 from pilot_dask.report import colors
 from pilot_dask.report.chart import Axis, Chart, Column, Key, Labels, Legend, Mark, Panel, Points, Rule, Shades
-from pilot_dask.report.charts.abundance import PANEL_HEIGHT
 from pilot_dask.report.charts.effects import ROW_HEIGHT, SIGNIFICANT, Effect, changes_chart, stems
+from pilot_dask.report.charts.panels import (
+    PANEL_HEIGHT,
+    chosen_rows,
+    gene_titles,
+)
 from pilot_dask.report.charts.placement import place_samples
-from pilot_dask.report.charts.trends import chosen_rows, gene_titles
 from pilot_dask.report.expression import gene_values
 from pilot_dask.report.reading import (
     NothingToPlotError,

@@ -7,10 +7,9 @@ from pilot_dask.errors import require_known
 from pilot_dask.io.results import Results
 from pilot_dask.report import colors
 from pilot_dask.report.chart import Axis, Chart, Legend, Panel, Points, Scale, Shades
-from pilot_dask.report.charts.abundance import group_names, groups_of
-from pilot_dask.report.charts.coloring import keys_of
+from pilot_dask.report.charts.coloring import group_names, groups_of, keys_of
 from pilot_dask.report.charts.effects import ROW_HEIGHT, changes_chart
-from pilot_dask.report.charts.states import heatmap, left_out, wide
+from pilot_dask.report.charts.heatmaps import heatmap, left_out, wide
 from pilot_dask.report.reading import NothingToPlotError, sample_data, state_title, table_of
 from pilot_dask.schema import tables
 

@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from pilot_dask.errors import require_known
 from pilot_dask.io.results import Results
 from pilot_dask.report.chart import Chart
-from pilot_dask.report.charts.abundance import SHARE, as_names, shares_chart, strongest
 from pilot_dask.report.charts.effects import changes_chart
-from pilot_dask.report.charts.states import markers_chart, wide
+from pilot_dask.report.charts.heatmaps import wide
+from pilot_dask.report.charts.panels import as_names, shares_chart, strongest
+from pilot_dask.report.charts.states import markers_chart
 from pilot_dask.report.reading import samples_of, table_of, tested_column
 from pilot_dask.schema import tables
 
@@ -26,7 +27,7 @@ def subpopulation_shares(results: Results, names: Sequence[str] | None = None, b
     names = strongest(results, tables.SUBPOPULATIONS, "subpopulation") if names is None else as_names(names)
     shares = shares[[require_known(name, shares.columns, "subpopulation") for name in names]]
     tested = tested_column(results, tables.SUBPOPULATIONS)
-    return shares_chart(results, shares.reindex(samples_of(results).index), SHARE, "subpopulations", by or tested)
+    return shares_chart(results, shares.reindex(samples_of(results).index), "subpopulations", by or tested)
 
 
 def subpopulation_markers(results: Results) -> Chart:

@@ -8,11 +8,14 @@ import pandas as pd
 
 from pilot_dask import schema
 from pilot_dask.curves import TIMES, curves_of, is_covered, scaled_curves_of
-from pilot_dask.errors import require_known
 from pilot_dask.io.results import Results
 from pilot_dask.report import colors
 from pilot_dask.report.chart import Axis, Chart, Grid, Legend, Line, Panel, Scale
-from pilot_dask.report.charts.abundance import N_PANELS, PANEL_HEIGHT, as_names
+from pilot_dask.report.charts.panels import (
+    PANEL_HEIGHT,
+    chosen_rows,
+    gene_titles,
+)
 from pilot_dask.report.charts.placement import TIME_AXIS, place_along_trajectory
 from pilot_dask.report.expression import SampleValues, feature_values, gene_values
 from pilot_dask.report.reading import sample_data, state_title, state_titles, symbols_of, table_of
@@ -56,21 +59,6 @@ def modules(results: Results, state: str | None = None) -> Chart:
     panel = Panel([grid, borders], replace(TIME_AXIS, limits=(0, 1)), y, state_title(state))
     caption = "Each row is the fitted curve of one gene along the trajectory. Genes with similar curves form a module."
     return Chart(caption, [panel], Legend(scale=scale), height=3.8)
-
-
-def chosen_rows(table: pd.DataFrame, column: str, names: Sequence[str] | None) -> pd.DataFrame:
-    """The first row of each name, which may also be a symbol; without names, the table's first."""
-    if names is None:
-        return table.head(N_PANELS)
-    known = pd.concat([table[name] for name in (column, "symbol") if name in table])
-    wanted = [require_known(name, known.unique(), column) for name in as_names(names)]
-    return table.loc[[known.index[known == name].min() for name in wanted]]
-
-
-def gene_titles(rows: pd.DataFrame) -> list[str]:
-    if (rows["state"] == schema.ALL_CELLS).all():
-        return list(symbols_of(rows))
-    return [f"{symbol} in {state_title(state)}" for symbol, state in zip(symbols_of(rows), rows["state"])]
 
 
 def _means_chart(results: Results, rows: pd.DataFrame, means: SampleValues) -> Chart:
