@@ -21,7 +21,7 @@ def methods(results: Results) -> Iterator[str]:
     if facts is not None:
         yield f"The distance between two samples was {facts.description}{_details(facts, results)}."
         if facts.method == "multiview" and facts.views:
-            joined = some(COORDINATES.get(View(view), f"the {view} view") for view in facts.views)
+            joined = some(COORDINATES[View(view)] for view in facts.views)
             yield f"Those coordinates joined {joined}, each shrunk toward the cohort where cells were few."
         if facts.is_standardised:
             yield "The features' spreads differed more than 30-fold, so they were standardised and clipped at 5."

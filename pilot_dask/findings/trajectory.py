@@ -102,9 +102,10 @@ def _evidence(check: TrajectoryCheck) -> str:
 
 def _against_condition(results: Results) -> Iterator[Finding]:
     condition = results.study.condition
-    p = associations_with(results, schema.PSEUDOTIME)["p"].get(condition)
-    if pd.isna(p):
+    tests = associations_with(results, schema.PSEUDOTIME).dropna(subset="p")
+    if condition not in tests.index:
         return
+    p = tests.loc[condition, "p"]
     obs = results.require_samples().obs
     time = obs[schema.PSEUDOTIME]
     if is_categorical(obs[condition]):
