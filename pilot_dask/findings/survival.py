@@ -41,12 +41,13 @@ def findings(results: Results) -> Iterator[Finding]:
         return replace(stated, n_patients=int(row["n"]), adjusted_for=adjusted_for, reason=reason)
 
     significant = [row for _, row in models[models["p_adj"] < ALPHA].iterrows()]
-    doubts = {row["predictor"]: _doubt(results, row) for row in significant}
+    frail = _frail_predictors(table)
+    doubts = {row["predictor"]: _doubt(results, row, frail) for row in significant}
     claimed = [row for row in significant if doubts[row["predictor"]] is None]
     doubted = [row for row in significant if doubts[row["predictor"]] is not None]
 
     for at, row in enumerate(claimed[:MAX_PREDICTORS]):
-        effects = _effects(results, row)
+        effects = _effects(table, row)
         clearest = effects.iloc[0] if len(effects) else row
         if at == 0:
             text = f"Survival goes with {_name(results, row)} (adjusted p = {row['p_adj']:.2g}; {basis})."
@@ -87,14 +88,21 @@ def methods(results: Results) -> Iterator[str]:
         )
 
 
-def _effects(results: Results, model: pd.Series) -> pd.DataFrame:
+def _effects(table: pd.DataFrame, model: pd.Series) -> pd.DataFrame:
     """A predictor's rows with a hazard ratio, the clearest first: its own, or those of its levels."""
-    table = results.table(tables.SURVIVAL)
     own = table[table["predictor"] == model["predictor"]]
     return own.dropna(subset="hazard_ratio").sort_values("p", kind="stable")
 
 
-def _doubt(results: Results, model: pd.Series) -> str | None:
+def _frail_predictors(table: pd.DataFrame) -> set[str]:
+    """Those whose significant effects all rest on one patient. An outside cohort can have thousands of predictors."""
+    shown = table[table["hazard_ratio"].notna() & (table["p"] < ALPHA)]
+    with np.errstate(divide="ignore"):
+        is_frail = rests_on_one(np.log(shown["hazard_ratio"]), np.log(shown["hazard_ratio_without_one"]))
+    return set(shown["predictor"][is_frail]) - set(shown["predictor"][~is_frail])
+
+
+def _doubt(results: Results, model: pd.Series, frail: set[str]) -> str | None:
     """Why a small p-value makes no claim."""
     if model["n_events"] < FEWEST_EVENTS:
         return FEW_EVENTS
@@ -105,11 +113,7 @@ def _doubt(results: Results, model: pd.Series) -> str | None:
     groups_unproven = subgroups and subgroups.check and subgroups.check.verdict != "found"
     if model["kind"] == schema.SUBGROUP and groups_unproven:
         return subgroups_doubt(results)
-
-    shown = _effects(results, model).loc[lambda rows: rows["p"] < ALPHA]
-    with np.errstate(divide="ignore"):
-        is_frail = rests_on_one(np.log(shown["hazard_ratio"]), np.log(shown["hazard_ratio_without_one"]))
-    return "most of the effect comes from a single patient" if len(shown) and is_frail.all() else None
+    return "most of the effect comes from a single patient" if model["predictor"] in frail else None
 
 
 def _extremes(effects: pd.DataFrame) -> str:
