@@ -10,6 +10,7 @@ from pilot_dask.report.reading import effect_label, has_table, stored_table
 from pilot_dask.schema import tables
 
 CONFOUNDING = "confounding"
+SHARE_EXPLAINED = "share explained"
 TONES = {"found": "found", "not found": "absent", "cannot tell": "warning"}
 # Any other table has a figure of its own name, or none.
 FIGURES_OF_TABLES = {
@@ -25,7 +26,7 @@ FIGURES_OF_TABLES = {
 }
 # What a finding's `effect` is, by its topic
 EFFECTS = {
-    "condition": "share explained",
+    "condition": SHARE_EXPLAINED,
     CONFOUNDING: "overlap with the condition",
     "trajectory": "Spearman correlation",
     "subgroups": "silhouette",
@@ -71,13 +72,20 @@ class Claim:
 def claims_of(results: Results) -> list[Claim]:
     if not has_table(results, tables.FINDINGS):
         return [Claim(sentence) for sentence in results.record.findings]
-    effects = EFFECTS | {"expression": effect_label(results)}
     claims = []
     for record in stored_table(results, tables.FINDINGS).to_dict("records"):
         row = {name: value for name, value in record.items() if pd.notna(value) and value != ""}
         texts = {name: row[name] for name in ("text", "topic", "verdict", "table", "names") if name in row}
-        claims.append(Claim(**texts, support=_support(row, effects.get(row["topic"], "effect"))))
+        claims.append(Claim(**texts, support=_support(row, _effect_name(results, row))))
     return claims
+
+
+def _effect_name(results: Results, row: dict[str, Any]) -> str:
+    if row.get("table") == tables.ASSOCIATIONS:
+        return SHARE_EXPLAINED
+    if row["topic"] == "expression":
+        return effect_label(results)
+    return EFFECTS.get(row["topic"], "effect")
 
 
 def _support(row: dict[str, Any], effect: str) -> str:

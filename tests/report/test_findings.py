@@ -5,6 +5,8 @@ from dataclasses import replace
 import pandas as pd
 
 from pilot_dask.findings import survival
+from pilot_dask.findings.finding import Finding, as_table
+from pilot_dask.report.claims import claims_of
 
 
 def test_a_predictor_is_doubted_only_if_all_its_clear_effects_rest_on_one_patient(finished):
@@ -20,3 +22,10 @@ def test_a_predictor_is_doubted_only_if_all_its_clear_effects_rest_on_one_patien
     firm, frail = survival.findings(replace(finished, tables={"survival": table.head(2)}))
     assert firm.text.startswith("Survival goes with gene firm")
     assert frail.reason == "most of the effect comes from a single patient"
+
+
+def test_a_stronger_covariates_share_is_not_called_an_overlap(finished):
+    found = [Finding("confounding", None, "", table, 0.4) for table in ("confounders", "associations")]
+    table = as_table(found).assign(text="A sentence.")
+    claims = claims_of(replace(finished, tables={"findings": table}))
+    assert [claim.support for claim in claims] == ["overlap with the condition 0.4", "share explained 0.4"]
