@@ -247,3 +247,15 @@ def test_roc_and_calibration_agree_with_libraries(finished):
     [points], intervals = marks_of(chart, Points), marks_of(chart, Line)[-1].y.reshape(-1, 3)[:, :2]
     expected = [binomtest(round(8 * share), 8).proportion_ci(method="wilson") for share in points.y]
     np.testing.assert_allclose(intervals, expected, atol=1e-4)
+
+
+def test_the_neighbours_of_all_samples_are_not_those_of_the_unlabelled(finished):
+    obs, (a, b) = finished.samples.obs, finished.samples.var_names[:2]
+    ratios = np.arange(len(obs), dtype=float)
+    table = pd.DataFrame({"sample": obs.index, "state": a, "neighbour": b, "log2_ratio": ratios})
+    results = with_columns(with_tables(finished, contact_values=table), condition=obs["condition"].where(ratios > 0))
+    level = obs["condition"].iloc[1]
+    has_level = (results.samples.obs["condition"] == level).to_numpy()
+    for group, members in (("all samples", ratios), (f"condition {level}", ratios[has_level])):
+        [grid] = charts.space.neighbours(results, group).panels[0].marks
+        assert grid.values[0, 1] == pytest.approx(members.mean())

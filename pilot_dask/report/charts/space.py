@@ -7,7 +7,7 @@ from pilot_dask.errors import require_known
 from pilot_dask.io.results import Results
 from pilot_dask.report import colors
 from pilot_dask.report.chart import Axis, Chart, Legend, Panel, Points, Scale, Shades
-from pilot_dask.report.charts.coloring import group_names, groups_of, keys_of
+from pilot_dask.report.charts.coloring import ALL_SAMPLES, group_names, groups_of, keys_of
 from pilot_dask.report.charts.effects import ROW_HEIGHT, changes_chart
 from pilot_dask.report.charts.heatmaps import heatmap, left_out, wide
 from pilot_dask.report.reading import NothingToPlotError, sample_data, state_title, table_of
@@ -34,9 +34,11 @@ def neighbours(results: Results, group: str | None = None) -> Chart:
     group = require_known(group or group_names(results)[0], group_names(results), "group")
     of_row = groups.reindex(values["sample"]).to_numpy()
     means = values["log2_ratio"].groupby([of_row, values["state"], values["neighbour"]], observed=True).mean()
-    if group not in means:
+    # Samples without a condition are compared with all samples, and not only with each other.
+    own = values if group == ALL_SAMPLES else values[of_row == group]
+    if own.empty:
         raise NothingToPlotError(f"No contact could be measured in {group}.")
-    ratios = means[group].unstack()
+    ratios = own.groupby(["state", "neighbour"], observed=True)["log2_ratio"].mean().unstack()
     states = [state for state in sample_data(results).var_names if state in ratios.index or state in ratios]
     ratios = ratios.reindex(index=states, columns=states)
     # A pair is stored once.
@@ -47,9 +49,9 @@ def neighbours(results: Results, group: str | None = None) -> Chart:
     scale = Scale("log2 observed / expected", colors.DIVERGING, -limit, limit)
     panel = heatmap(ratios, scale, "state", "neighbour", "state", group)
     caption = (
-        "Who lies beside whom, averaged over one group's samples. Red is more often than by chance, and blue less."
+        "Who lies beside whom, averaged over one group's samples. Red is more often than by chance, and blue less. "
+        "A blank pair is too rare to tell."
     )
-    caption += " A blank pair is too rare to tell."
     return Chart(caption + left_out(ratios), [panel], Legend(scale=scale), row_height=ROW_HEIGHT)
 
 
