@@ -259,3 +259,8 @@ def test_the_neighbours_of_all_samples_are_not_those_of_the_unlabelled(finished)
     for group, members in (("all samples", ratios), (f"condition {level}", ratios[has_level])):
         [grid] = charts.space.neighbours(results, group).panels[0].marks
         assert grid.values[0, 1] == pytest.approx(members.mean())
+
+
+def test_a_relative_slope_is_per_unit_too(finished):
+    results = with_tables(finished, abundance=finished.tables["abundance"].assign(kind="slope"))
+    assert charts.abundance.abundance(results, relative=True).panels[0].x.label == "relative log2 fold change per unit"

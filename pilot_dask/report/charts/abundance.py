@@ -34,7 +34,7 @@ def abundance(results: Results, term: str | None = None, relative: bool = False)
     caption = "The change in each state's share of the cells. A real rise of one state lowers the shares of the others."
     if relative:
         require_known("relative_log2_fc", rows.columns, "column")
-        own = [name for name in rows if name.startswith("relative_")]
+        own = [name for name in rows if name.startswith("relative_") or name == "kind"]
         rows = rows[["state", "term", *own]].rename(columns=lambda name: name.removeprefix("relative_"))
         caption = (
             "The change in each state beyond that of the typical state, which takes out what all shares lose alike."
