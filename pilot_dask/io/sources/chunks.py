@@ -1,8 +1,13 @@
 """Reading rows of a chunked array from many threads at once, without taking a lost chunk for zeros."""
 
+import asyncio
 import math
+import os
 import threading
 import warnings
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing
 from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import product
@@ -23,8 +28,10 @@ EVERY_CHUNK = {"every_chunk": True}
 ZARRS = {
     "codec_pipeline.path": "zarrs.ZarrsCodecPipeline",
     "codec_pipeline.chunk_concurrent_minimum": 1,
-    "codec_pipeline.chunk_concurrent_maximum": 1,
+    "threading.max_workers": 1,
 }
+# The same setting sizes zarr's own pool of threads, once and for all, when it is first seen. Every read waits there.
+ZARR_POOL = {"threading.max_workers": (os.cpu_count() or 1) + 4}
 GZIP, SHUFFLED_GZIP = [h5py.h5z.FILTER_DEFLATE], [h5py.h5z.FILTER_SHUFFLE, h5py.h5z.FILTER_DEFLATE]
 _configuring = threading.Lock()
 
@@ -42,8 +49,11 @@ def read_span(array: Any, rows: slice) -> np.ndarray:
     """`array[rows]`, in this machine's byte order."""
     if isinstance(array, h5py.Dataset):
         return native(_read_hdf5(array, rows))
-    array = _opened(array) if isinstance(array, LocalArray) else array
-    values = array[rows]
+    if isinstance(array, LocalArray):
+        array = _opened(array)
+        values = _read_on_this_thread(array, rows)
+    else:
+        values = array[rows]
     if _has_blank_chunk(values, rows.start or 0, array.chunks[0]):
         # zarr gives zeros for a chunk that is lost, and for all of a store that has gone away.
         values = without_gaps(zarr.open_array(array.store, path=array.path, mode="r"))[rows]
@@ -75,12 +85,31 @@ class _EveryChunk(zarr.storage.WrapperStore):
 def _opened(array: LocalArray) -> zarr.Array:
     import zarrs  # noqa: F401  (makes the pipeline known to zarr)
 
-    # Both settings are the whole process's. zarrs warns of the rare layouts that it leaves to zarr.
-    with _configuring, zarr.config.set(ZARRS), warnings.catch_warnings(action="ignore"):
-        opened = zarr.open_array(array.store, path=array.path, mode="r")
-    # It fails on these two, however.
-    is_foreign = not opened.dtype.isnative or opened.order == "F"
-    return zarr.open_array(array.store, path=array.path, mode="r") if is_foreign else opened
+    # All these settings are the whole process's.
+    with _configuring:
+        with zarr.config.set({} if zarr.config.get("threading.max_workers") else ZARR_POOL):
+            plain = zarr.open_array(array.store, path=array.path, mode="r")
+        # zarrs fails on these two layouts. Of other rare ones it warns, and leaves them to zarr.
+        if not plain.dtype.isnative or plain.order == "F":
+            return plain
+        with zarr.config.set(ZARRS), warnings.catch_warnings(action="ignore"):
+            return zarr.open_array(array.store, path=array.path, mode="r")
+
+
+class _ThisThread(ThreadPoolExecutor):
+    """An event loop takes only a pool of threads as its executor. This one starts none."""
+
+    def submit(self, function: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Future[Any]:
+        done: Future[Any] = Future()
+        done.set_result(function(*arguments, **keywords))
+        return done
+
+
+def _read_on_this_thread(array: zarr.Array, rows: slice) -> np.ndarray:
+    """`array[rows]` would pass through two more threads, each of which waits for its turn on the busy cores."""
+    with closing(asyncio.new_event_loop()) as loop:
+        loop.set_default_executor(_ThisThread())
+        return loop.run_until_complete(array.async_array.getitem(rows))
 
 
 def _has_blank_chunk(values: np.ndarray, first_row: int, chunk_rows: int) -> bool:
