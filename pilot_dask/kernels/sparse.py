@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pilot_dask.kernels import kernel
+from pilot_dask.kernels import inlined, kernel, vector_kernel
 
 # How many stored values are taken at a time.
 GRAM_VALUES = 2**17
@@ -51,7 +51,7 @@ def add_rows(
                 total[np.uint32(indices[at])] += values[at]
 
 
-@kernel
+@vector_kernel
 def take_columns(
     values: np.ndarray, indices: np.ndarray, indptr: np.ndarray, places: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
@@ -62,17 +62,24 @@ def take_columns(
     rest = np.empty(len(indptr) - 1)
     n_taken = np.uint64(0)
     for row in range(len(rest)):
-        others = 0.0
         for at in range(np.uint64(indptr[row]), np.uint64(indptr[row + 1])):
             # Every value is written, and the next overwrites it unless it was wanted.
-            value, place = values[at], places[np.uint32(indices[at])]
-            taken[n_taken] = value
+            place = places[np.uint32(indices[at])]
+            taken[n_taken] = values[at]
             columns[n_taken] = place
             n_taken += np.uint64(place >= 0)
-            others += value if (place < 0) & (value == value) else 0
         starts[row + 1] = n_taken
-        rest[row] = others
+        # Two plain sums vectorise, where one that chooses its terms would not.
+        rest[row] = _nan_sum(values, indptr[row], indptr[row + 1]) - _nan_sum(taken, starts[row], starts[row + 1])
     return taken[:n_taken].copy(), columns[:n_taken].copy(), starts, rest
+
+
+@inlined
+def _nan_sum(values: np.ndarray, start: int, stop: int) -> float:
+    total = 0.0
+    for at in range(np.uint64(start), np.uint64(stop)):
+        total += values[at] if values[at] == values[at] else 0
+    return total
 
 
 @kernel
