@@ -14,6 +14,7 @@ RESULTS = json.dumps({"product": "pilot-dask", "files": ["tables/samples.csv", "
     ("files", "expected"),
     [
         ({"a.h5ad": "", "r/manifest.json": RESULTS, "r/samples.zarr/.zgroup": "", "r/cells.zarr/.zgroup": ""}, ["a"]),
+        ({f"{name}_feature_bc_matrix.h5": "" for name in ("A_filtered", "A_raw", "B_raw")}, ["A", "B"]),
         ({"a.csv": "", "manifest.json": RESULTS, "tables/samples.csv": ""}, ["a"]),
         ({"a.h5ad": "", "b.h5ad": "", "all.zarr/.zattrs": CONVERTED}, ["a", "b"]),
         ({"a.zarr/.zattrs": CONVERTED, "b.zarr/.zattrs": CONVERTED, "sheet.csv": ""}, ["a", "b"]),

@@ -119,17 +119,21 @@ def _children(folder: Path) -> list[Path]:
     """Without hidden files, our own results, by-products, and the lesser of two copies of a matrix."""
     children = natsorted((child for child in folder.iterdir() if child.name[0] not in ".~"), key=str)
     names = {child.name for child in children}
-    has_filtered = any("filtered_" in name for name in names)
+    filtered = {_sample_before("filtered_", name) for name in names if "filtered_" in name}
     results = _result_names(folder)
 
     def is_input(name: str) -> bool:
         is_twin = any(name + ending in names for ending in (".h5", "_h5.h5", ".gz"))
-        is_by_product = "molecule_info" in name or (
-            has_filtered and (BY_PRODUCT.search(name) or UNFILTERED.search(name))
-        )
-        return not is_twin and not is_by_product and name not in results
+        is_by_product = "molecule_info" in name or (bool(filtered) and BY_PRODUCT.search(name))
+        is_lesser = UNFILTERED.search(name) and _sample_before("raw_", name) in filtered
+        return not (is_twin or is_by_product or is_lesser or name in results)
 
     return [child for child in children if is_input(child.name)]
+
+
+def _sample_before(word: str, name: str) -> str:
+    """What a file's name says of its sample. Cell Ranger's own `sample_` says nothing."""
+    return name.rpartition(word)[0].removesuffix("sample_")
 
 
 def _sections(folder: Path, strict: bool = True) -> list[Found]:
