@@ -1,6 +1,6 @@
 """The samples as points whose coordinates each belong to one view, and most to one state."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from enum import StrEnum
 from typing import Self
@@ -54,9 +54,6 @@ class Views:
     @property
     def names(self) -> list[str]:
         return list(dict.fromkeys(self.view.tolist()))
-
-    def only(self, names: Sequence[str]) -> Self:
-        return self.columns(np.isin(self.view, names))
 
     def columns(self, is_kept: np.ndarray) -> Self:
         return replace(

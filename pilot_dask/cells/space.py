@@ -14,8 +14,9 @@ from pilot_dask.cells.screening import Tally
 from pilot_dask.cells.variable_genes import variable_genes
 from pilot_dask.engine import Blocks, Engine
 from pilot_dask.errors import InputError, listing
-from pilot_dask.io.atlas import Atlas, Expression
+from pilot_dask.io.atlas import Atlas
 from pilot_dask.io.features import chosen_features
+from pilot_dask.io.scale import Expression
 
 PCA_GENES = 2_000
 PCA_COMPONENTS = 50

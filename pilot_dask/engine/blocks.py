@@ -114,7 +114,7 @@ def as_blocks(matrix: Any, chunk_rows: int | None = None) -> Blocks:
         return matrix.rechunk(chunk_rows) if chunk_rows else matrix
     if np.ndim(matrix) != 2:
         raise InputError(f"Expected a matrix of rows x features, but the input has {np.ndim(matrix)} axes.")
-    if hasattr(matrix, "to_delayed"):
+    if is_lazy(matrix):
         return as_blocks(_from_dask(matrix), chunk_rows)
     matrix = numeric(matrix)
     n_rows, n_features = matrix.shape
@@ -123,9 +123,14 @@ def as_blocks(matrix: Any, chunk_rows: int | None = None) -> Blocks:
     return Blocks(steps, offsets, n_features, sparse.issparse(matrix))
 
 
+def is_lazy(matrix: Any) -> bool:
+    """Whether it is a Dask array. Importing those to ask would cost more than a small stage."""
+    return hasattr(type(matrix), "to_delayed")
+
+
 def in_memory(array: Any, engine: Engine) -> np.ndarray:
     """A small array of any kind, as float64 NumPy."""
-    if hasattr(array, "to_delayed"):
+    if is_lazy(array):
         rows = as_blocks(array.reshape(len(array), -1))
         [whole] = engine.compute([rows.whole()])
         return dense(whole).reshape(array.shape).astype(float)

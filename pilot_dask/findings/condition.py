@@ -182,7 +182,7 @@ def _where(results: Results, is_found: bool) -> Iterator[Finding]:
         for kind in clear[1:]:
             state = _leading_state(results, rows[kind], is_found)
             text += f" Another {shares[kind]:.0%} is {kind.name}{state}."
-    if results.facts.states and results.facts.states.are_computed and KINDS[0] in clear:
+    if results.facts.has_computed_states and KINDS[0] in clear:
         text += " The states were clustered here, so cells that changed may count as a state of their own."
     yield Finding(TOPIC, None, text, tables.VIEWS)
 

@@ -27,8 +27,6 @@ from pilot_dask.io.tables.grid import TableLike
 from pilot_dask.io.tables.matrices import read_counts
 from pilot_dask.options import AtlasOptions, as_list, with_keywords
 
-__all__ = ["FOR_DISPLAY", "FROM_COLUMNS", "Atlas", "AtlasLike", "Expression", "open_atlas", "open_counts"]
-
 FROM_COLUMNS = "obs/"
 # The share of the workers' memory that a matrix of counts may take, so as to be read only once.
 KEPT_SHARE = 1 / 8

@@ -17,7 +17,7 @@ import zarr
 
 from pilot_dask import schema
 from pilot_dask.engine import Block, Blocks, Engine
-from pilot_dask.engine.blocks import VALUES_PER_BLOCK
+from pilot_dask.engine.blocks import VALUES_PER_BLOCK, is_lazy
 from pilot_dask.errors import InputError, listing
 from pilot_dask.io.atomic import move, workshop_for
 from pilot_dask.io.export import UNSAFE_KEY, storable
@@ -165,7 +165,7 @@ def _place(root: zarr.Group, name: str) -> tuple[zarr.Group, str]:
 def _storable(value: Any) -> Any:
     if isinstance(value, Mapping):
         return {key: _storable(item) for key, item in value.items()}
-    if hasattr(type(value), "to_delayed"):
+    if is_lazy(value):
         return value.compute()
     if not isinstance(value, pd.DataFrame):
         return value

@@ -47,7 +47,7 @@ def test_the_distance_is_the_chord_between_weighted_views(make_cohort):
     cells = cells_of(make_cohort())
     measured = MULTIVIEW.measure(cells, CostOptions(), ENGINE, None)
     views = Views.of(measured.samples, measured.model)
-    variances = {name: views.only([name]).coordinates.var(axis=0).sum() for name in views.names}
+    variances = {name: views.columns(views.view == name).coordinates.var(axis=0).sum() for name in views.names}
     assert variances == pytest.approx({"composition": 1, "transport": 0.5, "expression": 1, "density": 1})
     np.testing.assert_allclose(views.coordinates.mean(axis=0), 0, atol=1e-12)
     distances = MULTIVIEW.compare(measured.samples, None, measured.model, CostOptions(), ENGINE)
@@ -57,7 +57,7 @@ def test_the_distance_is_the_chord_between_weighted_views(make_cohort):
     shares = cells.counts.to_numpy() + measured.model["prior"]
     shares /= shares.sum(axis=1, keepdims=True)
     expected = pdist(shares, lambda a, b: ot.emd2(a, b, measured.model["cost"]))
-    assert np.corrcoef(pdist(views.only(["transport"]).coordinates) ** 2, expected)[0, 1] > 0.99
+    assert np.corrcoef(pdist(views.columns(views.view == "transport").coordinates) ** 2, expected)[0, 1] > 0.99
 
 
 @pytest.mark.parametrize("keys", [KEYS, {"sample_key": "sample", "fit_cells": 500}])

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from pilot_dask.cells.frame import MIXED_UNITS
 from pilot_dask.cells.gmvae.layers import first_weights
 from pilot_dask.cells.gmvae.model import Classifier, Gmvae, history_table
 from pilot_dask.cells.gmvae.refinement import most_probable, refine
@@ -18,8 +19,6 @@ from pilot_dask.errors import InputError
 from pilot_dask.kernels.k_means import k_means
 from pilot_dask.options import DEFAULT_FIT_CELLS, GmvaeOptions, StateOptions, with_keywords
 
-# Features whose spreads differ more than this have different units, and are each scaled by their own.
-MIXED_UNITS = 30.0
 MEAN_VARIANCE = 4.0
 # A feature whose spread is under this share of its mean is constant, but for rounding.
 ROUNDING = 1e-7
@@ -149,7 +148,7 @@ def _scaling(cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     varies = spread > ROUNDING * np.abs(centre)
     if np.isfinite(spread).all() and not varies.any():
         raise InputError("All cells are the same, so there are no states to learn.")
-    # An embedding's axes share a unit, and their spreads say how much each matters.
+    # Features of one unit share one scale.
     if varies.any() and spread.max() < MIXED_UNITS * spread[varies].min():
         spread = np.full(len(spread), np.sqrt((spread[varies] ** 2).mean()))
     return centre, np.where(varies, spread / np.sqrt(MEAN_VARIANCE), np.inf)

@@ -10,6 +10,7 @@ from dask.task_spec import Alias
 from pilot_dask.cells.pam.points import make_points, require_finite
 from pilot_dask.engine import Block, ClientLike, Task, as_blocks, task
 from pilot_dask.engine.block import as_block, column_sums, stack
+from pilot_dask.engine.blocks import is_lazy
 from pilot_dask.engine.tasks import add, fold, graph_of, identity
 from pilot_dask.errors import require_known
 from pilot_dask.options import METRICS
@@ -31,7 +32,7 @@ def pairwise_distances(X: Any, metric: str = "l2", *, chunk_size: int = 4096, cl
     """
     require_known(metric, METRICS, "metric")
     blocks = as_blocks(X, chunk_size)
-    if not hasattr(X, "to_delayed"):
+    if not is_lazy(X):
         require_finite(as_block(X))
     strips = blocks.each(identity)
     sums = fold(add, blocks.each(column_sums)) if metric == "centered-cosine" else np.zeros(0)

@@ -11,7 +11,7 @@ from scipy import sparse
 
 from pilot_dask.engine import Block, Blocks, as_blocks
 from pilot_dask.engine.block import as_block, row_view, stored_values
-from pilot_dask.engine.blocks import rows_per_block
+from pilot_dask.engine.blocks import is_lazy, rows_per_block
 from pilot_dask.errors import InputError, listing
 from pilot_dask.io.digest import digest, digest_matrix
 from pilot_dask.io.sources.base import CELLS_PER_PEEK, EVERY, MatrixInfo, Source, logged_by_scanpy, peek_spans
@@ -57,7 +57,7 @@ class MemorySource(Source):
         parts = []
         for span in peek_spans(self.n_cells, CELLS_PER_PEEK):
             part: Any = row_view(values, span.start, min(span.stop, self.n_cells))
-            parts.append(stored_values(as_block(part.compute(scheduler="sync") if _is_lazy(part) else part)))
+            parts.append(stored_values(as_block(part.compute(scheduler="sync") if is_lazy(part) else part)))
         return np.concatenate(parts)
 
     @cached_property
@@ -68,11 +68,11 @@ class MemorySource(Source):
     def version(self, matrix: str) -> str | None:
         # A Dask array's name says how it is made, but not what the files behind it hold today.
         values = self._sound(matrix)
-        return None if _is_lazy(values) else digest_matrix(values)
+        return None if is_lazy(values) else digest_matrix(values)
 
     def stream(self, matrix: str, streamer: Streamer) -> Iterator[Block]:
         values = self._sound(matrix)
-        if _is_lazy(values):
+        if is_lazy(values):
             return super().stream(matrix, streamer)
         values = values.tocsr() if hasattr(values, "tocsr") else np.asarray(values)
         rows = rows_per_block(self.n_cells, values.size)
@@ -127,12 +127,8 @@ def _is_lazy_table(value: Any) -> bool:
     return hasattr(type(value), "to_memory") and hasattr(type(value), "columns")
 
 
-def _is_lazy(matrix: Any) -> bool:
-    return hasattr(type(matrix), "to_delayed")
-
-
 def _is_sparse(matrix: Any) -> bool:
-    if _is_lazy(matrix):
+    if is_lazy(matrix):
         from dask.array.utils import meta_from_array
 
         matrix = meta_from_array(matrix)

@@ -17,7 +17,8 @@ from pilot_dask.cells.space import (
 )
 from pilot_dask.engine import Blocks, Engine
 from pilot_dask.errors import InputError, listing
-from pilot_dask.io.atlas import Atlas, Expression
+from pilot_dask.io.atlas import Atlas
+from pilot_dask.io.scale import Expression
 from pilot_dask.options import PamOptions
 from pilot_dask.pipeline.stages.preflight import check_workers
 from pilot_dask.pipeline.stages.screen import Screened, screen_matrix

@@ -94,7 +94,7 @@ class Origin:
 
     @cached_property
     def splits(self) -> list[Halves]:
-        """None where there are no cells, or most samples have but one."""
+        """Empty where there are no cells, or most samples have but one."""
         if self.resampler is None or self.raw.n_cells is None or np.median(self.raw.n_cells) < 2:
             return []
         is_quick = self.resampler.method.only_counts or self.raw.lengths is not None

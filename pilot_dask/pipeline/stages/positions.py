@@ -35,7 +35,7 @@ def position_matrix(atlas: Atlas) -> str | None:
         return None
     if options.image_key is not None:
         require_known(options.image_key, atlas.source.columns, "cell column")
-    stored = {name.removeprefix("obsm/"): info for name, info in atlas.source.matrices.items() if "obsm/" in name}
+    stored = {key: atlas.source.matrices[f"obsm/{key}"] for key in atlas.source.obsm_keys}
     columns = as_list(options.spatial)
     if options.spatial in stored or len(columns) == 1:
         if options.spatial in atlas.source.columns:

@@ -9,8 +9,9 @@ from pilot_dask import schema
 from pilot_dask.cells.space import Space
 from pilot_dask.engine import Blocks, Engine
 from pilot_dask.errors import InputError, listing
-from pilot_dask.io.atlas import Atlas, AtlasLike, Expression, open_atlas
+from pilot_dask.io.atlas import Atlas, AtlasLike, open_atlas
 from pilot_dask.io.results import Results
+from pilot_dask.io.scale import Expression
 from pilot_dask.io.sources.base import Source
 from pilot_dask.io.sources.fingerprint import fingerprint_of
 from pilot_dask.io.sources.stored import StoredSource

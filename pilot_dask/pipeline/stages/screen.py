@@ -14,8 +14,9 @@ from pilot_dask.engine import Blocks, Engine
 from pilot_dask.errors import InputError, listing
 from pilot_dask.io.atlas import FROM_COLUMNS, Atlas
 from pilot_dask.io.features import chosen_features
+from pilot_dask.io.sources.base import SPATIAL
 from pilot_dask.labels import as_labels
-from pilot_dask.pipeline.stages.selection import Requirement, choose_cells
+from pilot_dask.pipeline.stages.selection import Requirement, choose_cells, split_rule
 from pilot_dask.pipeline.workspace import Workspace
 
 # With less than this share of the features left, the samples have too little in common to be compared.
@@ -84,7 +85,7 @@ class Screened:
             return []
         failures = [("no counts", self.seen.totals == 0)]
         # Cells with positions were outlined in an image, so there are no droplets among them.
-        if "obsm/spatial" not in self.atlas.source.matrices and not options.spatial:
+        if SPATIAL not in self.atlas.source.matrices and not options.spatial:
             is_empty = empty_droplets(self.seen.totals, self._samples.codes)
             unfiltered = f" of {listing(self._samples[is_empty].unique())}" if options.sample_key else ""
             lack = (
@@ -148,7 +149,7 @@ def _cells_in_question(atlas: Atlas) -> np.ndarray:
     """Those that the filters on cell columns leave. Filters on a sample sheet's columns come later."""
 
     def on_cells(rules: tuple[str, ...]) -> tuple[str, ...]:
-        return tuple(rule for rule in rules if rule.partition("=")[0] in atlas.source.columns)
+        return tuple(rule for rule in rules if split_rule(rule, atlas.source.columns)[0] in atlas.source.columns)
 
     options = replace(atlas.options, subset=on_cells(atlas.options.subset), exclude=on_cells(atlas.options.exclude))
     return choose_cells(Atlas(atlas.source, options), [], [])

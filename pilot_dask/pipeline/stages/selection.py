@@ -71,7 +71,7 @@ def _rules_within_samples(rules: Sequence[str], atlas: Atlas, samples: pd.Catego
     """Each without the levels that this atlas lacks, which would be refused as unknown."""
     kept = []
     for rule in rules:
-        name, text = _split_rule(rule, atlas.source.columns)
+        name, text = split_rule(rule, atlas.source.columns)
         if name not in atlas.source.columns:
             continue
         column = atlas.source.column(name)
@@ -87,7 +87,7 @@ def _levels_in(text: str, known: pd.Index) -> tuple[str, ...]:
     return (text,) if text in known else as_list(text)
 
 
-def _split_rule(rule: str, columns: Sequence[str]) -> tuple[str, str]:
+def split_rule(rule: str, columns: Sequence[str]) -> tuple[str, str]:
     """The column, whose name may hold an equals sign itself, and the text of the levels."""
     fitting = [name for name in columns if rule.startswith(f"{name}=")]
     name = max(fitting, key=len, default=rule.partition("=")[0])
@@ -99,7 +99,7 @@ def _matches(atlas: Atlas, flag: str, rule: str, by_sheet: SheetOfCells | None) 
         raise InputError(f"{flag} takes COLUMN=LEVEL,LEVEL, not {rule!r}.")
     in_sheet = [] if by_sheet is None else list(by_sheet.sheet)
     columns = [*atlas.source.columns, *in_sheet]
-    name, text = _split_rule(rule, columns)
+    name, text = split_rule(rule, columns)
     require_known(name, columns, "column")
     values = by_sheet.column(name) if by_sheet and name in in_sheet else as_labels(atlas.source.column(name))
     levels = _levels_in(text, values.categories)
