@@ -1,4 +1,4 @@
-"""P-values, and their correction for the number of tests."""
+"""P-values and intervals, and the correction for the number of tests."""
 
 import numpy as np
 import pandas as pd
@@ -6,11 +6,20 @@ from scipy import special
 
 # No p-value is reported as 0, whose logarithm could not be drawn.
 LEAST_P = float(np.finfo(float).tiny)
+Z_95 = float(special.ndtri(0.975))
 
 
 def two_sided_p(t: np.ndarray, df: np.ndarray) -> np.ndarray:
     """Of Student's t."""
     return 2 * special.stdtr(df, -np.abs(t))
+
+
+def wilson_interval(share: np.ndarray, n: np.ndarray | float) -> tuple[np.ndarray, np.ndarray]:
+    """The 95% interval of a share of `n`."""
+    pull = Z_95**2 / n
+    centre = (share + pull / 2) / (1 + pull)
+    reach = Z_95 * np.sqrt((share * (1 - share) + pull / 4) / n) / (1 + pull)
+    return centre - reach, centre + reach
 
 
 def benjamini_hochberg(p: np.ndarray | pd.Series) -> np.ndarray:

@@ -12,7 +12,7 @@ import pandas as pd
 from scipy import sparse, special
 
 from pilot_dask.analysis.design import shuffles_within, standardised
-from pilot_dask.analysis.p_values import LEAST_P
+from pilot_dask.analysis.p_values import LEAST_P, Z_95
 
 # With fewer patients or events the chi-squared p-values are too small, so permutations give them.
 FEWEST_PATIENTS, FEWEST_EVENTS, PERMUTATIONS = 20, 10, 999
@@ -22,7 +22,6 @@ MAX_STEPS, MAX_HALVINGS, LONGEST_STEP, TOLERANCE = 60, 12, 3, 1e-9
 ROUGH_TOLERANCE, TIE = 1e-4, 1e-3
 # A standardised coefficient with a larger error than this has run off to infinity.
 LARGEST_ERROR = 100
-Z_95 = float(special.ndtri(0.975))
 
 
 @dataclass(frozen=True)

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from scipy import special
 
+from pilot_dask.analysis.p_values import wilson_interval
 from pilot_dask.analysis.prediction.folds import shuffled_labellings
 from pilot_dask.analysis.prediction.ridge import Ridge, RidgeFit, prepare_ridge
 from pilot_dask.analysis.prediction.targets import CHANCE, Predictions, Target
@@ -16,7 +16,6 @@ from pilot_dask.schema import ALPHA
 N_RESAMPLES = 1_000
 # Samples x labellings in one task.
 VALUES_AT_ONCE = 2**17
-Z_95 = special.ndtri(0.975)
 # Cross-validated figures scatter more than those of a fixed model, as the folds share their training patients.
 MAX_WIDENING = 1.5
 # Scores this near are a tie.
@@ -167,19 +166,12 @@ def _metrics(
     size = labelled.target.effective_size(labelled.patients)
     if size is not None:
         # Resamples of a few patients who are all predicted rightly never vary, so the interval is at least Wilson's.
-        least_low, least_high = _wilson_interval(value, size)
+        least_low, least_high = wilson_interval(value, size)
         low = np.minimum(low, least_low).clip(0)
         high = np.maximum(high, least_high)
     p = (1 + (null >= value - ROUNDING).sum(axis=0)) / (1 + len(null))
     columns = {"metric": labelled.target.metrics, "value": value, "low": low, "high": np.minimum(high, 1), "p": p}
     return pd.DataFrame(columns)
-
-
-def _wilson_interval(share: np.ndarray, size: float) -> tuple[np.ndarray, np.ndarray]:
-    pull = Z_95**2 / size
-    centre = (share + pull / 2) / (1 + pull)
-    reach = Z_95 * np.sqrt((share * (1 - share) + pull / 4) / size) / (1 + pull)
-    return centre - reach, centre + reach
 
 
 def _smallest_p(labelled: Labelled, shuffles: np.ndarray) -> float:

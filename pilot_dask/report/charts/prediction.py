@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from pilot_dask.analysis.p_values import wilson_interval
 from pilot_dask.findings.prediction import METRICS
 from pilot_dask.io.results import Results
 from pilot_dask.report import colors
@@ -21,7 +22,6 @@ UNIT = (-0.02, 1.02)
 DIAGONAL = Line([0, 1], [0, 1], colors.NEUTRAL, 0.8)
 MAX_BINS, SAMPLES_PER_BIN = 8, 8
 FEWEST_LABELLED = 6
-Z_95 = 1.96
 
 
 def roc(results: Results) -> Chart:
@@ -51,7 +51,7 @@ def calibration(results: Results) -> Chart:
         bins = np.array_split(np.argsort(probability, kind="stable"), n_bins)
         sizes = np.array([len(members) for members in bins])
         x, y = (np.array([values[members].mean() for members in bins]) for values in (probability, is_case))
-        low, high = _wilson_interval(y, sizes)
+        low, high = wilson_interval(y, sizes)
         details = {"predicted": x, "observed": y, "samples": sizes}
         marks.append(Line.of_segments((x, low), (x, high), color, 1))
         marks.append(Points(x, y, color, 5.5, names=[level] * n_bins, details=details))
@@ -163,10 +163,3 @@ def _metrics(results: Results) -> str:
     row = stored_table(results, tables.PREDICTION).iloc[0]
     metric = METRICS[row["metric"]]
     return f"{metric} {row['value']:.2f} ({row['low']:.2f} to {row['high']:.2f}), p = {row['p']:.2g}"
-
-
-def _wilson_interval(share: np.ndarray, n: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    pull = Z_95**2 / n
-    centre = (share + pull / 2) / (1 + pull)
-    reach = Z_95 * np.sqrt((share * (1 - share) + pull / 4) / n) / (1 + pull)
-    return centre - reach, centre + reach
