@@ -1,9 +1,14 @@
 """What the controls of the trajectory and the subgroups found. Whatever rests on either asks these first."""
 
 from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from enum import StrEnum
+from typing import Literal
 
-Verdict: TypeAlias = Literal["found", "not found", "cannot tell"]
+
+class Verdict(StrEnum):
+    FOUND = "found"
+    NOT_FOUND = "not found"
+    CANNOT_TELL = "cannot tell"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,8 +40,8 @@ class TrajectoryCheck:
     @property
     def verdict(self) -> Verdict:
         if self.failure is None:
-            return "found"
-        return "cannot tell" if self.failure in ("few", "yield", "no cells") else "not found"
+            return Verdict.FOUND
+        return Verdict.CANNOT_TELL if self.failure in ("few", "yield", "no cells") else Verdict.NOT_FOUND
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -59,5 +64,5 @@ class SubgroupCheck:
     @property
     def verdict(self) -> Verdict:
         if self.failure is None:
-            return "found"
-        return "cannot tell" if self.failure in ("few", "yield") else "not found"
+            return Verdict.FOUND
+        return Verdict.CANNOT_TELL if self.failure in ("few", "yield") else Verdict.NOT_FOUND

@@ -60,7 +60,7 @@ class Orderings:
 
 
 @dataclass(frozen=True)
-class Trajectory:
+class RunOrdering:
     """A run's pseudotime, and what there is to order its samples without a gene.
 
     Attributes
@@ -84,7 +84,7 @@ class Trajectory:
 
 
 def independent_orderings(
-    everyone: Profile, reading: Reading, names: Collection[str], trajectory: Trajectory
+    everyone: Profile, reading: Reading, names: Collection[str], trajectory: RunOrdering
 ) -> Orderings | None:
     """From the profile of all cells and the `names` of the matrix's columns. None if there is no such ordering."""
     one_fold = np.zeros(len(names), int)

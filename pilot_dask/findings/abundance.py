@@ -6,11 +6,12 @@ from dataclasses import dataclass, replace
 import pandas as pd
 
 from pilot_dask.findings.effects import fold, interval, level_name, rests_on_one
-from pilot_dask.findings.finding import Finding, Verdict
+from pilot_dask.findings.finding import Finding
 from pilot_dask.findings.wording import count, design, replicates, some
 from pilot_dask.io.results import Results
 from pilot_dask.marking import state_label
 from pilot_dask.schema import ALPHA, tables
+from pilot_dask.verdicts import Verdict
 
 TOPIC = "abundance"
 # Nothing is claimed of a state with fewer cells than this in all tested samples together.

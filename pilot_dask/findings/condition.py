@@ -7,12 +7,13 @@ import pandas as pd
 
 from pilot_dask.facts import ConditionFacts
 from pilot_dask.findings.confounding import independence_doubt
-from pilot_dask.findings.finding import Finding, Verdict
+from pilot_dask.findings.finding import Finding
 from pilot_dask.findings.reading import associations_with, marked_state
 from pilot_dask.findings.wording import count, p_value, replicates, some
 from pilot_dask.io.results import Results
 from pilot_dask.labels import is_categorical
 from pilot_dask.schema import ALL_CELLS, ALPHA, tables
+from pilot_dask.verdicts import Verdict
 from pilot_dask.views import BETWEEN_STATES, WITHIN_STATES
 
 TOPIC = "condition"

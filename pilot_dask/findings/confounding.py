@@ -8,11 +8,12 @@ import numpy as np
 import pandas as pd
 
 from pilot_dask.concerns import Concern
-from pilot_dask.findings.finding import Finding, Verdict
+from pilot_dask.findings.finding import Finding
 from pilot_dask.findings.reading import associations_with
 from pilot_dask.findings.wording import p_value, some
 from pilot_dask.io.results import Results
 from pilot_dask.schema import ALPHA, tables
+from pilot_dask.verdicts import Verdict
 
 TOPIC = "confounding"
 MAX_SENTENCES = 3

@@ -12,11 +12,12 @@ from pilot_dask import schema
 from pilot_dask.findings import gene_wording as words
 from pilot_dask.findings.confounding import independence_doubt
 from pilot_dask.findings.effects import fold, level_name
-from pilot_dask.findings.finding import Finding, Verdict
+from pilot_dask.findings.finding import Finding
 from pilot_dask.findings.subgroups import subgroups_doubt
 from pilot_dask.findings.wording import count, design, replicates, some
 from pilot_dask.io.results import Results
 from pilot_dask.schema import ALPHA, tables
+from pilot_dask.verdicts import Verdict
 
 TOPIC = "expression"
 TABLE = tables.DIFFERENTIAL_EXPRESSION

@@ -2,17 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
-from enum import StrEnum
 
 import pandas as pd
 
 from pilot_dask.schema import tables
-
-
-class Verdict(StrEnum):
-    FOUND = "found"
-    NOT_FOUND = "not found"
-    CANNOT_TELL = "cannot tell"
+from pilot_dask.verdicts import Verdict
 
 
 @dataclass(frozen=True)

@@ -6,11 +6,12 @@ import pandas as pd
 
 from pilot_dask import schema
 from pilot_dask.facts import PredictionFacts
-from pilot_dask.findings.finding import Finding, Verdict
+from pilot_dask.findings.finding import Finding
 from pilot_dask.findings.reading import marked_state
 from pilot_dask.findings.wording import count, p_value, some
 from pilot_dask.io.results import Results
 from pilot_dask.schema import ALPHA, tables
+from pilot_dask.verdicts import Verdict
 
 TOPIC = "prediction"
 METRICS = {"auc": "AUC", "r2": "R\N{SUPERSCRIPT TWO}", "concordance": "concordance"}

@@ -6,11 +6,12 @@ import pandas as pd
 
 from pilot_dask.findings.confounding import independence_doubt
 from pilot_dask.findings.effects import fold, interval, rests_on_one
-from pilot_dask.findings.finding import Finding, Verdict
+from pilot_dask.findings.finding import Finding
 from pilot_dask.findings.wording import count, design, replicates, some
 from pilot_dask.io.results import Results
 from pilot_dask.marking import state_label
 from pilot_dask.schema import ALPHA, tables
+from pilot_dask.verdicts import Verdict
 
 TOPIC = "spatial"
 MAX_NAMED = 3

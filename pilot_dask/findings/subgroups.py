@@ -5,12 +5,13 @@ from collections.abc import Iterator
 import pandas as pd
 
 from pilot_dask import schema
-from pilot_dask.findings.finding import Finding, Verdict
+from pilot_dask.findings.finding import Finding
 from pilot_dask.findings.reading import associations_with
 from pilot_dask.findings.wording import count, p_value, some
 from pilot_dask.io.results import Results
 from pilot_dask.labels import is_categorical
 from pilot_dask.schema import ALPHA, tables
+from pilot_dask.verdicts import Verdict
 
 TOPIC = "subgroups"
 MOST_LISTED = 8
@@ -43,7 +44,7 @@ def findings(results: Results) -> Iterator[Finding]:
     subgroup = results.require_samples().obs[schema.SUBGROUP]
     sizes = subgroup.value_counts()
     groups = f"{count(len(sizes), 'subgroup')}, of {some(sizes, MOST_LISTED)} samples"
-    verdict = Verdict.CANNOT_TELL if facts.check is None else Verdict(facts.check.verdict)
+    verdict = Verdict.CANNOT_TELL if facts.check is None else facts.check.verdict
     reason = subgroups_doubt(results)
 
     if reason is None:

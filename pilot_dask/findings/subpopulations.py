@@ -8,12 +8,13 @@ import pandas as pd
 from pilot_dask.facts import SubpopulationFacts
 from pilot_dask.findings.confounding import independence_doubt
 from pilot_dask.findings.effects import fold, interval, rests_on_one
-from pilot_dask.findings.finding import Finding, Verdict
+from pilot_dask.findings.finding import Finding
 from pilot_dask.findings.reading import marked_state
 from pilot_dask.findings.wording import count, design, replicates, some
 from pilot_dask.io.results import Results
 from pilot_dask.marking import marks_of
 from pilot_dask.schema import ALPHA, tables
+from pilot_dask.verdicts import Verdict
 
 TOPIC = "subpopulations"
 MAX_DESCRIBED = 4

@@ -8,13 +8,14 @@ import pandas as pd
 
 from pilot_dask import schema
 from pilot_dask.findings.effects import fold, interval, level_name, rests_on_one
-from pilot_dask.findings.finding import Finding, Verdict
+from pilot_dask.findings.finding import Finding
 from pilot_dask.findings.reading import marked_state
 from pilot_dask.findings.subgroups import subgroups_doubt
 from pilot_dask.findings.trajectory import trajectory_doubt
 from pilot_dask.findings.wording import count, replicates, some
 from pilot_dask.io.results import Results
 from pilot_dask.schema import ALPHA, tables
+from pilot_dask.verdicts import Verdict
 
 TOPIC = "survival"
 # With fewer events than this, nothing is claimed either way.
@@ -107,10 +108,10 @@ def _doubt(results: Results, model: pd.Series, frail: set[str]) -> str | None:
     if model["n_events"] < FEWEST_EVENTS:
         return FEW_EVENTS
     trajectory, subgroups = results.facts.trajectory, results.facts.subgroups
-    order_failed = trajectory and trajectory.check and trajectory.check.verdict == "not found"
+    order_failed = trajectory and trajectory.check and trajectory.check.verdict == Verdict.NOT_FOUND
     if model["kind"] == schema.PSEUDOTIME and order_failed:
         return trajectory_doubt(results)
-    groups_unproven = subgroups and subgroups.check and subgroups.check.verdict != "found"
+    groups_unproven = subgroups and subgroups.check and subgroups.check.verdict != Verdict.FOUND
     if model["kind"] == schema.SUBGROUP and groups_unproven:
         return subgroups_doubt(results)
     return "most of the effect comes from a single patient" if model["predictor"] in frail else None

@@ -6,13 +6,13 @@ import pandas as pd
 
 from pilot_dask import schema
 from pilot_dask.facts import TrajectoryFacts
-from pilot_dask.findings.finding import Finding, Verdict
+from pilot_dask.findings.finding import Finding
 from pilot_dask.findings.reading import associations_with, marked_state
 from pilot_dask.findings.wording import p_value, some
 from pilot_dask.io.results import Results
 from pilot_dask.labels import is_categorical
 from pilot_dask.schema import ALPHA, tables
-from pilot_dask.verdicts import TrajectoryCheck
+from pilot_dask.verdicts import TrajectoryCheck, Verdict
 
 TOPIC = "trajectory"
 # A state marks the trajectory if its curve explains this share of its variation.
@@ -74,7 +74,7 @@ def _reproducibility(results: Results, facts: TrajectoryFacts) -> Finding:
         return Finding(TOPIC, Verdict.CANNOT_TELL, text, tables.SAMPLES, reason=reason)
     return Finding(
         TOPIC,
-        Verdict(check.verdict),
+        check.verdict,
         text,
         tables.SAMPLES,
         effect=check.resampled,

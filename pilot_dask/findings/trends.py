@@ -8,11 +8,12 @@ import pandas as pd
 from pilot_dask.curves import units
 from pilot_dask.facts import ExpressionFacts
 from pilot_dask.findings import gene_wording as words
-from pilot_dask.findings.finding import Finding, Verdict
+from pilot_dask.findings.finding import Finding
 from pilot_dask.findings.trajectory import trajectory_doubt
 from pilot_dask.findings.wording import replicates, some
 from pilot_dask.io.results import Results
 from pilot_dask.schema import ALPHA, tables
+from pilot_dask.verdicts import Verdict
 
 TOPIC = "trends"
 MOVES = {"up": "rising", "down": "falling", "peak": "highest midway", "dip": "lowest midway"}

@@ -8,6 +8,7 @@ import pandas as pd
 from pilot_dask.io.results import Results
 from pilot_dask.report.reading import effect_label, has_table, stored_table
 from pilot_dask.schema import tables
+from pilot_dask.verdicts import Verdict
 
 CONFOUNDING = "confounding"
 SHARE_EXPLAINED = "share explained"
@@ -52,7 +53,7 @@ class Claim:
     @property
     def tone(self) -> str:
         """How the verdict reads. A confounder that is found is bad news."""
-        if self.topic == CONFOUNDING and self.verdict == "found":
+        if self.topic == CONFOUNDING and self.verdict == Verdict.FOUND:
             return "warning"
         return TONES.get(self.verdict, "plain")
 

@@ -10,7 +10,7 @@ from pilot_dask.analysis.adjustment import Adjustment
 from pilot_dask.analysis.design import UntestableError
 from pilot_dask.analysis.genes import TRENDS, GeneStudy, analyse_pool
 from pilot_dask.analysis.modules import gene_modules
-from pilot_dask.analysis.orderings import Trajectory, independent_orderings
+from pilot_dask.analysis.orderings import RunOrdering, independent_orderings
 from pilot_dask.analysis.pseudobulk import Values, levels
 from pilot_dask.analysis.trends import course_of, trends
 from pilot_dask.cells.profiles import Profile, Reading
@@ -196,7 +196,7 @@ def test_depth_that_follows_pseudotime_makes_no_trends():
     rng = np.random.default_rng(0)
     t = pd.Series(np.linspace(0, 1, 100))
     rates = rng.lognormal(2, 1.5, 400) * rng.lognormal(0, 0.2, (100, 400))
-    found = trend_p(profile_of(rng.poisson(rates * np.where(t > 0.5, 1.7, 1)[:, None])), Trajectory(t, False))
+    found = trend_p(profile_of(rng.poisson(rates * np.where(t > 0.5, 1.7, 1)[:, None])), RunOrdering(t, False))
     assert len(found) > 250
     assert (found["p"] < 0.05).mean() < 0.075
 
@@ -210,16 +210,16 @@ def test_a_pseudotime_learnt_from_the_genes_does_not_confirm_itself(effect):
     t = pd.Series(stats.rankdata(first_component) / 60)
     profile = profile_of(rng.poisson(200 * np.exp(logs)))
 
-    found = trend_p(profile, Trajectory(t, is_from_expression=True, is_above_noise=True))
+    found = trend_p(profile, RunOrdering(t, is_from_expression=True, is_above_noise=True))
     assert not found["is_circular"].any()
     assert (found["p"][20:] < 0.05).mean() < 0.075
     if effect:
         assert found["p"][:20].max() < 1e-6
     else:
-        assert (trend_p(profile, Trajectory(t, is_from_expression=False))["p"] < 0.05).mean() > 0.1
+        assert (trend_p(profile, RunOrdering(t, is_from_expression=False))["p"] < 0.05).mean() > 0.1
 
 
 def test_genes_that_differ_only_by_noise_order_nothing():
     counts = np.random.default_rng(0).poisson(200, (30, 100))
-    found = trend_p(profile_of(counts), Trajectory(pd.Series(np.linspace(0, 1, 30)), is_from_expression=True))
+    found = trend_p(profile_of(counts), RunOrdering(pd.Series(np.linspace(0, 1, 30)), is_from_expression=True))
     assert found["is_circular"].all()

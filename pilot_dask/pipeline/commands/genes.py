@@ -23,7 +23,7 @@ from pilot_dask.analysis.genes import (
     stored_values,
 )
 from pilot_dask.analysis.hypotheses import Hypothesis, plan_tests, whole_term
-from pilot_dask.analysis.orderings import Orderings, Trajectory, independent_orderings
+from pilot_dask.analysis.orderings import Orderings, RunOrdering, independent_orderings
 from pilot_dask.cells.profiles import Pool, Reading, for_tests, profile_passes
 from pilot_dask.cells.space import feature_names
 from pilot_dask.engine import Blocks, ClientLike, Engine, engine_for, share, task
@@ -205,7 +205,7 @@ def _test_pools(
     wanted: Sequence[Pool],
     study: GeneStudy,
     ids: np.ndarray,
-    trajectory: Trajectory | None,
+    trajectory: RunOrdering | None,
     engine: Engine,
 ) -> tuple[dict[str, PoolGenes], Orderings | None]:
     """The profiles stay on the workers, and only those of one pass at a time."""

@@ -20,6 +20,7 @@ from pilot_dask.pipeline.study import Roster
 from pilot_dask.samples.registry import METHODS
 from pilot_dask.samples.resampling import Resampler, lengths_of, of_samples
 from pilot_dask.schema import models
+from pilot_dask.verdicts import Verdict
 
 # Comparing the halves costs twice what comparing the samples did, so dearer methods split fewer of them.
 MAX_SPLIT_SLOWLY = 150
@@ -76,7 +77,7 @@ class Origin:
             straight = stored_cloud(modality).among(rows)
             total += straight / (straight.mean() or 1)
             facts = modality.facts.trajectory
-            if facts and facts.check and facts.check.verdict == "found":
+            if facts and facts.check and facts.check.verdict == Verdict.FOUND:
                 reproducible.append(obs[schema.PSEUDOTIME].to_numpy()[rows])
         return replace(cls.of_matrix(total, roster, seed), reproducible=tuple(reproducible))
 

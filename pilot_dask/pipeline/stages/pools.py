@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from pilot_dask import schema
-from pilot_dask.analysis.orderings import Orderings, Trajectory
+from pilot_dask.analysis.orderings import Orderings, RunOrdering
 from pilot_dask.cells.profiles import Labels, Pool, Reading
 from pilot_dask.errors import require_known
 from pilot_dask.facts import ExpressionFacts, Facts
@@ -72,8 +72,8 @@ def pools_of(
 
 def trajectory_of(
     pseudotime: pd.Series, roster: Roster, pools: Pools, is_from_expression: bool, facts: Facts
-) -> Trajectory:
-    return Trajectory(pseudotime, is_from_expression, pools.composition, _is_above_noise(facts), roster.removed)
+) -> RunOrdering:
+    return RunOrdering(pseudotime, is_from_expression, pools.composition, _is_above_noise(facts), roster.removed)
 
 
 def expression_facts(reading: Reading, orderings: Orderings | None) -> ExpressionFacts:
