@@ -5,7 +5,7 @@ The items of each side are cut into strips. A tile is one strip of the left agai
 
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations_with_replacement, product
 from typing import Any, TypeAlias
 
@@ -19,6 +19,8 @@ Arrays: TypeAlias = Mapping[str, np.ndarray]
 
 # Beside a task of this length, the cost of scheduling it is lost.
 TILE_SECONDS = 0.1
+# Less work than this is done before a cluster could answer, and a bootstrap asks hundreds of times.
+ROUND_TRIP_SECONDS = 0.03
 FEWEST_STRIPS, MOST_STRIPS = 4, 150
 # Finished tiles wait beside the matrix until their round ends, so a large matrix is filled in several rounds.
 PAIRS_PER_ROUND = 2**23
@@ -50,6 +52,8 @@ def all_pairs(
     """
     matrix = np.empty((_n_items(left), _n_items(right or left)))
     side = _tile_side(matrix.size, pair_seconds)
+    if matrix.size * pair_seconds < ROUND_TRIP_SECONDS:
+        engine = replace(engine, client=None)
     row_strips = _strips(left, side, prepare)
     if right:
         places = list(product(row_strips, _strips(right, side, prepare)))
