@@ -28,7 +28,7 @@ from pilot_dask.io.tables.matrices import read_counts
 from pilot_dask.options import AtlasOptions, as_list, with_keywords
 
 FROM_COLUMNS = "obs/"
-# The share of the workers' memory that a matrix of counts may take, so as to be read only once.
+# The share of the workers' memory that a matrix may take, so as to be read only once.
 KEPT_SHARE = 1 / 8
 INTEGRATION = "harmony|scvi|scanvi|scanorama"
 FOR_DISPLAY = re.compile("umap|t[-_]?sne", re.IGNORECASE)
@@ -80,12 +80,16 @@ class Atlas:
         return as_blocks(self._numeric_columns(matrix), self.options.chunk_size)
 
     def keep_if_small(self, matrix: str, engine: Engine) -> None:
-        """Read a sparse matrix of counts into the workers' memory, from where `blocks` then takes it."""
-        if isinstance(self.source, MemorySource) or not self.source.matrices[matrix].is_sparse:
-            return
-        cells = self.source.some_cells(matrix)
-        if packed_bytes(cells) / cells.shape[0] * self.source.n_cells < KEPT_SHARE * engine.worker_memory:
-            self._kept[matrix] = kept_packed(self.blocks(matrix), engine, "Reading counts")
+        """Read sparse counts, or cells that are dear to decode, into the workers' memory. `blocks` then takes those."""
+        info = self.source.matrices[matrix]
+        room_per_cell = KEPT_SHARE * engine.worker_memory / self.source.n_cells
+        if self.source.is_dear_to_read:
+            if info.n_features * info.dtype.itemsize < room_per_cell:
+                self._kept[matrix] = self.blocks(matrix).persist(engine, "Reading cells")
+        elif info.is_sparse and not isinstance(self.source, MemorySource):
+            cells = self.source.some_cells(matrix)
+            if packed_bytes(cells) / cells.shape[0] < room_per_cell:
+                self._kept[matrix] = kept_packed(self.blocks(matrix), engine, "Reading counts")
 
     def version(self, matrix: str, engine: Engine | None = None) -> str:
         """Changes with the matrix, its features' names and `--features`. If the source cannot vouch, it is read."""

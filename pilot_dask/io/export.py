@@ -3,7 +3,8 @@
 import re
 import unicodedata
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO
 from urllib.parse import unquote
@@ -70,7 +71,7 @@ def storable(frame: pd.DataFrame) -> pd.DataFrame:
     keys = _safe_keys(map(str, frame.columns))
     columns = {key: _plain_column(column).reset_index(drop=True) for key, (_, column) in zip(keys, frame.items())}
     index = frame.index
-    # Plain names stay as they are: millions of them are dear to copy, and to check for repeats again.
+    # Plain names stay as they are: millions of them are dear to copy.
     if index.dtype != object or index.name is not None or pd.api.types.infer_dtype(index, skipna=False) != "string":
         index = pd.Index(index.astype(str), dtype=object).rename(None)
     stored = pd.DataFrame(columns, index=pd.RangeIndex(len(frame)))
@@ -83,10 +84,17 @@ def named_items(mapping: Mapping[Any, Any]) -> dict[str, Any]:
     return {name: value for name, value in mapping.items() if name is not None}
 
 
+@contextmanager
+def any_names() -> Iterator[None]:
+    """For making an AnnData. An atlas may repeat a cell's name, and looking for that takes a second a million."""
+    with warnings.catch_warnings(action="ignore"), anndata.settings.override(check_uniqueness=False):
+        yield
+
+
 def write_anndata(adata: AnnData, path: Path) -> None:
     parts = {name: named_items(getattr(adata, name)) for name in MAPPINGS}
     with (
-        warnings.catch_warnings(action="ignore"),
+        any_names(),
         anndata.settings.override(allow_write_nullable_strings=True),
         # By default ten chunks are encoded at once, which copies nearly all of the cells' names twice.
         zarr.config.set({"async.concurrency": 2}),
@@ -95,8 +103,7 @@ def write_anndata(adata: AnnData, path: Path) -> None:
 
 
 def read_anndata(path: Path) -> AnnData:
-    # An atlas may repeat a cell's name, of which AnnData warns.
-    with warnings.catch_warnings(action="ignore"):
+    with any_names():
         adata = anndata.read_zarr(path)
     adata.obs = adata.obs.rename(columns=unquote)
     return adata

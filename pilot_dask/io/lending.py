@@ -1,6 +1,5 @@
 """How results stay as they are: whoever reads a part of them gets a copy, or a large array that is read-only."""
 
-import warnings
 from collections.abc import Collection, Iterator, Mapping
 from typing import Any, Generic, NoReturn, TypeVar
 
@@ -9,7 +8,7 @@ import pandas as pd
 from anndata import AnnData
 
 from pilot_dask import schema
-from pilot_dask.io.export import named_items
+from pilot_dask.io.export import any_names, named_items
 
 Item = TypeVar("Item", pd.DataFrame, np.ndarray)
 # The distances alone can take gigabytes.
@@ -58,8 +57,7 @@ class LentAnnData:
         if adata is None:
             return None
         mappings = {name: _lent(named_items(getattr(adata, name))) for name in schema.MAPPINGS}
-        # An atlas may repeat a cell's name, of which AnnData warns.
-        with warnings.catch_warnings(action="ignore"):
+        with any_names():
             return AnnData(_lent(adata.X), obs=adata.obs.copy(), var=adata.var.copy(), **mappings)
 
 

@@ -1,6 +1,5 @@
 """What each stage adds to the results, and the one place where those parts are put together."""
 
-import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -11,6 +10,7 @@ from anndata import AnnData
 from pandas.api.extensions import take
 
 from pilot_dask.facts import Facts
+from pilot_dask.io.export import any_names
 from pilot_dask.io.lending import Shelf
 from pilot_dask.io.results import Results
 from pilot_dask.schema.tables import TABLES
@@ -92,6 +92,5 @@ def _cells_with(cells: AnnData | None, parts: Sequence[Part]) -> AnnData | None:
     obs = frames[0][[]] if cells is None else cells.obs
     for frame in frames:
         obs = obs.assign(**{name: column.array for name, column in frame.items()})
-    # An atlas may repeat a cell's name, of which AnnData warns.
-    with warnings.catch_warnings(action="ignore"):
+    with any_names():
         return AnnData(obs=obs)

@@ -44,6 +44,8 @@ class Source(ABC):
     sample_key: str | None = None
     # In a count table, how many cells each row stands for. `n_cells` is still the number of rows.
     weights: np.ndarray | None = None
+    # Whether its dense matrices are worth keeping in memory between passes.
+    is_dear_to_read = False
 
     @property
     def obsm_keys(self) -> list[str]:

@@ -111,8 +111,9 @@ def screen_matrix(atlas: Atlas, matrix: str, workspace: Workspace) -> Screened:
     samples = partial(_samples_of, atlas, looked_at)
 
     def look() -> Seen:
-        # Counts are read again for their variable genes, unlike an embedding, and so it pays to keep them.
-        if is_counts and looked_at.mean() > 1 / 2:
+        # Every matrix is read several times, but only these cost more to read than to work on.
+        is_dear = is_counts or (has_features and atlas.source.is_dear_to_read)
+        if is_dear and looked_at.mean() > 1 / 2:
             atlas.keep_if_small(matrix, workspace.engine)
         blocks = atlas.blocks(matrix).select(looked_at)
         if has_features and not is_counts and atlas.options.features:

@@ -38,6 +38,9 @@ class FcsSource(Source):
     that are no markers are kept, untransformed, in obsm/other_channels.
     """
 
+    # The arcsinh of a value takes longer than anything that a pass does with it.
+    is_dear_to_read = True
+
     def __init__(self, paths: Mapping[str, Path], reading: Reading, tables: Sequence[Path] = ()) -> None:
         opened = {name: open_fcs(path, reading.compensation) for name, path in paths.items()}
         self.files = {name: file for name, file in opened.items() if file.n_events}
