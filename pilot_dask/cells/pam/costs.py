@@ -95,28 +95,36 @@ class Costs:
         step_by_step = Plan(share, False, self._seconds(share))
         guessing = Guessing(self.n_cells, self.k)
         has_room = self._room(engine) > BYTES_PER_TERM * MOST_TERMS_PER_CELL * self.n_cells
-        if not (can_look_ahead and guessing.pays and has_room):
+        # A modest matrix that is kept whole is as quick, and loses no time to wrong guesses.
+        is_at_hand = share == 1 and self._matrix_bytes <= MODEST_BYTES
+        if is_at_hand or not (can_look_ahead and guessing.pays and has_room):
             return step_by_step
         times_computed = 1 + guessing.share * self.n_passes
         entry_seconds = self.entry_seconds * times_computed + SECONDS_PER_TERM * self.n_passes
         return min(step_by_step, Plan(0.0, True, self.n_cells**2 * entry_seconds), key=lambda plan: plan.seconds)
 
+    @property
+    def _matrix_bytes(self) -> int:
+        return BYTES_PER_ENTRY * self.n_cells**2
+
     def _share_to_keep(self, engine: Engine) -> float:
         """As much of the matrix as fits, unless computing it again is as quick."""
         if self.n_passes <= 1:
             return 0.0
-        matrix_bytes = BYTES_PER_ENTRY * self.n_cells**2
         room = self._room(engine)
-        is_large = min(room, matrix_bytes) > MODEST_BYTES
+        is_large = min(room, self._matrix_bytes) > MODEST_BYTES
         if is_large and self.entry_seconds * self.n_passes < SECONDS_PER_FRESH_ENTRY:
             return 0.0
-        return float(np.clip(room / matrix_bytes, 0, 1))
+        return float(np.clip(room / self._matrix_bytes, 0, 1))
 
     def _seconds(self, kept_share: float) -> float:
         times_computed = kept_share + (1 - kept_share) * self.n_passes
         # Every pass reads each entry. A kept one must also be given memory, and be written to it.
         times_moved = self.n_passes + 2 * kept_share
-        return self.n_cells**2 * (self.entry_seconds * times_computed + SECONDS_PER_KEPT_ENTRY * times_moved)
+        entry_seconds = self.entry_seconds * times_computed + SECONDS_PER_KEPT_ENTRY * times_moved
+        if kept_share * self._matrix_bytes > MODEST_BYTES:
+            entry_seconds += SECONDS_PER_FRESH_ENTRY * kept_share
+        return self.n_cells**2 * entry_seconds
 
     def _room(self, engine: Engine) -> float:
         # Each process holds the cells, and held them twice while it prepared or received them.
