@@ -7,12 +7,23 @@ quick forms of both lose digits when two cells are close, so such entries are ma
 import numpy as np
 
 from pilot_dask.kernels import inlined, kernel, vector_kernel
-from pilot_dask.kernels.slabs import ROWS, SLAB_COLUMNS, dense_gaps, dense_products, sparse_gaps, sparse_products
+from pilot_dask.kernels.slabs import (
+    ROWS,
+    SLAB_COLUMNS,
+    dense_gaps,
+    dense_products,
+    dense_squares,
+    sparse_gaps,
+    sparse_products,
+)
 
 # The kinds of metric. Those after L2 compare directions.
 L1, L2, COSINE, HALF_COSINE, PEARSON = range(5)
-# Below this share of the two cells' sizes, a quick value may be off by more than about 1e-5 of itself.
-CLOSE = 0.01
+# What a quick tile sums over the features of two cells.
+GAPS, PRODUCTS, SQUARED_GAPS = range(3)
+# Below this share of the two cells' sizes, a quick value may be off by more than about 1e-5 of itself. Squared gaps
+# lose digits only as the cells are rounded.
+CLOSE, CLOSE_IN_SQUARED_GAPS = 0.01, 4e-4
 MARK = -1
 
 
@@ -59,11 +70,15 @@ def repair(x: np.ndarray, rows: np.ndarray, y: np.ndarray, kind: int, tile: np.n
 
 
 @vector_kernel
-def finish(tile: np.ndarray, row_sizes: np.ndarray, column_sizes: np.ndarray, kind: int) -> np.ndarray:
-    """Turn products (or L1 distances) into dissimilarities, in place. Returns the rows that hold marks."""
+def finish(tile: np.ndarray, row_sizes: np.ndarray, column_sizes: np.ndarray, kind: int, terms: int) -> np.ndarray:
+    """Turn the sums of these `terms` into dissimilarities, in place. Returns the rows that hold marks."""
     # Constants in the tile's own type, or float32 would be widened and half as many fit a vector.
     number = tile.dtype.type
-    close, mark, two = number(CLOSE), number(MARK), number(2)
+    close = number(CLOSE_IN_SQUARED_GAPS if terms == SQUARED_GAPS else CLOSE)
+    close_to_top, mark = number(CLOSE), number(MARK)
+    # |x - y|^2 = |x|^2 + |y|^2 - 2 x.y, unless the tile holds it already.
+    of_sizes = number(1 if terms == PRODUCTS else 0)
+    of_sums = number(-2 if terms == PRODUCTS else 1)
     scale = number(0.25 if kind == HALF_COSINE else 0.5)
     # To Pearson's 1 - |r| opposite cells are close too, and their squared distance is 4.
     top = number(4 if kind == PEARSON else np.inf)
@@ -80,14 +95,14 @@ def finish(tile: np.ndarray, row_sizes: np.ndarray, column_sizes: np.ndarray, ki
                 n_close |= np.int32(is_close)
         elif kind == L2:
             for j in range(len(line)):
-                power = own + column_sizes[j] - two * line[j]
+                power = of_sizes * (own + column_sizes[j]) + of_sums * line[j]
                 is_close = power <= close * (own + column_sizes[j])
                 line[j] = mark if is_close else np.sqrt(abs(power))
                 n_close |= np.int32(is_close)
         else:
             for j in range(len(line)):
-                power = own + column_sizes[j] - two * line[j]
-                is_close = (power <= close * (own + column_sizes[j])) | (top - power < close)
+                power = of_sizes * (own + column_sizes[j]) + of_sums * line[j]
+                is_close = (power <= close * (own + column_sizes[j])) | (top - power < close_to_top)
                 line[j] = mark if is_close else scale * min(power, top - power)
                 n_close |= np.int32(is_close)
         marked[n_marked] = i
@@ -96,8 +111,8 @@ def finish(tile: np.ndarray, row_sizes: np.ndarray, column_sizes: np.ndarray, ki
 
 
 @vector_kernel
-def dense_tile(x: np.ndarray, rows: np.ndarray, slabs: np.ndarray, is_l1: bool, tile: np.ndarray) -> None:
-    """Products, or L1 distances, of the `rows` of `x` with columns laid out as (slab, feature, column)."""
+def dense_tile(x: np.ndarray, rows: np.ndarray, slabs: np.ndarray, terms: int, tile: np.ndarray) -> None:
+    """The sums of these `terms`, of the `rows` of `x` with columns laid out as (slab, feature, column)."""
     n, width = len(rows), x.shape[1]
     # The rows side by side, and zeros after them, since ROWS are always read at once.
     left = np.zeros((n + ROWS, width), tile.dtype)
@@ -114,8 +129,10 @@ def dense_tile(x: np.ndarray, rows: np.ndarray, slabs: np.ndarray, is_l1: bool, 
         first = np.uint64(slab * SLAB_COLUMNS)
         n_columns = min(SLAB_COLUMNS, tile.shape[1] - slab * SLAB_COLUMNS)
         for i in range(0, n, ROWS):
-            if is_l1:
+            if terms == GAPS:
                 dense_gaps(left[i:], features, y, sums)
+            elif terms == SQUARED_GAPS:
+                dense_squares(left[i:], features, y, sums)
             else:
                 dense_products(left[i:], features, y, sums)
             for row in range(min(ROWS, n - i)):

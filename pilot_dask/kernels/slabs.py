@@ -73,6 +73,11 @@ def _gap(builder: Any, x: Any, y: Any) -> Any:
     return _absolute(builder, builder.fsub(x, y))
 
 
+def _squared_gap(builder: Any, x: Any, y: Any) -> Any:
+    difference = builder.fsub(x, y)
+    return _product(builder, difference, difference)
+
+
 def _gap_beyond_zero(builder: Any, x: Any, y: Any) -> Any:
     """What a stored x adds to the L1 distance that a row of zeros would have."""
     return builder.fsub(_gap(builder, x, y), _absolute(builder, y))
@@ -80,5 +85,6 @@ def _gap_beyond_zero(builder: Any, x: Any, y: Any) -> Any:
 
 dense_products = _slab_sums(_product, ROWS)
 dense_gaps = _slab_sums(_gap, ROWS)
+dense_squares = _slab_sums(_squared_gap, ROWS)
 sparse_products = _slab_sums(_product, 1)
 sparse_gaps = _slab_sums(_gap_beyond_zero, 1)

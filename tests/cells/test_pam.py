@@ -35,12 +35,12 @@ def cells(kind, n=700, seed=0):
     if kind == "sparse":
         counts = rng.poisson(rng.gamma(0.3, 0.6, (5, 200))[rng.integers(0, 5, n)])
         return counts * rng.uniform(0.5, 2, counts.shape)
-    width = 150 if kind == "wide" else 12
+    width = {"narrow": 12, "usual": 30, "wide": 150}[kind]
     return rng.normal(0, 1.5, (6, width))[rng.integers(0, 6, n)] + rng.normal(size=(n, width))
 
 
 @pytest.mark.parametrize("metric", METRICS)
-@pytest.mark.parametrize("kind", ["narrow", "wide", "sparse", "noise"])
+@pytest.mark.parametrize("kind", ["narrow", "usual", "wide", "sparse", "noise"])
 def test_medoids_tiles_and_silhouettes_match_the_libraries(kind, metric):
     x = cells(kind)
     given, matrix = sparse.csr_matrix(x) if kind in ("sparse", "noise") else x, oracle(x, metric)
@@ -67,6 +67,16 @@ def test_close_cells_that_share_few_features_keep_their_digits(metric):
     found = prepared.exact(np.arange(len(x)), np.arange(5))
     np.testing.assert_allclose(found, oracle(x, metric)[:, :5], rtol=1e-9, atol=1e-14)
     assert not found[200:205].diagonal().any()
+
+
+@pytest.mark.parametrize("metric", ["l1", "l2"])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("width", [1, 3, 16, 17])
+def test_tiles_keep_their_digits_at_every_closeness(width, dtype, metric):
+    rng = np.random.default_rng(0)
+    spreads = rng.permutation(np.logspace(-4, 2, 400))[:, None]
+    x = (np.repeat(rng.normal(0, 100, (8, width)), 50, axis=0) + spreads * rng.normal(size=(400, width))).astype(dtype)
+    np.testing.assert_allclose(pairwise_distances(x, metric).compute(), oracle(x, metric), rtol=3e-5)
 
 
 def test_noise_does_not_fill_the_shortlist(monkeypatch):

@@ -29,6 +29,8 @@ SPARSE_SHARE, FEWEST_SPARSE_FEATURES = 0.3, 64
 SHARED_CHANCE = 0.125
 # Up to this width a slab fits the fastest cache, and BLAS would spend its time packing the operands.
 MOST_NARROW_FEATURES = 128
+# With so few features, many pairs are too close for products, and their differences cost hardly more.
+MOST_FEATURES_TO_SUBTRACT = 16
 # The origin is moved to the median of about this many cells.
 ORIGIN_CELLS = 255
 # A centred cell is empty if less than this share of its squared norm is left. A sparse cell is never really centred:
@@ -72,12 +74,17 @@ class Points(ABC):
         """A panel's cells are held dense, so with very many features it has fewer of them."""
         return int(np.clip(DENSE_VALUES // self.values.shape[1], 1, PANEL_COLUMNS))
 
+    @property
+    def terms(self) -> int:
+        """What `_quick` sums."""
+        return kernels.GAPS if self.kind == kernels.L1 else kernels.PRODUCTS
+
     @abstractmethod
     def panel(self, cells: np.ndarray, dtype: type = np.float32) -> Panel: ...
 
     @abstractmethod
     def _quick(self, rows: np.ndarray, panel: Panel, tile: np.ndarray) -> None:
-        """Fill the tile with products, or with L1 distances."""
+        """Fill the tile with the sums of the `terms`."""
 
     @abstractmethod
     def _dense_rows(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -86,7 +93,7 @@ class Points(ABC):
     def fill(self, rows: np.ndarray, panel: Panel, tile: np.ndarray) -> np.ndarray:
         """The dissimilarities from the cells `rows` to those of the panel, in `tile`."""
         self._quick(rows, panel, tile)
-        marked = kernels.finish(tile, self.sizes[rows], panel.sizes, self.kind)
+        marked = kernels.finish(tile, self.sizes[rows], panel.sizes, self.kind, self.terms)
         if len(marked):
             kernels.repair(*self._dense_rows(rows[marked]), panel.values, self.kind, tile, marked)
         return self._settle_empty(rows, panel.cells, tile)
@@ -120,16 +127,25 @@ class DensePoints(Points):
                 values -= values.mean(axis=1, keepdims=True)
             scales, self.is_empty = _unit_scales(_squared_norms(values), rounding)
             values *= scales[:, None]
-        # A shift changes no distance, and near the origin few digits are lost.
-        values -= np.median(values[:: math.ceil(len(cells) / ORIGIN_CELLS)], axis=0)
         self.values = values
         self.kind = kind
-        self.sizes = np.abs(values).sum(axis=1) if kind == kernels.L1 else _squared_norms(values)
         self.nbytes = values.nbytes
+        if self.terms != kernels.PRODUCTS and np.array_equal(values, values.astype(np.float32)):
+            # Differences of cells that need no rounding keep their digits, so no pair counts as too close.
+            self.sizes = np.zeros(len(cells))
+            return
+        # A shift changes no distance, and near the origin few digits are lost.
+        values -= np.median(values[:: math.ceil(len(cells) / ORIGIN_CELLS)], axis=0)
+        self.sizes = np.abs(values).sum(axis=1) if kind == kernels.L1 else _squared_norms(values)
+
+    @property
+    def terms(self) -> int:
+        subtracts = self.kind != kernels.L1 and self.values.shape[1] <= MOST_FEATURES_TO_SUBTRACT
+        return kernels.SQUARED_GAPS if subtracts else super().terms
 
     def panel(self, cells: np.ndarray, dtype: type = np.float32) -> Panel:
         values = self.values[cells]
-        is_for_blas = self.kind != kernels.L1 and (ROWS == 1 or values.shape[1] > MOST_NARROW_FEATURES)
+        is_for_blas = self.terms == kernels.PRODUCTS and (ROWS == 1 or values.shape[1] > MOST_NARROW_FEATURES)
         layout = values.astype(dtype).T if is_for_blas else _slabs(values, dtype)
         return Panel(cells, values, layout, self.sizes[cells].astype(dtype))
 
@@ -142,7 +158,7 @@ class DensePoints(Points):
         if panel.layout.ndim == 2:
             np.matmul(self.values.take(rows, axis=0).astype(tile.dtype), panel.layout, out=tile)
         else:
-            kernels.dense_tile(self.values, rows, panel.layout, self.kind == kernels.L1, tile)
+            kernels.dense_tile(self.values, rows, panel.layout, self.terms, tile)
 
     def _dense_rows(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return self.values, rows
@@ -221,7 +237,7 @@ class IndexedPoints(SparsePoints):
     def fill(self, rows: np.ndarray, panel: Panel, tile: np.ndarray) -> np.ndarray:
         precise = np.empty(tile.shape)
         self._quick(rows, panel, precise)
-        marked = kernels.finish(precise, self.sizes[rows], panel.sizes, self.kind)
+        marked = kernels.finish(precise, self.sizes[rows], panel.sizes, self.kind, self.terms)
         for line in marked:
             self._repair(rows[line], panel.cells, precise[line])
         tile[:] = precise
