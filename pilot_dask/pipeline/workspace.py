@@ -16,6 +16,7 @@ import pandas as pd
 from anndata import AnnData
 
 from pilot_dask.engine import Engine
+from pilot_dask.engine.memory import return_freed_memory
 from pilot_dask.errors import InputError, listing
 from pilot_dask.findings import with_findings
 from pilot_dask.installation import code_digest
@@ -165,6 +166,7 @@ def write_results(folder: Folder, results: Results) -> Results:
     from pilot_dask.report.page import write_report
 
     start = time.perf_counter()
+    return_freed_memory()
     with folder.draft() as draft:
         write_data(results, draft)
         write_report(results, draft)
