@@ -33,12 +33,12 @@ def cost_of(stage, engine):
     return Cost(*(after - start for start, after in zip(before, cost_so_far(engine))))
 
 
-def measure(stages, small, repeats, **where):
+def measure(stages, small, **where):
     costs = {}
     with pilot_dask.connect(**where, quiet=True) as engine:
         for name, stage in stages.items():
             small[name].compute(engine)  # imports and the loading of kernels are not what scales
-            costs[name] = min(cost_of(stage, engine) for _ in range(repeats))
+            costs[name] = cost_of(stage, engine)
     return costs
 
 
@@ -78,10 +78,10 @@ def whole_run(size):
 
 
 def run(quick):
-    share, repeats = (0.25, 1) if quick else (1, 2)
+    share = 0.25 if quick else 1
     stages, small = heavy_stages(share, quick), heavy_stages(share / 10, quick)
     kinds = ("threads", "workers")
-    costs = {(kind, n): measure(stages, small, repeats, **{"threads": n, kind: n}) for kind in kinds for n in (1, 2)}
+    costs = {(kind, n): measure(stages, small, **{"threads": n, kind: n}) for kind in kinds for n in (1, 2)}
 
     rows = {name: [name, f"{stage.n:,} {stage.unit}"] for name, stage in stages.items()}
     for kind in kinds:

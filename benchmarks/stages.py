@@ -76,7 +76,7 @@ def heavy_stages(share, quick):
     images = np.arange(int(4_000_000 * share)) // 3_000
     positions, neighbours = rng.random((len(images), 2)), rng.integers(STATES, size=len(images))
     files = pilot_dask.open_atlas(fcs_folder(1_000_000 if quick else 10_000_000)).blocks("X")
-    events = repeated(files, 100_000_000 * share)[0]
+    events = repeated(files, 40_000_000 * share)[0]
     n_patients = 400
     features, patients = rng.normal(size=(n_patients, 200)), np.arange(n_patients)
     labelled = Labelled(Classes(patients % 2, 2), patients, 0 * patients)
