@@ -7,6 +7,7 @@ from pilot_dask.options import DEFAULT_FIT_CELLS
 CELLS, SAMPLES, WORKERS = 100_000_000, 10_000, 64
 LINK_BYTES_PER_SECOND = 1.25e9
 PROJECTED = ("Medians", "PCA", "PAM", "Moments", "Transport", "Gene pass")
+START_UP = "Start-up and cell labels"
 # Past this many, transport tiles grow rather than multiply.
 MOST_TILES = 150 * 151 // 2
 
@@ -36,9 +37,8 @@ def project(stages, on_one, on_two, parts, peak):
         rows.append(
             [name, *map(round, (workers, cost.other_threads_seconds * tasks, network, cost.client_seconds * client))]
         )
-    cells, pairs = CELLS / TALL["cells"], (SAMPLES / TALL["samples"]) ** 2
-    for name, factor in {"Sample-level analysis": pairs, "Start-up and cell labels": cells}.items():
-        rows.append([name, "", "", "", round(parts[name] * factor)])
+    cells = CELLS / TALL["cells"]
+    rows.append([START_UP, "", "", "", round(parts[START_UP] * cells)])
     title = f"Projection, not measured: {CELLS:,} cells and {SAMPLES:,} samples on {WORKERS} workers"
     table(title, ["Stage", "Workers, s", "Scheduler, s", "Network, s", "Client, s"], rows)
     print(f"\nThe client's memory, if all of it grew with the cells: {peak * cells:.0f} GB.")

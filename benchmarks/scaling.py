@@ -8,7 +8,7 @@ import psutil
 
 import pilot_dask
 from benchmarks.common import ONE_THREAD, ROLES, WORK, atlas, command, ratio, table, timed, verdict
-from benchmarks.projection import project
+from benchmarks.projection import START_UP, project
 from benchmarks.stages import TALL, heavy_stages
 
 
@@ -70,11 +70,11 @@ def tenfold_rows(stages, small, costs):
 def whole_run(size):
     """The command's seconds, its peak GB, and the seconds of its parts."""
     seconds, peak = command("run", atlas(**size), *ROLES, "--memory", "4GB", output="scaling")
-    parts = dict.fromkeys(("Passes over cells", "Transport", "Sample-level analysis"), 0.0)
+    parts = dict.fromkeys(("Passes over cells", "Distances", "Sample-level analysis"), 0.0)
     for name, stage in pilot_dask.open_results(WORK / "scaling").manifest["stages"].items():
         is_pass = name in ("finite", "embedding", "measures")
         parts[list(parts)[0 if is_pass else 1 if name == "distances" else 2]] += stage["seconds"]
-    return seconds, peak, parts | {"Start-up and cell labels": seconds - sum(parts.values())}
+    return seconds, peak, parts | {START_UP: seconds - sum(parts.values())}
 
 
 def run(quick):
