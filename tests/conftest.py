@@ -24,6 +24,13 @@ def two_workers():
         yield engine
 
 
+@pytest.fixture(autouse=True)
+def small_jobs_reach_the_workers(request, monkeypatch):
+    """A test of a cluster has so few pairs that the client would do them itself."""
+    if {"two_workers", "client"} & set(request.fixturenames):
+        monkeypatch.setattr("pilot_dask.engine.pairs.ROUND_TRIP_SECONDS", 0)
+
+
 @pytest.fixture
 def cli(capsys):
     """Run the command line in this process; gives the exit status, standard output and standard error."""

@@ -70,7 +70,7 @@ def subgroups(
     cloud = Cloud.of(distances)
     codes, check = fit_subgroups(cloud, n_subgroups, [], seed)
     found = as_subgroups(codes, cloud.ids)
-    found.attrs = {"verdict": check.verdict, "p": check.p, "silhouette": mean_silhouette(cloud.distances, codes)}
+    found.attrs = {"verdict": str(check.verdict), "p": check.p, "silhouette": mean_silhouette(cloud.distances, codes)}
     return found
 
 

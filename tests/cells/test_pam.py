@@ -79,6 +79,15 @@ def test_tiles_keep_their_digits_at_every_closeness(width, dtype, metric):
     np.testing.assert_allclose(pairwise_distances(x, metric).compute(), oracle(x, metric), rtol=3e-5)
 
 
+@pytest.mark.parametrize("entry_seconds", [1e-9, 4e-9])
+def test_the_usual_spread_of_timings_does_not_change_the_plan(entry_seconds):
+    def plan(n_cells):
+        return costs.Costs(n_cells, 30, 8, 400 * n_cells, entry_seconds).plan(Engine(memory=2**35), can_look_ahead=True)
+
+    assert (plan(25_000).kept_share, plan(25_000).looks_ahead) == (1, False)
+    assert (plan(50_000).kept_share, plan(50_000).looks_ahead) == (0, True)
+
+
 def test_noise_does_not_fill_the_shortlist(monkeypatch):
     """Here a medoid gains little but its own distance, so the scores of all candidates are close."""
     x, rescored, losses = sparse.random(1_500, 8_000, 0.05, "csr", random_state=0), [], search._losses

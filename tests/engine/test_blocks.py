@@ -50,6 +50,16 @@ def test_the_tiling_changes_no_pair(seconds):
     np.testing.assert_array_equal(all_pairs(euclidean, {"x": X[:9]}, {"x": X}, **options), cdist(X[:9], X))
 
 
+@pytest.mark.parametrize(("seconds", "stays_here"), [(1e-7, True), (1e-3, False)])
+def test_only_pairs_worth_a_round_trip_go_to_the_workers(two_workers, monkeypatch, seconds, stays_here):
+    def process_id(left, right, upper):
+        return np.full((len(left["x"]), len(right["x"])), os.getpid())
+
+    monkeypatch.undo()
+    found = all_pairs(process_id, {"x": X}, {"x": X}, engine=two_workers, pair_seconds=seconds)
+    assert set(np.unique(found == os.getpid())) == {stays_here}
+
+
 def test_repeated_and_unsorted_entries_are_summed_on_a_copy():
     given = scipy.sparse.csr_matrix(([1.0, 2, 4, 8], [2, 0, 2, 1], [0, 0, 3, 4, 4]), (4, 3))
     [block] = Engine().compute([as_blocks(given).whole()])
