@@ -59,8 +59,9 @@ class Panel:
 
 
 class Points(ABC):
-    """`sizes` are the cells' L1 or squared L2 norms. An `is_empty` cell has no direction: it is at a right angle
-    to all others, and at no distance from its like. A tile's entries are right to `precision`, as a share."""
+    """`sizes` are the cells' L1 or squared L2 norms, or zeros where a tile needs none. An `is_empty` cell has no
+    direction: it is at a right angle to all others, and at no distance from its like. A tile's entries are right to
+    `precision`, as a share."""
 
     precision = FLOAT32_SUMS
     values: Any

@@ -30,7 +30,8 @@ ZARRS = {
     "codec_pipeline.chunk_concurrent_minimum": 1,
     "threading.max_workers": 1,
 }
-# The same setting sizes zarr's own pool of threads, once and for all, when it is first seen. Every read waits there.
+# zarr sizes its own pool of threads by the first `max_workers` that it sees, for good. So it is shown this one first,
+# or all other reads and writes of the process would share one thread.
 ZARR_POOL = {"threading.max_workers": (os.cpu_count() or 1) + 4}
 GZIP, SHUFFLED_GZIP = [h5py.h5z.FILTER_DEFLATE], [h5py.h5z.FILTER_SHUFFLE, h5py.h5z.FILTER_DEFLATE]
 _configuring = threading.Lock()
